@@ -1,0 +1,3 @@
+//! The `isoshard` command.
+
+fn main() {}

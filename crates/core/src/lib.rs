@@ -1,0 +1,1 @@
+//! Sharded arrays and their planner (internal to isoshard).

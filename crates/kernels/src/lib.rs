@@ -1,0 +1,15 @@
+//! The numerics contract on plain memory: the only arithmetic in isoshard, and all of its SIMD.
+//!
+//! A kernel takes strided [`View`]s, runs on the calling thread, and gives the same bits on every
+//! [`Isa`]. Kernels panic on shapes that do not fit: callers validate their users' input first.
+//!
+//! This crate is internal to isoshard and has no stable interface.
+
+mod float;
+mod simd;
+pub mod tree;
+mod view;
+
+pub use float::Float;
+pub use simd::Isa;
+pub use view::{Dims, View, ViewMut, for_each_index};

@@ -1,0 +1,138 @@
+//! Instruction sets: the vector operations that kernels are written in, and the choice among them.
+//!
+//! A kernel is generic over [`Simd`] and knows the vector width only as [`Simd::LANES`]. Lanes
+//! always hold independent results or whole tree nodes, so the width cannot change a bit.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod portable;
+
+use std::fmt;
+
+use crate::Float;
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(Token);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Token {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+}
+
+impl Isa {
+    /// Plain Rust, for any processor.
+    pub const PORTABLE: Isa = Isa(Token::Portable);
+
+    /// Every instruction set that runs here, fastest last.
+    pub fn available() -> Vec<Isa> {
+        let tuned = [
+            #[cfg(target_arch = "x86_64")]
+            avx2::Avx2::detect().map(Token::Avx2),
+        ];
+        [Some(Token::Portable)].into_iter().chain(tuned).flatten().map(Isa).collect()
+    }
+
+    /// The fastest instruction set that runs here.
+    pub fn best() -> Isa {
+        Isa::available().pop().unwrap_or(Isa::PORTABLE)
+    }
+
+    /// Its name, such as `avx2+fma`.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Token::Portable => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(_) => "avx2+fma",
+        }
+    }
+
+    /// Compiles `body`, which must be `#[inline(always)]`, for this instruction set and calls it.
+    /// This is for scalar loops that the compiler vectorises by itself.
+    #[inline(always)]
+    pub(crate) fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        match self.0 {
+            Token::Portable => body(),
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(simd) => Simd::<f32>::enter(simd, body),
+        }
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Vectors of `T`. A value of the implementing type proves that the processor has them.
+pub trait Simd<T: Float>: Copy {
+    /// [`LANES`](Simd::LANES) elements.
+    type Vector: Copy;
+    /// A power of two, from 4 to 16.
+    const LANES: usize;
+
+    /// Calls `body` in a function of its own that may use the instruction set. Everything between
+    /// here and the operations below must be `#[inline(always)]`, or they stay slow calls.
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R;
+
+    /// `value` in every lane.
+    fn splat(self, value: T) -> Self::Vector;
+
+    /// `a + b`.
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// `a * b + c`, rounded once.
+    fn fma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+
+    /// [`Float::root`] in every lane.
+    fn root(self, a: Self::Vector) -> Self::Vector;
+
+    /// Asks for the cache line at `address`, which need not be valid.
+    fn prefetch(self, address: *const T);
+
+    /// # Safety
+    /// `LANES` elements at `from` must be readable.
+    unsafe fn load(self, from: *const T) -> Self::Vector;
+
+    /// The first four columns of a matrix of `LANES` rows that start `stride` apart.
+    ///
+    /// # Safety
+    /// Those elements must be readable.
+    unsafe fn load_columns(self, from: *const T, stride: usize) -> [Self::Vector; 4];
+
+    /// # Safety
+    /// `LANES` elements at `to` must be writable.
+    unsafe fn store(self, to: *mut T, vector: Self::Vector);
+}
+
+/// Work on elements of type `T` that can run at any vector width.
+pub trait Kernel<T: Float> {
+    /// Does the work. It calls [`Simd::enter`] around its hot loops.
+    fn run<S: Simd<T>>(self, simd: S);
+}
+
+/// An element type that every instruction set has vectors of.
+pub trait Vectorised: Sized {
+    /// Runs `kernel` with the vectors of `isa`.
+    fn dispatch(isa: Isa, kernel: impl Kernel<Self>)
+    where
+        Self: Float;
+}
+
+macro_rules! vectorised {
+    ($($T:ty),*) => {$(
+        impl Vectorised for $T {
+            fn dispatch(isa: Isa, kernel: impl Kernel<Self>) {
+                match isa.0 {
+                    Token::Portable => kernel.run(portable::Portable),
+                    #[cfg(target_arch = "x86_64")]
+                    Token::Avx2(simd) => kernel.run(simd),
+                }
+            }
+        }
+    )*};
+}
+vectorised!(f32, f64);

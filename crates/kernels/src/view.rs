@@ -1,0 +1,219 @@
+//! Strided views of memory, which is what kernels read and write.
+//!
+//! A view holds a pointer, never a slice: two tiles of one matrix interleave in memory, and two
+//! `&mut [T]` over them would alias even if no element were shared.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+
+/// One number for each axis.
+pub type Dims = SmallVec<[usize; 6]>;
+
+/// Elements to read. Strides count elements; a stride of zero repeats one.
+#[derive(Clone, Debug)]
+pub struct View<'a, T> {
+    pointer: *const T,
+    shape: Dims,
+    strides: Dims,
+    borrow: PhantomData<&'a T>,
+}
+
+/// Elements to write. No two indices name the same element.
+#[derive(Debug)]
+pub struct ViewMut<'a, T> {
+    view: View<'a, T>,
+    borrow: PhantomData<&'a mut T>,
+}
+
+impl<'a, T: Copy> View<'a, T> {
+    /// Views `values` as a row-major array.
+    ///
+    /// # Panics
+    /// If `shape` does not have as many elements as `values`.
+    pub fn new(values: &'a [T], shape: &[usize]) -> Self {
+        // SAFETY: a row-major array of as many elements lies inside the slice.
+        unsafe { Self::from_raw(values.as_ptr(), shape.into(), row_major(shape, values.len())) }
+    }
+
+    /// Views the elements at `pointer + index · strides`.
+    ///
+    /// # Safety
+    /// They must lie in one allocation, be initialised, and not be written during `'a`.
+    pub unsafe fn from_raw(pointer: *const T, shape: Dims, strides: Dims) -> Self {
+        assert_eq!(shape.len(), strides.len());
+        View { pointer, shape, strides, borrow: PhantomData }
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The distance between neighbours along each axis.
+    pub fn strides(&self) -> &[usize] {
+        &self.strides
+    }
+
+    /// Whether there is no element.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// The element at `index`.
+    ///
+    /// # Panics
+    /// If it is out of bounds.
+    pub fn get(&self, index: &[usize]) -> T {
+        // SAFETY: `offset` checks that the view has this element.
+        unsafe { *self.pointer.add(self.offset(index)) }
+    }
+
+    /// Keeps `range` of `axis`.
+    #[must_use]
+    pub fn narrow(mut self, axis: usize, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.shape[axis], "range out of bounds");
+        self.pointer = self.pointer.wrapping_add(range.start * self.strides[axis]);
+        self.shape[axis] = range.len();
+        self
+    }
+
+    /// Fixes `axis` at `index` and drops it.
+    #[must_use]
+    pub fn at(self, axis: usize, index: usize) -> Self {
+        let mut view = self.narrow(axis, index..index + 1);
+        view.shape.remove(axis);
+        view.strides.remove(axis);
+        view
+    }
+
+    /// Spreads the view over a space of the given `shape`, with its axis `d` along `axes[d]`.
+    ///
+    /// This transposes, broadcasts (along an axis of the space that `axes` lacks) and takes
+    /// diagonals (where `axes` repeats one). An axis of length one may map to `None`.
+    #[must_use]
+    pub fn spread(&self, axes: &[Option<usize>], shape: &[usize]) -> Self {
+        assert_eq!(axes.len(), self.shape.len());
+        let mut strides: Dims = smallvec![0; shape.len()];
+        for ((axis, &len), stride) in axes.iter().zip(&self.shape).zip(&self.strides) {
+            assert_eq!(axis.map_or(1, |axis| shape[axis]), len, "lengths differ");
+            if let Some(axis) = *axis {
+                strides[axis] += stride;
+            }
+        }
+        View { pointer: self.pointer, shape: shape.into(), strides, borrow: PhantomData }
+    }
+
+    /// The address of the first element, which dangles if there is none.
+    pub(crate) fn pointer(&self) -> *const T {
+        self.pointer
+    }
+
+    fn offset(&self, index: &[usize]) -> usize {
+        let inside = index.iter().zip(&self.shape).all(|(index, len)| index < len);
+        assert!(inside && index.len() == self.shape.len(), "index out of bounds");
+        index.iter().zip(&self.strides).map(|(index, stride)| index * stride).sum()
+    }
+}
+
+impl<'a, T: Copy> ViewMut<'a, T> {
+    /// Views `values` as a row-major array.
+    ///
+    /// # Panics
+    /// If `shape` does not have as many elements as `values`.
+    pub fn new(values: &'a mut [T], shape: &[usize]) -> Self {
+        let strides = row_major(shape, values.len());
+        // SAFETY: a row-major array of as many elements names each element of the slice once.
+        unsafe { Self::from_raw(values.as_mut_ptr(), shape.into(), strides) }
+    }
+
+    /// Views the elements at `pointer + index · strides`.
+    ///
+    /// # Safety
+    /// They must be distinct, lie in one allocation, be initialised, and not be accessed in any
+    /// other way during `'a`.
+    pub unsafe fn from_raw(pointer: *mut T, shape: Dims, strides: Dims) -> Self {
+        // SAFETY: the caller promises more than a `View` needs, and this one is never lent out.
+        ViewMut { view: unsafe { View::from_raw(pointer, shape, strides) }, borrow: PhantomData }
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.view.shape()
+    }
+
+    /// The distance between neighbours along each axis.
+    pub fn strides(&self) -> &[usize] {
+        self.view.strides()
+    }
+
+    /// Whether there is no element.
+    pub fn is_empty(&self) -> bool {
+        self.view.is_empty()
+    }
+
+    /// Lends the elements for reading.
+    pub fn as_view(&self) -> View<'_, T> {
+        self.view.clone()
+    }
+
+    /// Lends the elements for writing.
+    pub fn reborrow(&mut self) -> ViewMut<'_, T> {
+        ViewMut { view: self.view.clone(), borrow: PhantomData }
+    }
+
+    /// Stores `value` at `index`.
+    ///
+    /// # Panics
+    /// If it is out of bounds.
+    pub fn set(&mut self, index: &[usize], value: T) {
+        // SAFETY: `offset` checks that the view has this element, and the view is exclusive.
+        unsafe { *self.pointer().add(self.view.offset(index)) = value }
+    }
+
+    /// Keeps `range` of `axis`.
+    #[must_use]
+    pub fn narrow(self, axis: usize, range: Range<usize>) -> Self {
+        ViewMut { view: self.view.narrow(axis, range), borrow: PhantomData }
+    }
+
+    /// Fixes `axis` at `index` and drops it.
+    #[must_use]
+    pub fn at(self, axis: usize, index: usize) -> Self {
+        ViewMut { view: self.view.at(axis, index), borrow: PhantomData }
+    }
+
+    /// The address of the first element, which dangles if there is none.
+    pub(crate) fn pointer(&mut self) -> *mut T {
+        self.view.pointer.cast_mut()
+    }
+}
+
+fn row_major(shape: &[usize], elements: usize) -> Dims {
+    let mut strides: Dims = smallvec![0; shape.len()];
+    let mut count = 1_usize;
+    for (stride, &len) in strides.iter_mut().zip(shape).rev() {
+        *stride = count;
+        count = count.saturating_mul(len);
+    }
+    assert_eq!(count, elements, "the shape {shape:?} does not fit the slice");
+    strides
+}
+
+/// Calls `visit` with every index into `shape`, in row-major order.
+#[inline(always)]
+pub fn for_each_index(shape: &[usize], mut visit: impl FnMut(&[usize])) {
+    if shape.contains(&0) {
+        return;
+    }
+    let mut index: Dims = smallvec![0; shape.len()];
+    loop {
+        visit(&index);
+        let Some(axis) = (0..shape.len()).rfind(|&axis| index[axis] + 1 < shape[axis]) else {
+            return;
+        };
+        index[axis] += 1;
+        index[axis + 1..].fill(0);
+    }
+}

@@ -1,0 +1,1 @@
+//! Meshes, partition specs and transfer plans (internal to isoshard).

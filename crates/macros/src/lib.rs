@@ -1,0 +1,1 @@
+//! Procedural macros (internal to isoshard).

@@ -1,0 +1,1 @@
+//! Tasks on regions of buffers (internal to isoshard).
