@@ -5,11 +5,14 @@
 //!
 //! This crate is internal to isoshard and has no stable interface.
 
+mod copy;
 mod float;
+mod loops;
 mod simd;
 pub mod tree;
 mod view;
 
+pub use copy::{copy, fill};
 pub use float::Float;
 pub use simd::Isa;
 pub use view::{Dims, View, ViewMut, for_each_index};

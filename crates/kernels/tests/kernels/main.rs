@@ -1,0 +1,4 @@
+//! Each kernel against a naive twin, bit for bit, on every instruction set that runs here.
+
+mod arrays;
+mod copy;
