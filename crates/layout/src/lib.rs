@@ -1,1 +1,26 @@
-//! Meshes, partition specs and transfer plans (internal to isoshard).
+//! Index arithmetic, without data: which device holds which elements, and what must move to change
+//! that.
+//!
+//! A [`NamedSharding`] is a [`Mesh`] and a [`PartitionSpec`]. With a shape it gives a [`Placement`],
+//! and [`Placement::sources`] is the one routine from which every transfer comes.
+//!
+//! This crate is internal to isoshard, which re-exports the stable part of it.
+
+#![forbid(unsafe_code)]
+
+mod draw;
+mod error;
+mod mesh;
+mod parse;
+mod placement;
+mod region;
+mod sharding;
+mod spec;
+
+pub use draw::Drawing;
+pub use error::LayoutError;
+pub use mesh::{Device, Mesh};
+pub use placement::{Placement, Transfer};
+pub use region::Region;
+pub use sharding::{MAX_RANK, NamedSharding, cut};
+pub use spec::PartitionSpec;
