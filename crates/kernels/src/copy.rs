@@ -4,7 +4,7 @@ use std::ptr;
 
 use bytemuck::Pod;
 
-use crate::loops::{Axis, Loops};
+use crate::loops::{Axis, Loops, covering};
 use crate::simd::{Kernel, Simd};
 use crate::{Float, Isa, View, ViewMut};
 
@@ -30,17 +30,11 @@ pub fn copy<T: Pod>(isa: Isa, from: &View<T>, mut to: ViewMut<T>) {
     {
         return;
     }
-    isa.enter(
+    loops.for_each_row(
+        isa,
         #[inline(always)]
-        || {
-            loops.for_each_row(
-                #[inline(always)]
-                // SAFETY: the row lies in both views, and `to` is exclusive.
-                move |[target, source], row| unsafe {
-                    copy_row(from.add(source), to.add(target), row)
-                },
-            )
-        },
+        // SAFETY: the row lies in both views, and `to` is exclusive.
+        move |[target, source], row| unsafe { copy_row(from.add(source), to.add(target), row) },
     );
 }
 
@@ -49,7 +43,7 @@ pub fn fill<T: Pod>(value: T, mut to: ViewMut<T>) {
     let Some(loops) = Loops::new(to.shape(), [to.strides()]) else { return };
     let to = to.pointer();
     // SAFETY: the row lies in the view, which is exclusive.
-    loops.for_each_row(|[offset], Axis { len, strides: [stride] }| unsafe {
+    loops.for_each_row(Isa::PORTABLE, move |[offset], Axis { len, strides: [stride] }| unsafe {
         match stride {
             1 => std::slice::from_raw_parts_mut(to.add(offset), len).fill(value),
             _ => (0..len).for_each(|index| *to.add(offset + index * stride) = value),
@@ -86,13 +80,6 @@ unsafe fn copy_pieces<const PIECE: usize>(from: *const u8, to: *mut u8, bytes: u
         // SAFETY: the piece ends within `bytes`.
         unsafe { ptr::copy_nonoverlapping(from.add(start), to.add(start), PIECE) }
     }
-}
-
-/// The starts of pieces of `piece` elements that cover `0..len`, which must hold at least one.
-/// The last steps back over its neighbour if it has to, which spares a scalar loop for the rest.
-#[inline(always)]
-pub(crate) fn covering(len: usize, piece: usize) -> impl Iterator<Item = usize> {
-    (0..len.div_ceil(piece)).map(move |index| (index * piece).min(len - piece))
 }
 
 /// Does the copy as a transposition of `F`s, if it is one and `T` can pass for `F`. Shuffles keep

@@ -29,14 +29,26 @@ pub trait Float:
     /// `self * factor + addend`, rounded once.
     fn fma(self, factor: Self, addend: Self) -> Self;
 
+    /// The magnitude.
+    fn abs(self) -> Self;
+
+    /// The square root, rounded once.
+    fn sqrt(self) -> Self;
+
+    /// The smaller of two, as IEEE 754-2019 has it: any NaN wins, and -0 is less than +0.
+    fn minimum(self, other: Self) -> Self;
+
+    /// The larger of two, in the order of [`Float::minimum`]. Any NaN wins here too.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        -Float::minimum(-self, -other)
+    }
+
     /// Whether this is any NaN.
     fn is_nan(self) -> bool;
 
     /// Replaces any NaN by [`Float::NAN`].
-    #[inline(always)]
-    fn canonical(self) -> Self {
-        if self.is_nan() { Self::NAN } else { self }
-    }
+    fn canonical(self) -> Self;
 
     /// The last step of a sum or a dot product: -0 becomes +0, and any NaN the one NaN.
     ///
@@ -60,8 +72,36 @@ macro_rules! float {
             }
 
             #[inline(always)]
+            fn abs(self) -> Self {
+                $T::abs(self)
+            }
+
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                $T::sqrt(self)
+            }
+
+            #[inline(always)]
+            fn minimum(self, other: Self) -> Self {
+                // The two picks differ only for zeros and NaNs, and a bitwise or keeps both a minus
+                // sign and a NaN. With no branch, loops over this vectorise.
+                let one_way = if self < other { self } else { other };
+                let other_way = if other < self { other } else { self };
+                $T::from_bits(one_way.to_bits() | other_way.to_bits())
+            }
+
+            #[inline(always)]
             fn is_nan(self) -> bool {
                 $T::is_nan(self)
+            }
+
+            #[inline(always)]
+            fn canonical(self) -> Self {
+                // To the compiler one NaN is as good as another, so it may drop a choice between
+                // floats, and does after a square root. It has to keep one between integers.
+                let (bits, infinity) = (self.to_bits(), $T::INFINITY.to_bits());
+                let is_nan = (bits << 1 >> 1).cast_signed() > infinity.cast_signed();
+                $T::from_bits(if is_nan { $nan } else { bits })
             }
         }
     };

@@ -8,11 +8,15 @@
 mod copy;
 mod float;
 mod loops;
+mod map;
+mod reduce;
 mod simd;
 pub mod tree;
 mod view;
 
 pub use copy::{copy, fill};
 pub use float::Float;
+pub use map::{BinaryOp, UnaryOp, binary, narrow, unary, widen};
+pub use reduce::{ReduceOp, merge, reduce};
 pub use simd::Isa;
 pub use view::{Dims, View, ViewMut, for_each_index};

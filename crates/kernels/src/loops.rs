@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::Dims;
+use crate::{Dims, Isa};
 
 /// One number for each operand: an array, or a vector if their count is known only at run time.
 pub(crate) trait PerOperand: Clone + AsRef<[usize]> + AsMut<[usize]> {}
@@ -96,6 +96,15 @@ impl<P: PerOperand> Loops<P> {
             return;
         }
     }
+
+    /// [`Loops::for_each`], with an `#[inline(always)]` closure that is compiled for `isa`.
+    #[inline(always)]
+    pub(crate) fn enter(&self, isa: Isa, visit: impl FnMut(&P)) {
+        isa.enter(
+            #[inline(always)]
+            move || self.for_each(visit),
+        );
+    }
 }
 
 impl<const N: usize> Loops<[usize; N]> {
@@ -106,12 +115,17 @@ impl<const N: usize> Loops<[usize; N]> {
     }
 
     /// Runs all loops but one, and calls `visit` with the start and the extent of each row.
+    /// `visit` is compiled for `isa`, for which it must be `#[inline(always)]`.
     ///
     /// Rows follow operand 0 unless that makes them too short to pay for their loop. Where they cut
     /// across an operand's memory they come in strips, so that the next row finds the same cache
     /// lines still there.
     #[inline(always)]
-    pub(crate) fn for_each_row(mut self, mut visit: impl FnMut([usize; N], Axis<[usize; N]>)) {
+    pub(crate) fn for_each_row(
+        mut self,
+        isa: Isa,
+        mut visit: impl FnMut([usize; N], Axis<[usize; N]>),
+    ) {
         const SHORT: usize = 4;
         const STRIP: usize = 128;
 
@@ -125,9 +139,10 @@ impl<const N: usize> Loops<[usize; N]> {
         let strided = along.strides.iter().any(|&stride| stride > 1);
         let strip = if strided { STRIP } else { along.len };
 
-        self.for_each(
+        self.enter(
+            isa,
             #[inline(always)]
-            |&offsets| {
+            move |&offsets| {
                 let mut start = 0;
                 while start < along.len {
                     let row = Axis { len: strip.min(along.len - start), ..along };
@@ -156,4 +171,11 @@ impl<const N: usize> Axis<[usize; N]> {
     pub(crate) fn advance(&self, offsets: [usize; N], steps: usize) -> [usize; N] {
         std::array::from_fn(|operand| offsets[operand] + steps * self.strides[operand])
     }
+}
+
+/// The starts of pieces of `piece` elements that cover `0..len`, which must hold at least one.
+/// The last steps back over its neighbour if it has to, which spares a scalar loop for the rest.
+#[inline(always)]
+pub(crate) fn covering(len: usize, piece: usize) -> impl Iterator<Item = usize> + Clone {
+    (0..len.div_ceil(piece)).map(move |index| (index * piece).min(len - piece))
 }

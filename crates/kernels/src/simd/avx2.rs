@@ -23,7 +23,8 @@ fn with_features<R>(body: impl FnOnce() -> R) -> R {
 
 /// The operations that differ between the element types in their names alone.
 macro_rules! lanewise {
-    ($T:ty: $splat:ident $add:ident $fma:ident $compare:ident $blend:ident $load:ident $store:ident) => {
+    ($T:ty: $splat:ident $add:ident $fma:ident $min:ident $max:ident $and:ident $or:ident
+        $compare:ident $blend:ident $load:ident $store:ident) => {
         #[inline(always)]
         fn enter<R>(self, body: impl FnOnce() -> R) -> R {
             // SAFETY: `self` proves the features.
@@ -49,12 +50,29 @@ macro_rules! lanewise {
         }
 
         #[inline(always)]
+        fn minimum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+            // For zeros and NaNs the instruction returns its second operand, so ask both ways.
+            // SAFETY: `self` proves the features.
+            unsafe { $or($min(a, b), $min(b, a)) }
+        }
+
+        #[inline(always)]
+        fn maximum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+            // The `and` prefers +0 but can lose a NaN. The comparison's mask is one.
+            // SAFETY: `self` proves the features.
+            unsafe { $or($and($max(a, b), $max(b, a)), $compare::<_CMP_UNORD_Q>(a, b)) }
+        }
+
+        #[inline(always)]
+        fn canonical(self, a: Self::Vector) -> Self::Vector {
+            // SAFETY: `self` proves the features.
+            unsafe { $blend(a, $splat(<$T as Float>::NAN), $compare::<_CMP_UNORD_Q>(a, a)) }
+        }
+
+        #[inline(always)]
         fn root(self, a: Self::Vector) -> Self::Vector {
             // SAFETY: `self` proves the features.
-            unsafe {
-                let nan = $compare::<_CMP_UNORD_Q>(a, a);
-                $blend($add(a, $splat(0.0)), $splat(<$T as Float>::NAN), nan)
-            }
+            Simd::<$T>::canonical(self, unsafe { $add(a, $splat(0.0)) })
         }
 
         #[inline(always)]
@@ -81,8 +99,8 @@ impl Simd<f32> for Avx2 {
     type Vector = __m256;
     const LANES: usize = 8;
 
-    lanewise!(f32: _mm256_set1_ps _mm256_add_ps _mm256_fmadd_ps _mm256_cmp_ps _mm256_blendv_ps
-        _mm256_loadu_ps _mm256_storeu_ps);
+    lanewise!(f32: _mm256_set1_ps _mm256_add_ps _mm256_fmadd_ps _mm256_min_ps _mm256_max_ps
+        _mm256_and_ps _mm256_or_ps _mm256_cmp_ps _mm256_blendv_ps _mm256_loadu_ps _mm256_storeu_ps);
 
     #[inline(always)]
     unsafe fn load_columns(self, from: *const f32, stride: usize) -> [__m256; 4] {
@@ -109,8 +127,8 @@ impl Simd<f64> for Avx2 {
     type Vector = __m256d;
     const LANES: usize = 4;
 
-    lanewise!(f64: _mm256_set1_pd _mm256_add_pd _mm256_fmadd_pd _mm256_cmp_pd _mm256_blendv_pd
-        _mm256_loadu_pd _mm256_storeu_pd);
+    lanewise!(f64: _mm256_set1_pd _mm256_add_pd _mm256_fmadd_pd _mm256_min_pd _mm256_max_pd
+        _mm256_and_pd _mm256_or_pd _mm256_cmp_pd _mm256_blendv_pd _mm256_loadu_pd _mm256_storeu_pd);
 
     #[inline(always)]
     unsafe fn load_columns(self, from: *const f64, stride: usize) -> [__m256d; 4] {

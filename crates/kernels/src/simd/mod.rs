@@ -11,6 +11,12 @@ use std::fmt;
 
 use crate::Float;
 
+/// Vectors of one lane, which let a kernel handle short or strided data with its vector code.
+pub(crate) const SCALAR: portable::Portable<1> = portable::Portable;
+
+/// The width of the widest vector.
+const MAX_LANES: usize = 16;
+
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Isa(Token);
@@ -71,7 +77,7 @@ impl fmt::Display for Isa {
 pub trait Simd<T: Float>: Copy {
     /// [`LANES`](Simd::LANES) elements.
     type Vector: Copy;
-    /// A power of two, from 4 to 16.
+    /// A power of two: from 4 to 16 for an [`Isa`], and 1 for `SCALAR`.
     const LANES: usize;
 
     /// Calls `body` in a function of its own that may use the instruction set. Everything between
@@ -86,6 +92,15 @@ pub trait Simd<T: Float>: Copy {
 
     /// `a * b + c`, rounded once.
     fn fma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+
+    /// [`Float::minimum`] in every lane.
+    fn minimum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// [`Float::maximum`] in every lane.
+    fn maximum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// [`Float::canonical`] in every lane.
+    fn canonical(self, a: Self::Vector) -> Self::Vector;
 
     /// [`Float::root`] in every lane.
     fn root(self, a: Self::Vector) -> Self::Vector;
@@ -106,6 +121,40 @@ pub trait Simd<T: Float>: Copy {
     /// # Safety
     /// `LANES` elements at `to` must be writable.
     unsafe fn store(self, to: *mut T, vector: Self::Vector);
+
+    /// [`load`](Simd::load) for elements that are `stride` apart.
+    ///
+    /// # Safety
+    /// Those elements must be readable.
+    #[inline(always)]
+    unsafe fn gather(self, from: *const T, stride: usize) -> Self::Vector {
+        let mut lanes = [T::ZERO; MAX_LANES];
+        for (index, lane) in lanes[..Self::LANES].iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            *lane = unsafe { *from.add(index * stride) };
+        }
+        // SAFETY: the array is as long as any vector.
+        unsafe { self.load(lanes.as_ptr()) }
+    }
+
+    /// [`store`](Simd::store) for elements that are `stride` apart.
+    ///
+    /// # Safety
+    /// Those elements must be writable.
+    #[inline(always)]
+    unsafe fn scatter(self, to: *mut T, stride: usize, vector: Self::Vector) {
+        let mut lanes = [T::ZERO; MAX_LANES];
+        // SAFETY: the caller's promise, and the array is as long as any vector.
+        unsafe {
+            if stride == 1 {
+                return self.store(to, vector);
+            }
+            self.store(lanes.as_mut_ptr(), vector);
+            for (index, &lane) in lanes[..Self::LANES].iter().enumerate() {
+                *to.add(index * stride) = lane;
+            }
+        }
+    }
 }
 
 /// Work on elements of type `T` that can run at any vector width.
@@ -127,7 +176,7 @@ macro_rules! vectorised {
         impl Vectorised for $T {
             fn dispatch(isa: Isa, kernel: impl Kernel<Self>) {
                 match isa.0 {
-                    Token::Portable => kernel.run(portable::Portable),
+                    Token::Portable => kernel.run(portable::Portable::<4>),
                     #[cfg(target_arch = "x86_64")]
                     Token::Avx2(simd) => kernel.run(simd),
                 }

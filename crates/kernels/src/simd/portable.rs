@@ -6,11 +6,11 @@ use super::Simd;
 use crate::Float;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Portable;
+pub(crate) struct Portable<const LANES: usize>;
 
-impl<T: Float> Simd<T> for Portable {
-    type Vector = [T; 4];
-    const LANES: usize = 4;
+impl<T: Float, const LANES: usize> Simd<T> for Portable<LANES> {
+    type Vector = [T; LANES];
+    const LANES: usize = LANES;
 
     #[inline(never)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
@@ -30,6 +30,21 @@ impl<T: Float> Simd<T> for Portable {
     #[inline(always)]
     fn fma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
         from_fn(|lane| a[lane].fma(b[lane], c[lane]))
+    }
+
+    #[inline(always)]
+    fn minimum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        from_fn(|lane| a[lane].minimum(b[lane]))
+    }
+
+    #[inline(always)]
+    fn maximum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        from_fn(|lane| a[lane].maximum(b[lane]))
+    }
+
+    #[inline(always)]
+    fn canonical(self, a: Self::Vector) -> Self::Vector {
+        a.map(T::canonical)
     }
 
     #[inline(always)]

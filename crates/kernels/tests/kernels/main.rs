@@ -2,3 +2,6 @@
 
 mod arrays;
 mod copy;
+mod map;
+mod reduce;
+mod twin;
