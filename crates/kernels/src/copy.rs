@@ -5,7 +5,7 @@ use std::ptr;
 use bytemuck::Pod;
 
 use crate::loops::{Axis, Loops, covering};
-use crate::simd::{Kernel, Simd};
+use crate::simd::{Kernel, Simd, Vectorised};
 use crate::{Float, Isa, View, ViewMut};
 
 /// Copies `from` into `to` byte for byte, NaN payloads included.
@@ -25,10 +25,12 @@ pub fn copy<T: Pod>(isa: Isa, from: &View<T>, mut to: ViewMut<T>) {
     assert_eq!(from.shape(), to.shape(), "copy: the shapes differ");
     let Some(loops) = Loops::new(to.shape(), [to.strides(), from.strides()]) else { return };
     let (from, to) = (from.pointer(), to.pointer());
-    if transpose_as::<T, f32>(isa, &loops, from, to)
-        || transpose_as::<T, f64>(isa, &loops, from, to)
-    {
-        return;
+    // Shuffles keep every bit, so any element can travel as a float of its size.
+    if passes_for::<T, f32>() && transposes(&loops) {
+        return f32::dispatch(isa, Transpose::new(loops, from.cast(), to.cast()));
+    }
+    if passes_for::<T, f64>() && transposes(&loops) {
+        return f64::dispatch(isa, Transpose::new(loops, from.cast(), to.cast()));
     }
     loops.for_each_row(
         isa,
@@ -82,29 +84,15 @@ unsafe fn copy_pieces<const PIECE: usize>(from: *const u8, to: *mut u8, bytes: u
     }
 }
 
-/// Does the copy as a transposition of `F`s, if it is one and `T` can pass for `F`. Shuffles keep
-/// every bit, so it does not matter what the elements mean.
+const fn passes_for<T, F>() -> bool {
+    size_of::<T>() == size_of::<F>() && align_of::<T>() >= align_of::<F>()
+}
+
+/// Whether the two sides are contiguous along different axes, each of four elements or more.
 #[inline]
-fn transpose_as<T, F: Float>(
-    isa: Isa,
-    loops: &Loops<[usize; 2]>,
-    from: *const T,
-    to: *mut T,
-) -> bool {
-    if size_of::<T>() != size_of::<F>() || align_of::<T>() < align_of::<F>() {
-        return false;
-    }
-    let mut outer = loops.clone();
-    let Axis { len: rows @ 4.., strides: [1, from_stride @ (2..)] } = outer.pop() else {
-        return false;
-    };
-    let Some(Axis { len: columns @ 4.., strides: [to_stride, _] }) = outer.take_contiguous(1)
-    else {
-        return false;
-    };
-    let (from, to) = (from.cast(), to.cast());
-    F::dispatch(isa, Transpose { outer, from, to, rows, columns, from_stride, to_stride });
-    true
+fn transposes(loops: &Loops<[usize; 2]>) -> bool {
+    let [outer @ .., Axis { len: 4.., strides: [1, (2..)] }] = loops.axes() else { return false };
+    outer.iter().find(|axis| axis.strides[1] == 1).is_some_and(|axis| axis.len >= 4)
 }
 
 /// For each step of `outer`, moves a row-major matrix of at least four rows and columns into a
@@ -117,6 +105,17 @@ struct Transpose<F> {
     columns: usize,
     from_stride: usize,
     to_stride: usize,
+}
+
+impl<F> Transpose<F> {
+    /// Splits loops for which [`transposes`] holds.
+    #[inline]
+    fn new(mut outer: Loops<[usize; 2]>, from: *const F, to: *mut F) -> Self {
+        let Axis { len: rows, strides: [_, from_stride] } = outer.pop();
+        let Axis { len: columns, strides: [to_stride, _] } =
+            outer.take_contiguous(1).expect("the source has a contiguous axis");
+        Transpose { outer, from, to, rows, columns, from_stride, to_stride }
+    }
 }
 
 impl<F: Float> Kernel<F> for Transpose<F> {

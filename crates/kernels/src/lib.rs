@@ -9,6 +9,8 @@ mod copy;
 mod float;
 mod loops;
 mod map;
+pub mod math;
+pub mod random;
 mod reduce;
 mod memory;
 mod simd;

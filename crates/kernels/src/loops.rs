@@ -62,6 +62,12 @@ impl<P: PerOperand> Loops<P> {
         Some(Loops { axes, zeros })
     }
 
+    /// The loops, outermost first.
+    #[inline]
+    pub(crate) fn axes(&self) -> &[Axis<P>] {
+        &self.axes
+    }
+
     /// Takes out the innermost loop. When none is left, that is a loop of one step.
     #[inline]
     pub(crate) fn pop(&mut self) -> Axis<P> {

@@ -1,7 +1,8 @@
 //! Trees over contiguous terms.
 //!
 //! Neighbours in memory must be combined first, which lanes cannot do among themselves. So vectors
-//! are loaded transposed: each lane holds a run of its own, be it a short row or part of a long one.
+//! are loaded transposed: each lane holds a run of its own, be it a short row or part of a long
+//! one.
 
 use std::mem::MaybeUninit;
 

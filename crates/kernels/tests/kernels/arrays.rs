@@ -9,7 +9,8 @@ pub(crate) fn cases(count: u64, mut case: impl FnMut(&mut SmallRng)) {
     (0..count).for_each(|seed| case(&mut SmallRng::seed_from_u64(seed)));
 }
 
-/// A shape of rank 0 to 4 and at most `limit` elements, with lengths on both sides of vector widths.
+/// A shape of rank 0 to 4 and at most `limit` elements, with lengths on both sides of vector
+/// widths.
 pub(crate) fn shape(rng: &mut SmallRng, limit: usize) -> Vec<usize> {
     let mut room = limit.max(1);
     let mut shape = Vec::new();

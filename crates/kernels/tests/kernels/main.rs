@@ -3,5 +3,6 @@
 mod arrays;
 mod copy;
 mod map;
+mod random;
 mod reduce;
 mod twin;
