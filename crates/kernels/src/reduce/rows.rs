@@ -95,9 +95,7 @@ unsafe fn one_row<T: Float, S: Simd<T>>(
         #[inline(always)]
         move || {
             for start in (0..len / step).map(|index| index * step) {
-                for line in 0..step * size_of::<T>() / LINE {
-                    simd.prefetch(x.wrapping_add(start).wrapping_byte_add(AHEAD + line * LINE));
-                }
+                prefetch(simd, x.wrapping_add(start).wrapping_byte_add(AHEAD), step);
                 // SAFETY: the step lies within the terms, and `nodes` has room for each run.
                 unsafe { simd.store(nodes.add(start / RUN), run(simd, op, x.add(start), RUN)) };
             }
@@ -123,14 +121,23 @@ unsafe fn row_per_lane<T: Float, S: Simd<T>>(
     let mut pending = [MaybeUninit::<S::Vector>::uninit(); (LONG / RUN).ilog2() as usize + 1];
     // The rows end with a node that is a whole run or less, and no earlier node is shorter.
     let runs = (len - 1) / RUN;
+    // Rows that are read side by side defeat the processor's own prefetching.
+    let later = x.wrapping_add((S::LANES * stride).max(AHEAD / size_of::<T>()));
+    let prefetch_run = {
+        #[inline(always)]
+        move |index: usize| {
+            for row in 0..S::LANES {
+                prefetch(simd, later.wrapping_add(row * stride + index * RUN), RUN);
+            }
+        }
+    };
+    if len >= RUN / 2 {
+        prefetch_run(runs);
+    }
     // SAFETY: each run lies within the rows, and only levels that the count has set are read.
     unsafe {
         for index in 0..runs {
-            // The next rows are fetched in memory order while these are read side by side.
-            for line in 0..S::LANES * RUN * size_of::<T>() / LINE {
-                let next = x.wrapping_add(S::LANES * (stride + index * RUN));
-                simd.prefetch(next.wrapping_byte_add(line * LINE));
-            }
+            prefetch_run(index);
             let mut node = run(simd, op, x.add(index * RUN), stride);
             let level = index.trailing_ones() as usize;
             for left in &pending[..level] {
@@ -226,4 +233,12 @@ unsafe fn four<T: Float, S: Simd<T>>(
 ) -> S::Vector {
     // SAFETY: the caller's promise.
     op.tree(simd, unsafe { simd.load_columns(x, stride) })
+}
+
+/// Asks for `len` elements, which need not exist.
+#[inline(always)]
+fn prefetch<T: Float>(simd: impl Simd<T>, start: *const T, len: usize) {
+    for line in 0..len * size_of::<T>() / LINE {
+        simd.prefetch(start.wrapping_byte_add(line * LINE));
+    }
 }
