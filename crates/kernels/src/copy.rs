@@ -84,6 +84,7 @@ unsafe fn copy_pieces<const PIECE: usize>(from: *const u8, to: *mut u8, bytes: u
     }
 }
 
+/// Whether memory that holds `T`s may be read and written as `F`s.
 const fn passes_for<T, F>() -> bool {
     size_of::<T>() == size_of::<F>() && align_of::<T>() >= align_of::<F>()
 }

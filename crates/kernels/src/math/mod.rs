@@ -4,8 +4,11 @@
 //! branches on a value, so a loop over one vectorises. The sequences and their coefficients are
 //! part of the numerics contract: a change that moves one bit, even towards the truth, breaks it.
 //!
-//! Errors are distances from the exact result, in units of its last place (ulp). They come from
+//! Errors are distances from the exact result, in units of its last place (ulp), rounded up. For
+//! `f32` every argument is tried, against `f64`. For `f64` some 50 million seeded samples or more
+//! from all binades are judged in arithmetic of about 100 bits. The figures come from
 //! `cargo test --release -p isoshard-kernels --test math -- --ignored --nocapture`.
+//!
 //! A result that is NaN has no particular sign or payload.
 
 mod erfinv;

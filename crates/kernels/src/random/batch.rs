@@ -1,8 +1,7 @@
 //! From the global indices of a strided view to its random values, a batch at a time.
 //!
 //! A value costs far more than its move, so rows of any length are queued into one contiguous
-//! batch.
-//! Each stage is then a plain loop over an array, which the compiler vectorises.
+//! batch. Each stage is then a plain loop over an array, which the compiler vectorises.
 
 use bytemuck::Pod;
 
@@ -70,8 +69,9 @@ pub(super) fn generate<T: Pod>(
 
 /// Elements that wait for their values.
 struct Batch {
-    /// The upper and lower halves of their global indices.
+    /// The upper halves of their global indices.
     high: [u32; CAPACITY],
+    /// The lower halves.
     low: [u32; CAPACITY],
     len: usize,
     /// Where they go, in order.

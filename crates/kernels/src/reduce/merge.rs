@@ -10,7 +10,7 @@ use crate::simd::{Kernel, SCALAR, Simd};
 use crate::{Dims, Float, Isa, View, ViewMut};
 
 /// Combines `nodes` elementwise in the order of [`tree::merges`](crate::tree::merges), and finishes
-/// the root as [`reduce`](super::reduce) does. Each element is read once.
+/// the root as [`reduce`](super::reduce) does, all in one pass over memory.
 ///
 /// ```
 /// # use isoshard_kernels::{Isa, ReduceOp, View, ViewMut, merge, tree};
@@ -104,10 +104,8 @@ impl<T: Float> Merge<'_, T> {
                     while next < nodes.len() {
                         let term = |index: usize| {
                             let node = next + index;
-                            (
-                                nodes[node].pointer().wrapping_add(offset(1 + node)),
-                                strides[1 + node],
-                            )
+                            let strip = nodes[node].pointer().wrapping_add(offset(1 + node));
+                            (strip, strides[1 + node])
                         };
                         // Nodes that meet at once are read together, and skip the stack.
                         let (taken, merged) = match merges[next..] {

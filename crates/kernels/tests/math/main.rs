@@ -37,11 +37,11 @@ fn assert_within(name: &str, bound: f64, errors: impl Iterator<Item = (f64, f64)
 fn check_doubles(count: usize) {
     let inside = |low, high| samples(count).filter(move |&x| low < x && x < high);
     let errors = inside(0.0, f64::INFINITY).map(|x| (x, exact::log_error(x, log(x))));
-    assert_within("f64 log", 1.0, errors);
+    assert_within("f64 log", 0.8, errors);
     let errors = inside(-1.0, f64::INFINITY).map(|x| (x, exact::log1p_error(x, log1p(x))));
-    assert_within("f64 log1p", 1.0, errors);
+    assert_within("f64 log1p", 0.8, errors);
     let errors = inside(-1.0, 1.0).map(|x| (x, exact::erfinv_error(x, erfinv(x))));
-    assert_within("f64 erfinv", 3.0, errors);
+    assert_within("f64 erfinv", 2.47, errors);
 }
 
 /// Checks every `step`th float against the `f64` functions, whose own errors are far too small to
@@ -64,12 +64,12 @@ fn check_singles(step: usize) {
         })
     }
     let (tiny, below_one) = (f32::from_bits(1), 1_f32.next_down());
-    assert_within("f32 log", 1.0, errors(tiny..=f32::MAX, 1.0, step, log, f64::ln));
+    assert_within("f32 log", 0.8, errors(tiny..=f32::MAX, 1.0, step, log, f64::ln));
     let positive = errors(0.0..=f32::MAX, 1.0, step, log1p, f64::ln_1p);
     let negative = errors(0.0..=below_one, -1.0, step, log1p, f64::ln_1p);
-    assert_within("f32 log1p", 1.0, positive.chain(negative));
-    assert_within("f32 erfinv to 0.9", 4.0, errors(0.0..=0.9, 1.0, step, erfinv, erfinv));
-    assert_within("f32 erfinv", 70.0, errors(0.9..=below_one, 1.0, step.min(17), erfinv, erfinv));
+    assert_within("f32 log1p", 0.8, positive.chain(negative));
+    assert_within("f32 erfinv to 0.9", 3.57, errors(0.0..=0.9, 1.0, step, erfinv, erfinv));
+    assert_within("f32 erfinv", 64.8, errors(0.9..=below_one, 1.0, step.min(17), erfinv, erfinv));
 }
 
 #[test]
