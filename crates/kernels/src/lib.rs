@@ -6,6 +6,7 @@
 //! This crate is internal to isoshard and has no stable interface.
 
 mod copy;
+mod dot;
 mod float;
 mod loops;
 mod map;
@@ -18,6 +19,7 @@ pub mod tree;
 mod view;
 
 pub use copy::{copy, fill};
+pub use dot::{Carry, dot};
 pub use float::Float;
 pub use map::{BinaryOp, UnaryOp, binary, narrow, unary, widen};
 pub use memory::Memory;
