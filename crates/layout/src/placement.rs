@@ -93,6 +93,11 @@ impl Placement {
         (0..self.held.len()).filter_map(|position| Some((position, self.block(position)?)))
     }
 
+    /// The number of different blocks.
+    pub fn distinct(&self) -> usize {
+        self.blocks.len()
+    }
+
     /// The positions that hold the same block as `position`, in ascending order.
     pub fn replicas(&self, position: usize) -> &[usize] {
         self.held[position].map_or(&[], |index| &self.blocks[index].1)

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use isoshard_kernels::Dims;
-use isoshard_layout::Region;
+use isoshard_layout::{Device, Region};
 use parking_lot::Mutex;
 
 use crate::Cause;
@@ -16,6 +16,7 @@ pub(crate) struct Buffer {
     strides: Dims,
     element_size: usize,
     size: usize,
+    owner: Option<Device>,
     /// Allocated when the first task runs, so that queued work holds no memory.
     block: OnceLock<Result<Block, Cause>>,
     pub(crate) history: Mutex<History>,
@@ -27,13 +28,14 @@ pub struct Part {
     pub(crate) buffer: Arc<Buffer>,
     /// In the buffer's own axis order.
     pub(crate) region: Region,
-    /// The buffer's axis behind each axis of the part.
+    /// The buffer's axis behind each axis of the part. Along the others, `region` has one index.
     order: Dims,
 }
 
 impl Part {
-    /// All of a new buffer. Its elements are unspecified until a task writes them.
-    pub fn new(shape: &[usize], element_size: usize) -> Self {
+    /// All of a new buffer, private to `owner` if there is one. Its elements are unspecified until a
+    /// task writes them.
+    pub fn new(shape: &[usize], element_size: usize, owner: Option<Device>) -> Self {
         let (mut strides, mut len) = (Dims::from(shape), 1_usize);
         for stride in strides.iter_mut().rev() {
             // A count that saturates makes the allocation fail.
@@ -41,7 +43,7 @@ impl Part {
         }
         let size = len.saturating_mul(element_size);
         let (block, history) = (OnceLock::new(), Mutex::default());
-        let buffer = Arc::new(Buffer { strides, element_size, size, block, history });
+        let buffer = Arc::new(Buffer { strides, element_size, size, owner, block, history });
         Part { buffer, region: Region::whole(shape), order: (0..shape.len()).collect() }
     }
 
@@ -71,6 +73,17 @@ impl Part {
         Part { buffer: Arc::clone(&self.buffer), region: inner, order: self.order.clone() }
     }
 
+    /// The elements at `index` of the first axis, without that axis.
+    ///
+    /// # Panics
+    /// If there is no such index.
+    #[must_use]
+    pub fn at(&self, index: usize) -> Part {
+        let mut part = self.slice(&Region::whole(&self.shape()).with(0, index..index + 1));
+        part.order.remove(0);
+        part
+    }
+
     /// The same elements, with axis `d` of the result being axis `order[d]` of this part.
     ///
     /// # Panics
@@ -82,13 +95,18 @@ impl Part {
         Part { order: order.iter().map(|&axis| self.order[axis]).collect(), ..self.clone() }
     }
 
-    /// Whether both parts lie in one buffer.
-    pub fn shares_buffer(&self, other: &Part) -> bool {
-        Arc::ptr_eq(&self.buffer, &other.buffer)
+    /// The device that the buffer is private to.
+    pub fn owner(&self) -> Option<Device> {
+        self.buffer.owner
+    }
+
+    /// Whether the part is all of its buffer.
+    pub fn is_whole(&self) -> bool {
+        self.size() == self.buffer.size
     }
 
     pub(crate) fn overlaps(&self, other: &Part) -> bool {
-        self.shares_buffer(other) && self.region.overlaps(&other.region)
+        Arc::ptr_eq(&self.buffer, &other.buffer) && self.region.overlaps(&other.region)
     }
 
     pub(crate) fn allocate(&self) -> Result<&Block, Cause> {

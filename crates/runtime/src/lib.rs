@@ -8,7 +8,7 @@
 //! use isoshard_runtime::{Access, Executor, Part, Weight};
 //!
 //! let executor = Executor::new(2.try_into()?)?;
-//! let part = Part::new(&[3], size_of::<u32>());
+//! let part = Part::new(&[3], size_of::<u32>(), None);
 //! executor.spawn(Access::new([], [part.clone()]), Weight::Heavy, |_, writes| {
 //!     writes[0].view().set(&[1], 7_u32);
 //! });

@@ -15,7 +15,7 @@ fn executor(threads: usize) -> Executor {
 }
 
 fn zeros(shape: &[usize]) -> Part {
-    let part = Part::new(shape, 8);
+    let part = Part::new(shape, 8, None);
     let access = Access::new([], [part.clone()]);
     access.run(|_, out| for_each_index(shape, |index| out[0].view().set(index, 0_u64))).unwrap();
     part
@@ -124,7 +124,7 @@ fn the_earliest_failure_poisons_what_follows_and_nothing_else() {
 
 #[test]
 fn a_buffer_beyond_memory_is_a_failure() {
-    let huge = Part::new(&[1 << 40, 1 << 40], 8);
+    let huge = Part::new(&[1 << 40, 1 << 40], 8, None);
     executor(1).spawn(Access::new([], [huge.clone()]), Weight::Heavy, |_, _| {});
     assert!(matches!(values(&huge).unwrap_err().cause, Cause::OutOfMemory { .. }));
 }

@@ -1,0 +1,171 @@
+//! Constructors. Each takes a sharding, or `None` for an unplaced array, and makes only shards.
+
+use std::ops::Range;
+
+use isoshard_kernels::{Dims, for_each_index};
+use isoshard_layout::NamedSharding;
+use smallvec::SmallVec;
+
+use super::Array;
+use crate::dtype::sealed::Plain;
+use crate::dtype::{Literal, with_type};
+use crate::error::refuse;
+use crate::operation::{ArrayType, Map, Operation, Primitive};
+use crate::{DType, Element, Error, Float, Key};
+
+impl ArrayType {
+    pub(crate) fn new(
+        dtype: DType,
+        shape: &[usize],
+        sharding: Option<&NamedSharding>,
+    ) -> Result<Self, Error> {
+        let sharding = sharding.cloned().unwrap_or_else(NamedSharding::unplaced);
+        sharding.check(shape)?;
+        Ok(ArrayType { dtype, shape: shape.into(), sharding })
+    }
+}
+
+impl Array {
+    /// An array of `values`, which are in row-major order.
+    ///
+    /// # Errors
+    /// If their number does not fit the shape, and as [`Array::full`].
+    pub fn from_slice<'a, T: Element>(
+        values: &[T],
+        shape: &[usize],
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        let of = ArrayType::new(T::DTYPE, shape, sharding.into())?;
+        let len: usize = shape.iter().product();
+        if len != values.len() {
+            refuse!(Shape, "the shape {shape:?} takes {len} values, not {}", values.len());
+        }
+        let mut rest = values;
+        Array::from_chunks(of, |_, chunk| {
+            chunk.copy_from_slice(rest.split_off(..chunk.len()).expect("the values were counted"));
+            Ok(())
+        })
+    }
+
+    /// An array of what `element` returns for each index. It is called once for each, in row-major
+    /// order.
+    ///
+    /// # Errors
+    /// As [`Array::full`].
+    pub fn from_fn<'a, T: Element>(
+        shape: &[usize],
+        sharding: impl Into<Option<&'a NamedSharding>>,
+        mut element: impl FnMut(&[usize]) -> T,
+    ) -> Result<Array, Error> {
+        let mut index = Dims::from(shape);
+        Array::from_chunks(ArrayType::new(T::DTYPE, shape, sharding.into())?, |region, chunk| {
+            let mut slots = chunk.iter_mut();
+            for_each_index(&region.shape().collect::<Dims>(), |offset| {
+                for ((index, range), offset) in index.iter_mut().zip(region.ranges()).zip(offset) {
+                    *index = range.start + offset;
+                }
+                *slots.next().expect("the chunk has room") = element(&index);
+            });
+            Ok(())
+        })
+    }
+
+    /// An array with `value` everywhere.
+    ///
+    /// # Errors
+    /// If the sharding has more dimensions than the shape, or the array would not fit in memory.
+    pub fn full<'a, T: Element>(
+        shape: &[usize],
+        value: T,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        Array::generate(Map::Fill(Literal::new(value)), T::DTYPE, shape, sharding.into())
+    }
+
+    /// An array of zeros.
+    ///
+    /// # Errors
+    /// As [`Array::full`].
+    pub fn zeros<'a>(
+        shape: &[usize],
+        dtype: DType,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        Array::generate(Map::Fill(Literal::ZERO), dtype, shape, sharding.into())
+    }
+
+    /// An array of ones.
+    ///
+    /// # Errors
+    /// As [`Array::full`].
+    pub fn ones<'a>(
+        shape: &[usize],
+        dtype: DType,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        with_type!(any T = dtype => Array::full(shape, T::UNIT, sharding))
+    }
+
+    /// Random bits of an unsigned type: those of `jax.random.bits`.
+    ///
+    /// # Errors
+    /// If `dtype` is a float type, and as [`Array::full`].
+    pub fn random_bits<'a>(
+        key: Key,
+        shape: &[usize],
+        dtype: DType,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        if dtype.is_float() {
+            refuse!(DType, "random_bits: the type must be an unsigned integer, not {dtype}");
+        }
+        Array::generate(Map::RandomBits(key), dtype, shape, sharding.into())
+    }
+
+    /// Numbers drawn evenly from `range`: those of `jax.random.uniform`. As there, rounding can give
+    /// the upper end of a range other than `0.0..1.0`.
+    ///
+    /// # Errors
+    /// If an end of the range is NaN, and as [`Array::full`].
+    pub fn uniform<'a, T: Float>(
+        key: Key,
+        shape: &[usize],
+        range: Range<T>,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        if range.start.partial_cmp(&range.end).is_none() {
+            refuse!(Argument, "uniform: {range:?} is not a range of numbers");
+        }
+        let ends = [range.start, range.end].map(Literal::new);
+        Array::generate(Map::Uniform(key, ends), T::DTYPE, shape, sharding.into())
+    }
+
+    /// Standard normal numbers: those of `jax.random.normal`, but for the last few bits.
+    ///
+    /// # Errors
+    /// If `dtype` is not a float type, and as [`Array::full`].
+    pub fn normal<'a>(
+        key: Key,
+        shape: &[usize],
+        dtype: DType,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        if !dtype.is_float() {
+            refuse!(DType, "normal: the type must be float32 or float64, not {dtype}");
+        }
+        Array::generate(Map::Normal(key), dtype, shape, sharding.into())
+    }
+
+    fn generate(
+        map: Map,
+        dtype: DType,
+        shape: &[usize],
+        sharding: Option<&NamedSharding>,
+    ) -> Result<Array, Error> {
+        let ArrayType { shape: space, sharding, .. } = ArrayType::new(dtype, shape, sharding)?;
+        let (primitive, operands, rank) = (Primitive::Map(map), SmallVec::new(), shape.len());
+        let operation =
+            Operation { primitive, operands, space, rank, dtype, sharding: Some(sharding) };
+        Array::apply(operation, &[])?.known_good()
+    }
+}

@@ -1,0 +1,66 @@
+//! Lists of dimensions, as callers write them.
+
+use std::ops::RangeFull;
+
+use isoshard_kernels::Dims;
+
+use crate::error::refuse;
+use crate::{Array, Error};
+
+/// One dimension (`0`, or `-1` for the last), several (`[0, 2]`, a slice), or all of them (`..`).
+///
+/// This trait is sealed.
+pub trait Dimensions: sealed::List {}
+impl<T: sealed::List> Dimensions for T {}
+
+mod sealed {
+    pub trait List {
+        /// The dimensions as written, for an array with `rank` of them.
+        fn list(self, rank: usize) -> Vec<i128>;
+    }
+}
+
+impl sealed::List for RangeFull {
+    fn list(self, rank: usize) -> Vec<i128> {
+        (0..rank as i128).collect()
+    }
+}
+
+macro_rules! lists_of {
+    ($($T:ty),*) => {$(
+        impl sealed::List for $T {
+            fn list(self, _: usize) -> Vec<i128> {
+                vec![self as i128]
+            }
+        }
+        impl sealed::List for &[$T] {
+            fn list(self, _: usize) -> Vec<i128> {
+                self.iter().map(|&dim| dim as i128).collect()
+            }
+        }
+        impl<const N: usize> sealed::List for [$T; N] {
+            fn list(self, rank: usize) -> Vec<i128> {
+                self[..].list(rank)
+            }
+        }
+    )*};
+}
+lists_of!(i32, isize, usize);
+
+impl Array {
+    /// `dims` counted from the front, in the caller's order.
+    pub(super) fn resolve(&self, name: &str, dims: impl Dimensions) -> Result<Dims, Error> {
+        let (rank, mut resolved) = (self.rank() as i128, Dims::new());
+        for written in dims.list(self.rank()) {
+            if !(-rank..rank).contains(&written) {
+                refuse!(Shape, "{name}: {self} has no dimension {written}");
+            }
+            let dim = written.rem_euclid(rank) as usize;
+            if resolved.contains(&dim) {
+                refuse!(Shape, "{name}: dimension {dim} of {self} is listed twice");
+            }
+            resolved.push(dim);
+        }
+        Ok(resolved)
+    }
+}

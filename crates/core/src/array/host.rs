@@ -1,0 +1,192 @@
+//! Values on their way in and out. Both ways they stream in row-major order through a small chunk,
+//! so that nobody needs room for the whole.
+
+use std::sync::Arc;
+
+use isoshard_kernels::{self as kernels, Dims, View, ViewMut, for_each_index};
+use isoshard_layout::{Placement, Region};
+use isoshard_runtime::{Access, Part};
+use smallvec::smallvec;
+
+use super::{Array, Data};
+use crate::dtype::with_type;
+use crate::error::{refuse, task_error};
+use crate::explanation::ByteSize;
+use crate::lower::{self, Shards};
+use crate::operation::ArrayType;
+use crate::{Element, Error, Runtime};
+
+/// The most elements in a chunk.
+const CHUNK: usize = 1 << 18;
+
+impl Array {
+    /// Waits until the values are computed, helping with the work meanwhile.
+    ///
+    /// # Errors
+    /// If an operation that they depend on failed, or the array is traced.
+    pub fn wait(&self) -> Result<(), Error> {
+        let shards = self.shards()?.1.iter().flatten().cloned();
+        Access::new(shards, []).run(|_, _| ()).map_err(task_error)
+    }
+
+    /// Waits for the values and copies them out, in row-major order.
+    ///
+    /// # Errors
+    /// If `T` is not the element type, and as [`Array::wait`].
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>, Error> {
+        if T::DTYPE != self.dtype() {
+            refuse!(DType, "cannot read {self} as {}; ask for its own type, or cast it", T::DTYPE);
+        }
+        self.wait()?;
+        let mut values = Vec::with_capacity(self.len());
+        self.read_chunks(|chunk| {
+            values.extend_from_slice(chunk);
+            Ok::<_, Error>(())
+        })?;
+        Ok(values)
+    }
+
+    /// Waits for the only element.
+    ///
+    /// # Errors
+    /// If there is not exactly one, and as [`Array::to_vec`].
+    pub fn item<T: Element>(&self) -> Result<T, Error> {
+        if self.len() != 1 {
+            refuse!(Shape, "item: {self} has {} elements, not one", self.len());
+        }
+        Ok(self.to_vec()?[0])
+    }
+
+    /// Hands `take` the bytes of all elements.
+    pub(crate) fn read_bytes<E: From<Error>>(
+        &self,
+        mut take: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.wait()?;
+        with_type!(any T = self.dtype() => self.read_chunks::<T, E>(|chunk| take(bytemuck::cast_slice(chunk))))
+    }
+
+    fn read_chunks<T: Element, E: From<Error>>(
+        &self,
+        mut take: impl FnMut(&[T]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (placement, shards) = self.shards()?;
+        let isa = Runtime::current().isa();
+        for_each_chunk(self.shape(), |region, chunk: &mut [T]| {
+            for (within, part) in parts_of(region, placement, shards) {
+                let whole = ViewMut::new(&mut *chunk, &region.shape().collect::<Dims>());
+                let to = within
+                    .ranges()
+                    .iter()
+                    .enumerate()
+                    .fold(whole, |to, (dim, range)| to.narrow(dim, range.clone()));
+                let access = Access::new([part], []);
+                access
+                    .run(|reads, _| kernels::copy(isa, &reads[0].view(), to))
+                    .map_err(task_error)?;
+            }
+            chunk.iter_mut().for_each(|value| *value = value.outward());
+            take(chunk)
+        })
+    }
+
+    /// Makes an array of the values that `fill` puts in one chunk after another.
+    pub(crate) fn from_chunks<T: Element>(
+        of: ArrayType,
+        mut fill: impl FnMut(&Region, &mut [T]) -> Result<(), Error>,
+    ) -> Result<Array, Error> {
+        let runtime = Runtime::current();
+        let placement = Placement::of(&of.sharding, &of.shape)?;
+        check_fits(&of, &runtime)?;
+        let devices = placement.mesh().devices();
+        let mut shards: Shards = smallvec![None; devices.len()];
+        for (position, block) in placement.blocks() {
+            let shared =
+                shards[placement.replicas(position)[0]].clone().filter(|_| !runtime.is_isolated());
+            let new =
+                || runtime.allocate(&block.shape().collect::<Dims>(), of.dtype, devices[position]);
+            shards[position] = Some(shared.unwrap_or_else(new));
+        }
+        for_each_chunk(&of.shape, |region, chunk: &mut [T]| {
+            fill(region, chunk)?;
+            for (within, part) in parts_of(region, &placement, &shards) {
+                let whole = View::new(chunk, &region.shape().collect::<Dims>());
+                let from = within
+                    .ranges()
+                    .iter()
+                    .enumerate()
+                    .fold(whole, |from, (dim, range)| from.narrow(dim, range.clone()));
+                let access = Access::new([], [part]);
+                access
+                    .run(|_, writes| kernels::copy(runtime.isa(), &from, writes[0].view()))
+                    .map_err(task_error)?;
+            }
+            Ok::<_, Error>(())
+        })?;
+        for (position, _) in placement.blocks().filter(|_| runtime.is_isolated()) {
+            let first = placement.replicas(position)[0];
+            if let (true, Some(from), Some(to)) =
+                (first != position, &shards[first], &shards[position])
+            {
+                lower::copy(&runtime, of.dtype, from, to, false);
+            }
+        }
+        Ok(Array::new(of, Data::Shards(Arc::new(placement), shards)))
+    }
+}
+
+/// Refuses an array that is larger than memory by itself, before any work is queued for it.
+pub(super) fn check_fits(of: &ArrayType, runtime: &Runtime) -> Result<(), Error> {
+    let bytes =
+        of.shape.iter().fold(of.dtype.size() as u64, |n, &len| n.saturating_mul(len as u64));
+    let limit = runtime.memory_limit() as u64;
+    if bytes > limit {
+        refuse!(
+            OutOfMemory,
+            "{of} takes {}, and memory holds {}",
+            ByteSize(bytes),
+            ByteSize(limit)
+        );
+    }
+    Ok(())
+}
+
+/// The boxes that make up `region`, counted from its corner, each with its first holder's part.
+fn parts_of(
+    region: &Region,
+    placement: &Placement,
+    shards: &[Option<Part>],
+) -> Vec<(Region, Part)> {
+    let part = |(piece, holders): (Region, &[usize])| {
+        let held = placement.block(holders[0]).zip(shards[holders[0]].as_ref());
+        let (block, shard) = held.expect("a holder has a shard");
+        (piece.within(region), shard.slice(&piece.within(block)))
+    };
+    placement.sources(region).into_iter().map(part).collect()
+}
+
+/// Calls `visit` with boxes that are consecutive in row-major order, and room for their elements.
+fn for_each_chunk<T: Element, E>(
+    shape: &[usize],
+    mut visit: impl FnMut(&Region, &mut [T]) -> Result<(), E>,
+) -> Result<(), E> {
+    // A chunk spans whole inner dimensions, part of one more, and one index of the rest.
+    let mut room = CHUNK;
+    let mut steps = Dims::from(shape);
+    for step in steps.iter_mut().rev() {
+        *step = room.min(*step).max(1);
+        room /= *step;
+    }
+    let counts: Dims = shape.iter().zip(&steps).map(|(len, step)| len.div_ceil(*step)).collect();
+    let mut chunk = vec![T::zeroed(); steps.iter().product()];
+    let mut result = Ok(());
+    for_each_index(&counts, |index| {
+        if result.is_ok() {
+            let range =
+                |dim: usize| index[dim] * steps[dim]..shape[dim].min((index[dim] + 1) * steps[dim]);
+            let region: Region = (0..shape.len()).map(range).collect();
+            result = visit(&region, &mut chunk[..region.len()]);
+        }
+    });
+    result
+}

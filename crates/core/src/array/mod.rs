@@ -1,0 +1,98 @@
+//! The array: a type, and shards that may still be in the making.
+
+mod apply;
+mod arithmetic;
+mod create;
+mod dimensions;
+mod host;
+mod product;
+mod reduce;
+mod shards;
+
+use std::fmt;
+use std::sync::Arc;
+
+use isoshard_layout::{NamedSharding, Placement};
+
+pub(crate) use self::apply::size_mismatch;
+pub use self::dimensions::Dimensions;
+pub use self::shards::Shard;
+use crate::lower::Shards;
+use crate::operation::ArrayType;
+use crate::trace::{NodeId, Trace};
+use crate::{DType, Error};
+
+/// An immutable array, split over a mesh of devices. Its element type, shape and sharding are known
+/// at run time. Cloning shares the data.
+///
+/// Operations broadcast as in NumPy, move their operands as needed, and give the same bits however
+/// those are split. Each dimension of a result keeps the mesh axes that an operand has on it; an
+/// array that was never placed adopts the mesh of one that it meets.
+///
+/// An operation returns as soon as its work is queued. Sizes, types or meshes that do not fit are
+/// bugs, and panic at the caller's line. Any other failure poisons the result and all that follows
+/// from it, and comes back from [`wait`](Array::wait), [`to_vec`](Array::to_vec) and the other
+/// methods that read values. Printing an array shows its type, and never waits.
+#[derive(Clone)]
+#[must_use]
+pub struct Array(Arc<Contents>);
+
+struct Contents {
+    of: ArrayType,
+    data: Data,
+}
+
+enum Data {
+    Shards(Arc<Placement>, Shards),
+    Traced(Arc<Trace>, NodeId),
+    Failed(Error),
+}
+
+impl Array {
+    fn new(of: ArrayType, data: Data) -> Self {
+        Array(Arc::new(Contents { of, data }))
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.0.of.dtype
+    }
+
+    /// The size of each dimension, over all shards.
+    pub fn shape(&self) -> &[usize] {
+        &self.0.of.shape
+    }
+
+    /// The number of dimensions.
+    pub fn rank(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements, over all shards.
+    pub fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// Whether there is no element.
+    pub fn is_empty(&self) -> bool {
+        self.shape().contains(&0)
+    }
+
+    /// How it is laid over its mesh.
+    pub fn sharding(&self) -> &NamedSharding {
+        &self.0.of.sharding
+    }
+}
+
+/// Shows `float32[8, 4] P('x', None) on x=4`.
+impl fmt::Display for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.of.fmt(f)
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({self})")
+    }
+}

@@ -1,0 +1,45 @@
+//! A short name for an array's exact contents.
+
+use std::fmt;
+
+use sha2::{Digest, Sha256};
+
+use crate::{Array, Error};
+
+/// A hash of an array's element type, shape and values, whatever its layout.
+///
+/// It is the first 16 bytes of SHA-256 over the type's NumPy name and a zero byte, the rank and each
+/// size as little-endian 64-bit numbers, and the little-endian elements in row-major order, with
+/// every NaN as the one NaN. It prints as 32 hexadecimal digits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Fingerprint([u8; 16]);
+
+impl Array {
+    /// Waits for the values and hashes them.
+    ///
+    /// # Errors
+    /// As [`Array::wait`].
+    pub fn fingerprint(&self) -> Result<Fingerprint, Error> {
+        let mut hash = Sha256::new_with_prefix(self.dtype().name()).chain_update([0]);
+        for &number in [self.rank()].iter().chain(self.shape()) {
+            hash.update((number as u64).to_le_bytes());
+        }
+        self.read_bytes(|bytes| {
+            hash.update(bytes);
+            Ok::<_, Error>(())
+        })?;
+        Ok(Fingerprint(*hash.finalize().first_chunk().expect("the hash has 32 bytes")))
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:032x}", u128::from_be_bytes(self.0)))
+    }
+}
+
+impl fmt::Debug for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,197 @@
+//! From a plan to tasks.
+//!
+//! Values are made on demand, from the result backwards. In isolated mode each device makes its own
+//! blocks in its own memory, and a transfer is a copy. Otherwise the same plan takes three short
+//! cuts, none of which can show in a result: replicas are made once, a transfer lends a view, and a
+//! block that is only wanted as part of a larger one is computed in place there.
+
+mod compute;
+mod task;
+mod tiles;
+
+use isoshard_kernels::Dims;
+use isoshard_layout::{Device, Region, Transfer};
+use isoshard_runtime::Part;
+use smallvec::{SmallVec, smallvec};
+
+pub(crate) use self::task::copy;
+use crate::Runtime;
+use crate::plan::{Origin, Plan, Value, ValueId};
+
+/// What each position of a mesh holds of an array.
+pub(crate) type Shards = SmallVec<[Option<Part>; 1]>;
+
+/// A device's block of a value as it arrived: boxes of it, in row-major order.
+type Pieces = SmallVec<[(Region, Part); 1]>;
+
+/// Submits the tasks of `plan`, and returns the result's shards.
+pub(crate) fn lower(plan: &Plan, operands: &[&[Option<Part>]], runtime: &Runtime) -> Shards {
+    let positions = |value: &Value| value.placement.mesh().devices().len();
+    let made = plan.values.iter().map(|value| smallvec![None; positions(value)]).collect();
+    let mut lowering = Lowering { plan, operands, runtime, made };
+    let result = &plan.values[plan.result()];
+    let shards = (0..positions(result)).map(|position| lowering.shard(position)).collect();
+    if runtime.is_isolated() {
+        // Separate devices would not know that nobody reads their replica.
+        for (id, value) in plan.values.iter().enumerate().skip(operands.len()) {
+            value.placement.blocks().for_each(|(position, _)| drop(lowering.pieces(id, position)));
+        }
+    }
+    shards
+}
+
+struct Lowering<'a> {
+    plan: &'a Plan,
+    operands: &'a [&'a [Option<Part>]],
+    runtime: &'a Runtime,
+    /// By value and position.
+    made: SmallVec<[SmallVec<[Option<Pieces>; 1]>; 4]>,
+}
+
+impl<'a> Lowering<'a> {
+    fn shard(&mut self, position: usize) -> Option<Part> {
+        let result = self.plan.result();
+        self.plan.values[result].placement.block(position)?;
+        let mut shard = self.block(result, position);
+        if self.runtime.is_isolated() {
+            assert_eq!(shard.owner(), Some(self.device(result, position)));
+            if !shard.is_whole() {
+                shard = self.private_copy(result, position, &shard, false);
+            }
+        }
+        Some(shard)
+    }
+
+    /// The block of value `id` at `position`, in one piece.
+    fn block(&mut self, id: ValueId, position: usize) -> Part {
+        let position = self.maker(id, position);
+        let (value, block) = (&self.plan.values[id], self.region(id, position));
+        let part = match (&self.made[id][position], &value.origin) {
+            (Some(pieces), _) if pieces.len() == 1 => return pieces[0].1.clone(),
+            (Some(pieces), _) => {
+                let whole = self.allocate(id, position, block);
+                for (region, piece) in pieces {
+                    copy(
+                        self.runtime,
+                        value.dtype,
+                        piece,
+                        &whole.slice(&region.within(block)),
+                        false,
+                    );
+                }
+                whole
+            }
+            (None, Origin::Operand) => {
+                let shard = self.operands[id][position].clone().expect("the shard is not empty");
+                // It may come from a runtime in which devices share memory.
+                let is_foreign = shard.owner() != Some(self.device(id, position));
+                if self.runtime.is_isolated() && is_foreign {
+                    self.private_copy(id, position, &shard, false)
+                } else {
+                    shard
+                }
+            }
+            (None, Origin::Compute(step)) => self.compute(id, step, position, None),
+            (None, &Origin::Move(from, _)) => match &self.transfers(from, id, position)[..] {
+                [only] => self.receive(from, id, only),
+                transfers => self.assemble(from, id, transfers),
+            },
+        };
+        self.made[id][position] = Some(smallvec![(block.clone(), part.clone())]);
+        part
+    }
+
+    /// The block of value `id` at `position`, without copying it together.
+    fn pieces(&mut self, id: ValueId, position: usize) -> Pieces {
+        let position = self.maker(id, position);
+        match (&self.made[id][position], &self.plan.values[id].origin) {
+            (Some(pieces), _) => pieces.clone(),
+            (None, &Origin::Move(from, _)) => {
+                let transfers = self.transfers(from, id, position);
+                let pieces = transfers
+                    .iter()
+                    .map(|t| (t.region.clone(), self.receive(from, id, t)))
+                    .collect();
+                self.made[id][position].insert(pieces).clone()
+            }
+            (None, _) => smallvec![(self.region(id, position).clone(), self.block(id, position))],
+        }
+    }
+
+    /// The elements of one transfer, where its receiver may read them.
+    fn receive(&mut self, from: ValueId, to: ValueId, transfer: &Transfer) -> Part {
+        let source = self.source(from, transfer);
+        if self.is_copied(transfer) {
+            self.private_copy(to, transfer.to, &source, true)
+        } else {
+            source
+        }
+    }
+
+    /// Carries out all transfers to one position, into one buffer.
+    fn assemble(&mut self, from: ValueId, to: ValueId, transfers: &[Transfer]) -> Part {
+        let block = self.region(to, transfers[0].to);
+        let whole = self.allocate(to, transfers[0].to, block);
+        for transfer in transfers {
+            let target = whole.slice(&transfer.region.within(block));
+            let maker = self.maker(from, transfer.from);
+            if let Origin::Compute(step) = &self.plan.values[from].origin
+                && self.made[from][maker].is_none()
+                && transfer.region == *self.region(from, maker)
+                && !self.is_copied(transfer)
+            {
+                let part = self.compute(from, step, maker, Some(target));
+                self.made[from][maker] = Some(smallvec![(transfer.region.clone(), part)]);
+            } else {
+                let source = self.source(from, transfer);
+                copy(
+                    self.runtime,
+                    self.plan.values[to].dtype,
+                    &source,
+                    &target,
+                    self.is_copied(transfer),
+                );
+            }
+        }
+        whole
+    }
+
+    fn source(&mut self, from: ValueId, transfer: &Transfer) -> Part {
+        let within = transfer.region.within(self.region(from, transfer.from));
+        self.block(from, transfer.from).slice(&within)
+    }
+
+    fn private_copy(&self, id: ValueId, position: usize, source: &Part, is_transfer: bool) -> Part {
+        let dtype = self.plan.values[id].dtype;
+        let target = self.runtime.allocate(&source.shape(), dtype, self.device(id, position));
+        copy(self.runtime, dtype, source, &target, is_transfer);
+        target
+    }
+
+    fn allocate(&self, id: ValueId, position: usize, region: &Region) -> Part {
+        let shape: Dims = region.shape().collect();
+        self.runtime.allocate(&shape, self.plan.values[id].dtype, self.device(id, position))
+    }
+
+    fn transfers(&self, from: ValueId, to: ValueId, position: usize) -> Vec<Transfer> {
+        self.plan.values[from].placement.transfers_to(&self.plan.values[to].placement, position)
+    }
+
+    fn is_copied(&self, transfer: &Transfer) -> bool {
+        self.runtime.is_isolated() && !transfer.is_local
+    }
+
+    /// The position that makes the block for `position`.
+    fn maker(&self, id: ValueId, position: usize) -> usize {
+        let replicas = self.plan.values[id].placement.replicas(position);
+        if self.runtime.is_isolated() { position } else { replicas[0] }
+    }
+
+    fn region(&self, id: ValueId, position: usize) -> &'a Region {
+        self.plan.values[id].placement.block(position).expect("the plan gives the device a block")
+    }
+
+    fn device(&self, id: ValueId, position: usize) -> Device {
+        self.plan.values[id].placement.mesh().devices()[position]
+    }
+}

@@ -1,0 +1,89 @@
+//! How many tasks a block becomes, and their shapes. None of this can change a result.
+
+use isoshard_layout::Region;
+use smallvec::{SmallVec, smallvec};
+
+/// Results are cut to about this many elements even when threads do not ask for it: it costs a
+/// product nothing, and smaller tasks even out threads that run at different speeds.
+const TILE: usize = 1 << 20;
+
+/// The number of tasks, up to `most`, for one of `blocks` blocks with a result of the given shape.
+pub(super) fn count(shape: &[usize], most: usize, threads: usize, blocks: usize) -> usize {
+    if threads == 1 || most <= 1 {
+        return 1;
+    }
+    // The fewest that give every thread as many tasks, unless there are plenty anyway.
+    let even = (1..=threads)
+        .find(|&share| blocks >= 8 * threads || (blocks * share).is_multiple_of(threads));
+    let even = even.expect("`threads` is such a share");
+    let by_size = shape.iter().product::<usize>().div_ceil(TILE);
+    by_size.next_multiple_of(even).min(most)
+}
+
+/// Cuts a result of the given shape into about `count` tiles: along the first dimension that is long
+/// enough and for which `is_free` holds, and otherwise towards squares.
+pub(super) fn cut(
+    shape: &[usize],
+    count: usize,
+    is_free: impl Fn(usize) -> bool,
+) -> SmallVec<[Region; 2]> {
+    let mut tiles: SmallVec<[Region; 2]> = smallvec![Region::whole(shape)];
+    let mut pieces: SmallVec<[usize; 6]> = smallvec![1; shape.len()];
+    for factor in prime_factors(count) {
+        let len = |dim: &usize| shape[*dim] / pieces[*dim];
+        let free = (0..shape.len()).find(|dim| is_free(*dim) && len(dim) >= 8 * factor);
+        if let Some(dim) = free.or((0..shape.len()).max_by_key(len)) {
+            pieces[dim] *= factor;
+        }
+    }
+    for (dim, (&len, &pieces)) in
+        shape.iter().zip(&pieces).enumerate().filter(|(_, (_, n))| **n > 1)
+    {
+        // Edges on multiples of 16 keep tiles to whole vectors and off each other's cache lines.
+        let unit = if len >= 64 * pieces { 16 } else { 1 };
+        let edge = |piece: usize| {
+            ((len as u128 * piece as u128 / pieces as u128) as usize)
+                .next_multiple_of(unit)
+                .min(len)
+        };
+        let ranges =
+            (0..pieces).map(|piece| edge(piece)..edge(piece + 1)).filter(|range| !range.is_empty());
+        tiles = tiles
+            .iter()
+            .flat_map(|tile| ranges.clone().map(move |range| tile.with(dim, range)))
+            .collect();
+    }
+    tiles
+}
+
+/// The length of the subtrees into which to cut the first reduced index of `space`, if `tasks` tasks
+/// do better to share the terms than the results. It is a power of two times `leaf`.
+pub(super) fn subtree_len(
+    shape: &[usize],
+    space: &Region,
+    leaf: usize,
+    tasks: usize,
+) -> Option<usize> {
+    let len = space.ranges()[shape.len()].len();
+    let longest = shape.iter().copied().max().unwrap_or(1);
+    let terms = space.len() / shape.iter().product::<usize>();
+    // Several for each task, since the last is short.
+    let subtree = len.div_ceil(leaf).div_ceil(4 * tasks).next_power_of_two() * leaf;
+    (tasks > 1 && longest < 128 * tasks && terms >= 16 * longest && len >= tasks * subtree)
+        .then_some(subtree)
+}
+
+/// Largest first.
+fn prime_factors(mut number: usize) -> impl Iterator<Item = usize> {
+    let mut factors = SmallVec::<[usize; 8]>::new();
+    let mut factor = 2;
+    while number > 1 {
+        if number.is_multiple_of(factor) {
+            factors.push(factor);
+            number /= factor;
+        } else {
+            factor += 1;
+        }
+    }
+    factors.into_iter().rev()
+}

@@ -1,0 +1,85 @@
+//! NumPy's `.npy` files.
+
+mod header;
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use isoshard_kernels::Dims;
+use isoshard_layout::{NamedSharding, PartitionSpec};
+
+use self::header::{Header, read_exactly};
+use crate::dtype::with_type;
+use crate::error::refuse;
+use crate::file::{display_path, io_error, write_atomically};
+use crate::operation::ArrayType;
+use crate::{Array, Error};
+
+impl Array {
+    /// Reads a `.npy` file straight into shards, or into an unplaced array for `None`.
+    ///
+    /// Versions 1 to 3 of the format are read, in C or Fortran order and either byte order.
+    ///
+    /// # Errors
+    /// If the file cannot be read, is malformed or shorter than its header claims, holds another type
+    /// than a [`DType`](crate::DType), does not fit the sharding, or would not fit in memory. The
+    /// message names the file.
+    pub fn load_npy<'a>(
+        path: impl AsRef<Path>,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        load(path.as_ref(), sharding.into())
+            .map_err(|error| error.about(display_path(path.as_ref())))
+    }
+
+    /// Waits for the values and writes them as a `.npy` file, which appears whole or not at all.
+    ///
+    /// # Errors
+    /// If the file cannot be written, and as [`Array::wait`].
+    pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.wait()?;
+        write_atomically(path.as_ref(), |file| {
+            file.write_all(&Header::encode(self.dtype(), self.shape()))?;
+            self.read_bytes(|bytes| file.write_all(bytes).map_err(io_error))
+                .map_err(io::Error::other)
+        })
+    }
+}
+
+fn load(path: &Path, sharding: Option<&NamedSharding>) -> Result<Array, Error> {
+    let mut file = File::open(path).map_err(io_error)?;
+    let (Header { dtype, is_big_endian, is_fortran_order, shape }, start) =
+        Header::read(&mut file)?;
+
+    // A pipe has no length to check; its end is found by reading.
+    let metadata = file.metadata().map_err(io_error)?;
+    let claimed = shape.iter().fold(dtype.size() as u128, |n, &len| n.saturating_mul(len as u128));
+    let held = metadata.len().saturating_sub(start);
+    if metadata.is_file() && claimed > u128::from(held) && shape.len() <= isoshard_layout::MAX_RANK
+    {
+        refuse!(
+            Format,
+            "the file is truncated: its header claims {dtype}{shape:?}, which takes {claimed} bytes, \
+             but only {held} follow"
+        );
+    }
+    let mut of = ArrayType::new(dtype, &shape, sharding)?;
+
+    // Fortran order is C order with the dimensions reversed, and transposing back is free.
+    let reversed: Dims = (0..shape.len()).rev().collect();
+    if is_fortran_order {
+        let spec = PartitionSpec::new(reversed.iter().map(|&dim| of.sharding.spec().axes(dim)));
+        of.sharding = NamedSharding::new(of.sharding.mesh(), spec)?;
+        of.shape.reverse();
+    }
+    let array = with_type!(any T = dtype => Array::from_chunks::<T>(of, |_, chunk| {
+        let bytes = bytemuck::cast_slice_mut(chunk);
+        read_exactly(&mut file, bytes, "data")?;
+        if is_big_endian {
+            bytes.chunks_exact_mut(size_of::<T>()).for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    }))?;
+    Ok(if is_fortran_order { array.transpose(&reversed[..]) } else { array })
+}

@@ -1,0 +1,195 @@
+//! The plans of sums and dot products.
+//!
+//! Reduced indices go from the innermost outwards. Those that no mesh axis cuts are reduced where
+//! they lie. Along one that is cut, each device computes the whole tree nodes within its range; the
+//! devices that shared the index then share out the result, and each fetches all nodes for its piece
+//! and finishes the tree. That is a reduce-scatter whose additions happen in the tree's order.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use isoshard_kernels::tree::{self, LEAF};
+use isoshard_layout::Region;
+use smallvec::smallvec;
+
+use super::builder::{Boxes, Builder, Inputs};
+use super::split::Split;
+use super::{Cargo, Kernel, Plan, ValueId};
+use crate::operation::{Fold, Operation, in_order};
+
+/// How to finish a leaf of a dot product that a shard's edge cuts. Both give the same bits.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum CutLeaf {
+    /// The device with the middle of the leaf fetches its other terms.
+    MoveTerms,
+    /// Each device hands the running sums to the next.
+    MoveSums,
+}
+
+impl CutLeaf {
+    pub(super) fn choices(fold: Fold, operation: &Operation, split: &Split) -> Vec<CutLeaf> {
+        let last = operation.space.len() - 1;
+        let starts_in_leaf = |region: &Region| !region.ranges()[last].start.is_multiple_of(LEAF);
+        if fold == Fold::Dot && split.boxes().iter().flatten().any(starts_in_leaf) {
+            vec![CutLeaf::MoveTerms, CutLeaf::MoveSums]
+        } else {
+            vec![CutLeaf::MoveTerms]
+        }
+    }
+}
+
+impl Builder<'_> {
+    /// The plan that works under `split` and ends with the result split as `target`.
+    pub(super) fn fold(
+        mut self,
+        mut fold: Fold,
+        mut split: Split<'_>,
+        cut: CutLeaf,
+        target: &Split<'_>,
+    ) -> Plan {
+        let Operation { space, rank, .. } = self.operation;
+        let exact = split.boxes();
+        let mut boxes = match (fold, cut) {
+            (Fold::Dot, CutLeaf::MoveTerms) => to_whole_leaves(&exact, space),
+            _ => exact.clone(),
+        };
+        let mut inputs = self.fetch_operands(&boxes, &exact);
+        loop {
+            // The dot kernel nests by itself, so it goes out to the first index that is cut.
+            let last = split.len() - 1;
+            let outermost = if fold == Fold::Dot { *rank } else { last };
+            let index = (outermost..=last).rfind(|&index| split.is_cut(index));
+            let owners = split.reduce(index.unwrap_or(outermost), target, *rank);
+            let value = match index {
+                Some(index) => self.across_devices(fold, inputs, index, &boxes, &owners),
+                None => self.compute(Kernel::Fold(fold), inputs, self.place(&owners, whole_box)),
+            };
+            if split.len() == *rank {
+                return self.finish(value);
+            }
+            (fold, boxes) = (Fold::Reduce(fold.merge()), owners);
+            inputs = smallvec![(value, in_order(split.len()))];
+        }
+    }
+
+    /// Reduces `index`, which is cut as in `boxes`, and all after it. The result lies as in `owners`.
+    fn across_devices(
+        &mut self,
+        fold: Fold,
+        inputs: Inputs,
+        index: usize,
+        boxes: &Boxes,
+        owners: &Boxes,
+    ) -> ValueId {
+        let len = self.operation.space[index];
+        let leaf = fold.leaf(index, self.operation.space.len());
+        let shards = Shards::along(index, boxes);
+        let carries = self.hand_on_sums(&inputs, &shards, leaf, boxes);
+
+        // A leaf belongs to the shard in which it ends.
+        let (mut spans, mut numbers) = (Vec::new(), Vec::new());
+        for shard in &shards.ranges {
+            let first = spans.len();
+            spans.extend(tree::nodes(shard.start / leaf * leaf..shard.end, len, leaf));
+            numbers.push(first..spans.len());
+        }
+        let (count, merges) = (spans.len(), tree::merges(&spans, leaf).into());
+        let held =
+            self.place(boxes, |region| Some(stacked(&numbers[shards.of(region)], region, index)));
+        let nodes =
+            self.compute(Kernel::Partial { fold, spans: spans.into(), carries }, inputs, held);
+
+        let wanted = self.place(owners, |region| Some(stacked(&(0..count), region, index)));
+        let nodes = self.fetch(nodes, wanted, Cargo::Nodes);
+        let indices = [Some(index)].into_iter().chain(in_order(index)).collect();
+        self.compute(
+            Kernel::Merge { fold, merges },
+            smallvec![(nodes, indices)],
+            self.place(owners, whole_box),
+        )
+    }
+
+    /// Has each shard that ends within a leaf send that leaf's running sums to the next. A leaf may
+    /// span many shards, so this goes in rounds, and returns what arrives in each.
+    fn hand_on_sums(
+        &mut self,
+        inputs: &Inputs,
+        shards: &Shards,
+        leaf: usize,
+        boxes: &Boxes,
+    ) -> Vec<ValueId> {
+        let senders = &shards.ranges[..shards.ranges.len() - 1];
+        let open: Arc<[_]> =
+            senders.iter().map(|shard| shard.end / leaf * leaf..shard.end).collect();
+        let mut rounds: Vec<Option<usize>> = Vec::new();
+        for (shard, open) in senders.iter().zip(open.iter()) {
+            let before = rounds.last().copied().flatten().filter(|_| open.start < shard.start);
+            rounds.push((!open.is_empty()).then(|| before.map_or(0, |round| round + 1)));
+        }
+
+        let mut carries = Vec::new();
+        for round in (0..).take_while(|&round| rounds.contains(&Some(round))) {
+            let sums_of = |behind: usize| {
+                self.place(boxes, |region| {
+                    let sender = shards.of(region).checked_sub(behind)?;
+                    let is_due = rounds.get(sender) == Some(&Some(round));
+                    is_due.then(|| stacked(&(sender..sender + 1), region, shards.index))
+                })
+            };
+            let (sent, received) = (sums_of(0), sums_of(1));
+            let kernel = Kernel::Partial {
+                fold: Fold::Dot,
+                spans: Arc::clone(&open),
+                carries: carries.clone(),
+            };
+            let sums = self.compute(kernel, inputs.clone(), sent);
+            carries.push(self.fetch(sums, received, Cargo::LeafSums));
+        }
+        carries
+    }
+}
+
+/// The distinct ranges that devices have of one index, in order.
+struct Shards {
+    index: usize,
+    ranges: Vec<Range<usize>>,
+}
+
+impl Shards {
+    fn along(index: usize, boxes: &Boxes) -> Self {
+        let mut ranges: Vec<_> =
+            boxes.iter().flatten().map(|b| b.ranges()[index].clone()).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup();
+        Shards { index, ranges }
+    }
+
+    /// The number of the shard that `region` has.
+    fn of(&self, region: &Region) -> usize {
+        self.ranges.partition_point(|range| range.start < region.ranges()[self.index].start)
+    }
+}
+
+fn whole_box(region: &Region) -> Option<Region> {
+    Some(region.clone())
+}
+
+/// The block with `leading` before the first `kept` ranges of `region`.
+fn stacked(leading: &Range<usize>, region: &Region, kept: usize) -> Region {
+    [leading].into_iter().chain(&region.ranges()[..kept]).cloned().collect()
+}
+
+/// `boxes`, with each edge along the last index moved to the nearer end of the leaf that it cuts.
+fn to_whole_leaves(boxes: &Boxes, space: &[usize]) -> Vec<Option<Region>> {
+    let last = space.len() - 1;
+    let round = |edge: usize| {
+        let start = edge / LEAF * LEAF;
+        let end = (start + LEAF).min(space[last]);
+        if edge - start < end - edge { start } else { end }
+    };
+    let rounded = |region: &Region| {
+        let Range { start, end } = region.ranges()[last];
+        Some(region.with(last, round(start)..round(end))).filter(|region| !region.is_empty())
+    };
+    boxes.iter().map(|region| rounded(region.as_ref()?)).collect()
+}

@@ -1,0 +1,186 @@
+//! Ways to split an operation's index space over the mesh, and the rule for its result's sharding.
+
+use std::cmp::Reverse;
+
+use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Region, cut};
+
+use crate::Error;
+use crate::error::refuse;
+use crate::operation::{Fold, Operand, Operation, Primitive};
+
+/// For each index, the mesh axes that cut it. Devices that differ only along other axes do the same
+/// work.
+#[derive(Clone, PartialEq)]
+pub(super) struct Split<'a> {
+    pub(super) mesh: &'a Mesh,
+    space: &'a [usize],
+    axes: Vec<Vec<&'a str>>,
+}
+
+impl<'a> Split<'a> {
+    /// The split of the result, which leaves reduced indices whole.
+    ///
+    /// Each dimension of the result keeps the mesh axes that an operand has on it. Where operands
+    /// disagree, the one with more of the result's dimensions wins, then the left one. Costs play no
+    /// part, so a result's sharding can be told from its operands' types.
+    pub(super) fn of_result(operation: &'a Operation) -> Result<Self, Error> {
+        let mut split = Split::whole(mesh_of(operation)?, &operation.space);
+        if let Some(sharding) = &operation.sharding {
+            for (index, axes) in sharding.spec().dims().take(operation.rank).enumerate() {
+                split.axes[index].extend(axes.iter().map(String::as_str));
+            }
+        } else {
+            let mut operands: Vec<_> = operation.operands.iter().collect();
+            operands.sort_by_key(|operand| {
+                Reverse(operand.indices.iter().flatten().filter(|&&i| i < operation.rank).count())
+            });
+            operands.into_iter().for_each(|operand| split.follow(operand, operation.rank));
+        }
+        Ok(split)
+    }
+
+    /// The splits worth costing for a reduction whose result is split as `target`.
+    pub(super) fn candidates(operation: &'a Operation, target: &Self) -> Vec<Self> {
+        let Operation { operands, space, rank, .. } = operation;
+        // Leave an operand where it is, and move tree nodes.
+        let mut splits = Vec::new();
+        for first in operands {
+            let mut split = Split::whole(target.mesh, space);
+            [first]
+                .into_iter()
+                .chain(operands)
+                .for_each(|operand| split.follow(operand, space.len()));
+            splits.push(split);
+        }
+        // Or move operands, so that the reduced indices are whole. The mesh axes that this frees go
+        // to one index of the result, or are spread over them, or repeat the work. A plain reduction
+        // has no use for this: it never has more nodes than terms.
+        if operation.primitive == Primitive::Fold(Fold::Dot) {
+            let is_free = |axis: &&str| !target.uses(axis) && splits.iter().any(|s| s.uses(axis));
+            let free: Vec<_> = target.mesh.axes().map(|(axis, _)| axis).filter(is_free).collect();
+            splits.push(target.clone());
+            let mut spread = target.clone();
+            for index in 0..*rank {
+                splits.push(target.clone());
+                splits.last_mut().expect("it was just pushed").axes[index].extend(&free);
+            }
+            for axis in free {
+                if let Some(index) = (0..*rank).min_by_key(|&index| Reverse(spread.piece(index))) {
+                    spread.axes[index].push(axis);
+                }
+            }
+            splits.push(spread);
+        }
+        let mut distinct = Vec::new();
+        for split in splits {
+            if !distinct.contains(&split) {
+                distinct.push(split);
+            }
+        }
+        distinct
+    }
+
+    fn whole(mesh: &'a Mesh, space: &'a [usize]) -> Self {
+        Split { mesh, space, axes: vec![Vec::new(); space.len()] }
+    }
+
+    /// Cuts the first `indices` indices as `operand` does, where they and the mesh axes are free.
+    fn follow(&mut self, operand: &'a Operand, indices: usize) {
+        for (axes, index) in operand.of.sharding.spec().dims().zip(&operand.indices) {
+            if let Some(index) =
+                index.filter(|&index| index < indices && self.axes[index].is_empty())
+            {
+                self.axes[index] =
+                    axes.iter().map(String::as_str).take_while(|a| !self.uses(a)).collect();
+            }
+        }
+    }
+
+    fn uses(&self, axis: &str) -> bool {
+        self.axes.iter().any(|axes| axes.contains(&axis))
+    }
+
+    fn size(&self, axis: &str) -> usize {
+        self.mesh.axis_size(axis).expect("the axis belongs to the mesh")
+    }
+
+    /// The length of the longest piece of `index`.
+    fn piece(&self, index: usize) -> usize {
+        cut(0..self.space[index], self.mesh, &self.axes[index], 0).len()
+    }
+
+    /// The number of indices.
+    pub(super) fn len(&self) -> usize {
+        self.axes.len()
+    }
+
+    pub(super) fn is_cut(&self, index: usize) -> bool {
+        self.axes[index].iter().any(|axis| self.size(axis) > 1)
+    }
+
+    /// The box of the space that each position works on.
+    pub(super) fn boxes(&self) -> Vec<Option<Region>> {
+        let of = |position| {
+            let ranges = self.axes.iter().zip(self.space);
+            let region: Region =
+                ranges.map(|(axes, &len)| cut(0..len, self.mesh, axes, position)).collect();
+            (!region.is_empty()).then_some(region)
+        };
+        (0..self.mesh.devices().len()).map(of).collect()
+    }
+
+    /// Drops the indices from `index` on, which have been reduced, and returns the boxes that remain.
+    ///
+    /// The devices that shared `index` share what is left instead, as a reduce-scatter does: in the
+    /// way of `target` if it says, and otherwise along the longest index. A scalar goes to the first.
+    pub(super) fn reduce(
+        &mut self,
+        index: usize,
+        target: &Split,
+        rank: usize,
+    ) -> Vec<Option<Region>> {
+        let group = std::mem::take(&mut self.axes[index]);
+        self.axes.truncate(index);
+        for &axis in &group {
+            let merit = |&i: &usize| {
+                let is_ample = i < rank && self.piece(i) >= self.size(axis);
+                (target.axes[i].contains(&axis), is_ample, self.piece(i), Reverse(i))
+            };
+            if let Some(heir) = (0..index).max_by_key(merit) {
+                self.axes[heir].push(axis);
+            }
+        }
+        let mut boxes = self.boxes();
+        for (position, owned) in boxes.iter_mut().enumerate().filter(|_| index == 0) {
+            owned.take_if(|_| {
+                group.iter().any(|axis| self.mesh.coordinate(position, axis) != Some(0))
+            });
+        }
+        boxes
+    }
+
+    /// The sharding of an array whose dimensions are the first `rank` indices.
+    pub(super) fn sharding(&self, rank: usize) -> NamedSharding {
+        let spec = PartitionSpec::new(self.axes[..rank].iter().map(|axes| axes.iter().copied()));
+        NamedSharding::new(self.mesh, spec).expect("a split uses each mesh axis once")
+    }
+}
+
+/// The mesh that the result lies on. Unplaced operands adopt that of the others.
+fn mesh_of(operation: &Operation) -> Result<&Mesh, Error> {
+    let shardings = operation.operands.iter().map(|operand| &operand.of.sharding);
+    if let Some(sharding) = &operation.sharding {
+        return Ok(sharding.mesh());
+    }
+    let mut placed = shardings.filter(|sharding| !sharding.is_unplaced()).map(NamedSharding::mesh);
+    let mesh = placed.next().unwrap_or(operation.operands[0].of.sharding.mesh());
+    if let Some(other) = placed.find(|other| *other != mesh) {
+        refuse!(
+            Layout,
+            "{}: the operands lie on different meshes, {mesh} and {other}; \
+             move one to the other's with device_put",
+            operation.name()
+        );
+    }
+    Ok(mesh)
+}
