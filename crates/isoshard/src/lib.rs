@@ -1,1 +1,148 @@
 //! Tensors sharded across a mesh of devices, with the same bits on any mesh.
+//!
+//! ```
+//! use isoshard::{Key, prelude::*};
+//!
+//! axes!(Batch, Embed, Hidden);
+//! mesh_axes!(X, Y);
+//!
+//! let x = Tensor::normal(Key::new(0), (Batch.of(64), Embed.of(300)));
+//! let weight = Tensor::normal(Key::new(1), (Embed.of(300), Hidden.of(32)));
+//! let on_one_device = x.dot(&weight, Embed);
+//!
+//! let mesh = Mesh::new((X.of(2), Y.of(3)))?;
+//! let (x, weight) = (x, weight).shard(&mesh, (Batch.over(X), Embed.over(Y)));
+//! let on_six: Tensor<(Sharded<Batch, X>, Hidden)> = x.dot(&weight, Embed);
+//!
+//! assert_eq!(on_six.fingerprint()?, on_one_device.fingerprint()?);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! # Two levels
+//!
+//! A [`Tensor`] has its axes and their sharding in its type. Three rules cover its use:
+//!
+//! 1. Axes are picked by name: `x.sum(Batch)` works however `Batch` is sharded.
+//! 2. Axes that meet must be sharded alike. Only [`shard`](Tree::shard) and
+//!    [`unshard`](Tree::unshard) change a sharding.
+//! 3. Code is generic over sharding with one bound per axis, [`B: Named<Batch>`](shape::Named).
+//!
+//! An [`Array`] knows all that only at run time, as in JAX. It has NumPy's broadcasting and
+//! [`einsum`](Array::einsum), takes the meshes and specs of [`layout`], and reshards operands as
+//! needed. A tensor is a view of an array, so converting either way moves nothing.
+//!
+//! # Errors
+//!
+//! A bug in the program, such as sizes that differ, panics at the caller's line. What depends on
+//! data or on the machine returns an [`Error`].
+
+#![forbid(unsafe_code)]
+
+mod explain;
+mod mesh;
+pub mod shape;
+mod tensor;
+mod tree;
+mod type_level;
+
+pub use isoshard_core::{
+    Array, DType, Dimensions, Element, Error, ErrorKind, Explanation, Fingerprint, Float, Key,
+    PlannedTransfer, Runtime, RuntimeBuilder, Shard,
+};
+
+pub use crate::explain::explain;
+pub use crate::mesh::Mesh;
+pub use crate::shape::axis::{Axis, Name, Prime, Sharded};
+pub use crate::shape::mesh_axis::MeshAxis;
+pub use crate::tensor::{Construct, IntoLayout, Layout, Tensor, Unsigned};
+pub use crate::tree::{Arguments, Tree};
+
+/// Declares tensor axes, each with optional attributes and visibility.
+///
+/// ```
+/// isoshard::axes!(
+///     /// The examples of one step.
+///     pub Batch,
+///     Embed,
+/// );
+/// ```
+///
+/// Axes of one spelling from two modules are different axes, and cannot meet in one operation.
+///
+#[doc(inline)]
+pub use isoshard_macros::axes;
+
+/// Declares mesh axes, each with optional attributes and visibility.
+///
+/// ```
+/// isoshard::mesh_axes!(pub Data, pub Model);
+/// ```
+///
+#[doc(inline)]
+pub use isoshard_macros::mesh_axes;
+
+/// Makes a struct a [`Tree`](trait@Tree), so that one call shards or maps all its tensors.
+///
+/// Each field is a tree, or is marked `#[tree(constant)]` and is `Clone + PartialEq + Debug + Send
+/// + Sync + 'static`. Sharding changes a tensor's type, so it reaches the axes in the struct's type
+/// parameters, each an axis, a shape or a tree. It leaves alone a parameter that is bounded by
+/// [`Element`], [`Float`], [`Unsigned`], [`MeshAxis`] or [`MeshAxes`](shape::MeshAxes), or that a
+/// constant field uses.
+///
+/// ```
+/// use isoshard::prelude::*;
+/// axes!(Embed, Hidden);
+/// mesh_axes!(Model);
+///
+/// #[derive(Clone, Debug, PartialEq)]
+/// enum Activation { Identity, Square }
+///
+/// #[derive(Tree)]
+/// struct Layer<H = Hidden, T: Float = f32> {
+///     weight: Tensor<(Embed, H), T>,
+///     bias: Option<Tensor<H, T>>,
+///     #[tree(constant)]
+///     activation: Activation,
+/// }
+///
+/// let weight = Tensor::zeros((Embed.of(4), Hidden.of(16)));
+/// let layer = Layer { weight, bias: None, activation: Activation::Square };
+/// let layer = layer.shard(&Mesh::new(Model.of(2))?, Hidden.over(Model));
+/// assert_eq!(layer.weight.to_string(), "[Embed: 4, Hidden@Model: 16]");
+/// # Ok::<(), Error>(())
+/// ```
+///
+#[doc(inline)]
+pub use isoshard_macros::Tree;
+
+/// Meshes and shardings that are known only at run time, as [`Array`] takes them.
+pub mod layout {
+    pub use isoshard_layout::{
+        Device, Drawing, LayoutError, Mesh, NamedSharding, PartitionSpec, Region,
+    };
+}
+
+/// What nearly every program on tensors needs.
+pub mod prelude {
+    #[doc(no_inline)]
+    pub use crate::shape::{Dot, Has, Join, Joined, Named, Shape, Unlike};
+    #[doc(no_inline)]
+    pub use crate::{
+        Axis, Construct, Element, Error, Float, Mesh, MeshAxis, Name, Prime, Sharded, Tensor, Tree,
+        axes, explain, mesh_axes,
+    };
+}
+
+/// What the macros' output refers to. It can change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::tree::constant::Constant;
+    pub use crate::tree::node::Node;
+    pub use crate::tree::sharding::{SplitOnce, Substitute};
+    pub use crate::type_level::list::{Concat, Nil};
+    pub use crate::type_level::spelling::{DeclaredAxis, DeclaredMeshAxis, Digit, Spelled};
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tensors.md")]
+struct Manual;

@@ -1,0 +1,85 @@
+//! What a constructor needs to know besides the values: sizes, and where they go.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::operand::Operand;
+use crate::layout::NamedSharding;
+use crate::shape::{Axes, Distinct, Sizes, Unsharded};
+use crate::type_level::{seal, sealed};
+
+/// The sizes and the sharding of a tensor with the axes `S`, without its values.
+///
+/// It comes from [`Mesh::layout`](crate::Mesh::layout) or
+/// [`Tensor::layout`](crate::Tensor::layout).
+#[derive(Clone)]
+pub struct Layout<S> {
+    pub(super) sizes: Vec<usize>,
+    pub(super) sharding: NamedSharding,
+    axes: PhantomData<S>,
+}
+
+impl<S: Axes> Layout<S> {
+    pub(crate) fn new(sizes: Vec<usize>, sharding: NamedSharding) -> Self {
+        Layout { sizes, sharding, axes: PhantomData }
+    }
+
+    fn operand(&self) -> Operand<'_> {
+        Operand { axes: S::INFO, sizes: &self.sizes, sharding: &self.sharding }
+    }
+}
+
+/// What constructors take: a [`Layout`], a reference to one, or plain sizes.
+///
+/// Plain sizes, such as `(Batch.of(8), Embed.of(16))`, give a tensor on one device that adopts the
+/// mesh of any tensor that it meets. The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a layout or a list of unsharded sizes",
+    note = "write sizes such as `(Batch.of(8), Embed.of(16))`, or, to shard, `mesh.layout(sizes)`"
+)]
+pub trait IntoLayout {
+    /// The axes of the tensor.
+    type Axes;
+    #[doc(hidden)]
+    fn into_layout(self) -> Layout<Self::Axes>;
+    sealed!();
+}
+
+#[diagnostic::do_not_recommend]
+impl<Z: Sizes<Axes: Unsharded>> IntoLayout for Z {
+    type Axes = Z::Axes;
+    fn into_layout(self) -> Layout<Z::Axes> {
+        Layout::new(self.into_sizes(), NamedSharding::unplaced())
+    }
+    seal!();
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Distinct> IntoLayout for Layout<S> {
+    type Axes = S;
+    fn into_layout(self) -> Self {
+        self
+    }
+    seal!();
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Distinct> IntoLayout for &Layout<S> {
+    type Axes = S;
+    fn into_layout(self) -> Layout<S> {
+        self.clone()
+    }
+    seal!();
+}
+
+impl<S: Axes> fmt::Display for Layout<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.operand().to_string())
+    }
+}
+
+impl<S: Axes> fmt::Debug for Layout<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.operand())
+    }
+}

@@ -1,0 +1,51 @@
+//! Replacing the leaves of a tree, while keeping the promises that its type makes.
+
+use super::node::{At, Leaf, Node};
+use crate::Array;
+use crate::tensor::convert::{check_splits, check_type};
+use crate::tensor::operand::Operand;
+
+#[track_caller]
+pub(super) fn map(mut tree: Node, f: &mut dyn FnMut(&str, &Array) -> Array) -> Node {
+    for (path, leaf) in tree.leaves() {
+        let result = f(&path, &leaf.array);
+        replace(leaf, result, "map_leaves", &path);
+    }
+    tree
+}
+
+#[track_caller]
+pub(super) fn zip_map(
+    mut tree: Node,
+    mut other: Node,
+    f: &mut dyn FnMut(&str, &Array, &Array) -> Array,
+) -> Node {
+    if let Some(difference) = tree.difference(&other, "") {
+        panic!("zip_map: {difference}");
+    }
+    for ((path, left), (_, right)) in tree.leaves().into_iter().zip(other.leaves()) {
+        if let Some(axes) = left.axes
+            && let Some(conflict) =
+                Operand::new(axes, &left.array).conflict(&Operand::new(axes, &right.array))
+        {
+            panic!("zip_map{}: {conflict}", At(&path));
+        }
+        let result = f(&path, &left.array, &right.array);
+        replace(left, result, "zip_map", &path);
+    }
+    tree
+}
+
+#[track_caller]
+fn replace(leaf: &mut Leaf, result: Array, operation: &str, path: &str) {
+    if let Some(axes) = leaf.axes {
+        let (old, new) = (Operand::new(axes, &leaf.array), Operand::new(axes, &result));
+        let fault = check_type(&result, axes, leaf.array.dtype())
+            .and_then(|()| check_splits(&result, axes, old.sharding))
+            .map_or_else(|error| Some(error.to_string()), |()| old.conflict(&new));
+        if let Some(fault) = fault {
+            panic!("{operation}{}: the result cannot replace {old}: {fault}", At(path));
+        }
+    }
+    leaf.array = result;
+}
