@@ -73,7 +73,7 @@ impl<S, T: Float> Tensor<S, T> {
     where
         S: Broadcast<R>,
     {
-        self.binary(BinaryOp::Maximum, "maximum", other)
+        self.binary(BinaryOp::Maximum, other)
     }
 
     /// The smaller of each pair of elements, paired as by `+`. NaN wins, and -0 is below +0.
@@ -94,28 +94,27 @@ impl<S, T: Float> Tensor<S, T> {
     where
         S: Broadcast<R>,
     {
-        self.binary(BinaryOp::Minimum, "minimum", other)
+        self.binary(BinaryOp::Minimum, other)
     }
 
     #[track_caller]
-    fn binary<R>(&self, op: BinaryOp, name: &str, other: &Tensor<R, T>) -> Tensor<S::Output, T>
+    fn binary<R>(&self, op: BinaryOp, other: &Tensor<R, T>) -> Tensor<S::Output, T>
     where
         S: Broadcast<R>,
     {
         let (left, right) = ((&self.array, S::INFO), (&other.array, S::RIGHT));
-        Tensor::unchecked(binary(op, name, left, right, S::Output::INFO))
+        Tensor::unchecked(binary(op, left, right, S::Output::INFO))
     }
 }
 
 #[track_caller]
 fn binary(
     op: BinaryOp,
-    name: &str,
     (a, a_axes): (&Array, ShapeInfo),
     (b, b_axes): (&Array, ShapeInfo),
     result: ShapeInfo,
 ) -> Array {
-    Operand::new(a_axes, a).assert_meets(&Operand::new(b_axes, b), name);
+    Operand::new(a_axes, a).assert_meets(&Operand::new(b_axes, b), op.name());
     internal::binary(op, a, &positions(a_axes, result), b, &positions(b_axes, result), result.len())
 }
 
@@ -147,7 +146,7 @@ macro_rules! operators {
 
             #[track_caller]
             fn $op(self, other: $Right) -> Self::Output {
-                self.binary(BinaryOp::$Op, stringify!($op), &other)
+                self.binary(BinaryOp::$Op, &other)
             }
         }
     };

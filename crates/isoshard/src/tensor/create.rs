@@ -48,7 +48,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// If the sizes are too large for an [`Array`].
+    /// If the tensor would not fit in memory.
     #[track_caller]
     pub fn from_fn(layout: impl IntoLayout<Axes = S>, mut f: impl FnMut(S::Index) -> T) -> Self {
         let element = |position: &[usize]| {
@@ -70,7 +70,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// If the sizes are too large for an [`Array`].
+    /// If the tensor would not fit in memory.
     #[track_caller]
     pub fn full(layout: impl IntoLayout<Axes = S>, value: T) -> Self {
         layout.into_layout().fill("full", |sizes, on| Array::full(sizes, value, on))
@@ -110,7 +110,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// If the sizes are too large for an [`Array`].
+    /// If the tensor would not fit in memory.
     #[track_caller]
     pub fn random_bits(key: Key, layout: impl IntoLayout<Axes = S>) -> Self
     where
@@ -135,7 +135,7 @@ impl<S: Distinct> Tensor<S, f32> {
     ///
     /// # Panics
     ///
-    /// If the sizes are too large for an [`Array`].
+    /// If the tensor would not fit in memory.
     #[track_caller]
     pub fn zeros(layout: impl IntoLayout<Axes = S>) -> Self {
         Construct::zeros(layout)
@@ -152,7 +152,7 @@ impl<S: Distinct> Tensor<S, f32> {
     ///
     /// # Panics
     ///
-    /// If the sizes are too large for an [`Array`].
+    /// If the tensor would not fit in memory.
     #[track_caller]
     pub fn ones(layout: impl IntoLayout<Axes = S>) -> Self {
         Construct::ones(layout)
@@ -174,7 +174,7 @@ impl<S: Distinct> Tensor<S, f32> {
     ///
     /// # Panics
     ///
-    /// If the sizes are too large for an [`Array`].
+    /// If the tensor would not fit in memory.
     #[track_caller]
     pub fn normal(key: Key, layout: impl IntoLayout<Axes = S>) -> Self {
         Construct::normal(key, layout)
@@ -241,7 +241,7 @@ impl Unsigned for u32 {}
 impl Unsigned for u64 {}
 
 impl<S: Axes> Layout<S> {
-    /// Calls a constructor of [`Array`] that only a bug in the caller can make fail.
+    /// Calls a constructor of [`Array`] and, as `vec!` does, panics if it fails.
     #[track_caller]
     fn fill<T>(
         self,
