@@ -1,0 +1,13 @@
+//! Typed tensors at run time. Type annotations in these tests are assertions too.
+
+#![allow(clippy::type_complexity)]
+
+mod constructors;
+mod conversions;
+mod explain;
+mod generic;
+mod meshes;
+mod operations;
+mod sharding;
+mod support;
+mod trees;

@@ -1,0 +1,5 @@
+include!("../setup.rs");
+
+fn main() {
+    let _ = data().shard(&mesh(), Batch.over(X)) + data();
+}

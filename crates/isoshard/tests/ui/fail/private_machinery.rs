@@ -1,0 +1,3 @@
+use isoshard::type_level::list::Cons;
+
+fn main() {}
