@@ -83,11 +83,12 @@ pub use isoshard_macros::mesh_axes;
 
 /// Makes a struct a [`Tree`](trait@Tree), so that one call shards or maps all its tensors.
 ///
-/// Each field is a tree, or is marked `#[tree(constant)]` and is `Clone + PartialEq + Debug + Send
-/// + Sync + 'static`. Sharding changes a tensor's type, so it reaches the axes in the struct's type
-/// parameters, each an axis, a shape or a tree. It leaves alone a parameter that is bounded by
-/// [`Element`], [`Float`], [`Unsigned`], [`MeshAxis`] or [`MeshAxes`](shape::MeshAxes), or that a
-/// constant field uses.
+/// Each field is a tree, or else is marked `#[tree(constant)]` and is
+/// `Clone + PartialEq + Debug + Send + Sync + 'static`.
+///
+/// Sharding changes a tensor's type, so it reaches the axes in the struct's type parameters, each
+/// an axis, a shape or a tree. It leaves alone a parameter that a constant field uses, or that is
+/// bounded by [`Element`], [`Float`], [`Unsigned`], [`MeshAxis`] or [`MeshAxes`](shape::MeshAxes).
 ///
 /// ```
 /// use isoshard::prelude::*;

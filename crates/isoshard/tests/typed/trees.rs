@@ -197,3 +197,20 @@ fn a_refused_shard_names_the_leaf() {
     let error = tree.try_shard(&Mesh::new(Y.of(2)).unwrap(), Embed.over(Y)).unwrap_err();
     assert!(error.to_string().starts_with("shard at `0`: `Batch@X` of "), "{error}");
 }
+
+#[test]
+fn an_unplaced_tree_adopts_the_mesh_of_the_one_it_is_zipped_with() {
+    let weights = vec![Tensor::ones(Embed.of(2))];
+    let gradients = vec![counting().shard(&mesh(), Batch.over(X)).sum(Batch)];
+    let updated = weights.zip_map(&gradients, |weight, gradient| weight - gradient * 0.5);
+    assert_eq!(held(&updated[0]), [[-5.0, -7.0]; 4]);
+}
+
+#[test]
+fn a_mesh_axis_may_be_a_parameter() {
+    #[derive(Tree)]
+    struct Rows<M: MeshAxis, E: Axis>(Tensor<(Sharded<Batch, M>, E)>);
+
+    let tiles = Rows(counting().shard(&mesh(), Batch.over(X))).shard(&mesh(), Embed.over(Y));
+    assert_eq!(held(&tiles.0), [[0.0, 2.0], [1.0, 3.0], [4.0, 6.0], [5.0, 7.0]]);
+}
