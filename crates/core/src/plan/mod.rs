@@ -109,14 +109,14 @@ impl Plan {
             Primitive::Map(map) if operation.operands.is_empty() => start.constant(map),
             Primitive::Map(map) => start.map(map, &target),
             Primitive::Fold(fold) => {
-                let mut plans = Vec::new();
-                for split in Split::candidates(operation, &target) {
-                    for cut in CutLeaf::choices(fold, operation, &split) {
-                        plans.push(start.fresh().fold(fold, split.clone(), cut, &target));
-                    }
-                }
+                let plans = Split::candidates(operation, &target).into_iter().filter_map(|split| {
+                    let cuts = CutLeaf::choices(fold, operation, &split).into_iter();
+                    let plans =
+                        cuts.map(|cut| start.fresh().fold(fold, split.clone(), cut, &target));
+                    plans.min_by_key(Plan::bytes_moved)
+                });
                 let rank = |plan: &Plan| (forbid_gathers && plan.gathered().is_some(), plan.cost());
-                plans.into_iter().min_by_key(rank).expect("there is a candidate")
+                plans.min_by_key(rank).expect("there is a candidate")
             }
         })
     }

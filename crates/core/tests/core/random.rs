@@ -1,0 +1,118 @@
+//! Random arrays made shard by shard, against those recorded from JAX.
+
+use std::path::PathBuf;
+
+use isoshard_core::{Array, DType, Element, Key};
+use isoshard_layout::NamedSharding;
+use rand::prelude::*;
+use serde_json::{Value, from_value};
+
+use crate::support::{assert_holds, random_mesh, random_runtime, random_sharding};
+
+fn cases(section: &str) -> Vec<Value> {
+    let bundled = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data");
+    let folder = PathBuf::from(std::env::var_os("ISOSHARD_TEST_DATA").unwrap_or(bundled.into()));
+    let mut all: Value =
+        serde_json::from_slice(&std::fs::read(folder.join("random.json")).unwrap()).unwrap();
+    let cases: Vec<Value> = from_value(all[section].take()).unwrap();
+    assert!(!cases.is_empty(), "no cases in {section}");
+    cases
+}
+
+fn key(words: &Value) -> Key {
+    Key::from_words(from_value(words.clone()).unwrap())
+}
+
+/// Makes the case's array unplaced and under a random layout, checks that they are the same, and
+/// returns the bits of each element beside those recorded.
+fn bits<T: Element>(
+    rng: &mut SmallRng,
+    case: &Value,
+    make: impl Fn(Key, &[usize], &NamedSharding) -> Array,
+) -> Vec<(u64, u64)> {
+    let shape: Vec<usize> = from_value(case["shape"].clone()).unwrap();
+    let values: Vec<T> =
+        make(key(&case["key"]), &shape, &NamedSharding::unplaced()).to_vec().unwrap();
+    let (mesh, (runtime, _)) = (random_mesh(rng), random_runtime(rng));
+    let sharding = random_sharding(rng, &mesh, shape.len());
+    assert_holds(
+        &runtime.run(|| make(key(&case["key"]), &shape, &sharding)),
+        &shape,
+        &values,
+        "sharded",
+    );
+    assert_eq!(runtime.bytes_copied(), 0);
+
+    let recorded: Vec<String> = from_value(case["hex"].clone()).unwrap();
+    assert_eq!(recorded.len(), values.len());
+    let ours = |value| {
+        bytemuck::bytes_of(value).iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    };
+    values
+        .iter()
+        .map(ours)
+        .zip(recorded.iter().map(|hex| u64::from_str_radix(hex, 16).unwrap()))
+        .collect()
+}
+
+#[test]
+fn keys_are_those_of_jax() {
+    for case in cases("key") {
+        assert_eq!(Key::new(case["seed"].as_str().unwrap().parse().unwrap()), key(&case["out"]));
+    }
+    for case in cases("split") {
+        let expected: Vec<_> = case["out"].as_array().unwrap().iter().map(key).collect();
+        assert_eq!(key(&case["key"]).split(from_value(case["num"].clone()).unwrap()), expected);
+    }
+    for case in cases("fold_in") {
+        assert_eq!(
+            key(&case["key"]).fold_in(from_value(case["data"].clone()).unwrap()),
+            key(&case["out"])
+        );
+    }
+}
+
+#[test]
+fn bits_and_uniform_are_exactly_those_of_jax() {
+    fn random_bits<T: Element>(rng: &mut SmallRng, case: &Value) -> Vec<(u64, u64)> {
+        bits::<T>(rng, case, |key, shape, sharding| {
+            Array::random_bits(key, shape, T::DTYPE, sharding).unwrap()
+        })
+    }
+    let rng = &mut SmallRng::seed_from_u64(8);
+    for case in cases("bits").iter().chain(&cases("uniform")) {
+        let end = |name: &str| case[name].as_f64().unwrap();
+        let pairs = match case["dtype"].as_str().unwrap() {
+            "uint8" => random_bits::<u8>(rng, case),
+            "uint16" => random_bits::<u16>(rng, case),
+            "uint32" => random_bits::<u32>(rng, case),
+            "uint64" => random_bits::<u64>(rng, case),
+            "float32" => bits::<f32>(rng, case, |key, shape, sharding| {
+                Array::uniform(key, shape, end("minval") as f32..end("maxval") as f32, sharding)
+                    .unwrap()
+            }),
+            _ => bits::<f64>(rng, case, |key, shape, sharding| {
+                Array::uniform(key, shape, end("minval")..end("maxval"), sharding).unwrap()
+            }),
+        };
+        assert!(pairs.iter().all(|(ours, theirs)| ours == theirs), "{case}");
+    }
+}
+
+#[test]
+fn normal_is_that_of_jax_but_for_its_last_bits() {
+    let rng = &mut SmallRng::seed_from_u64(9);
+    let normal = |dtype| {
+        move |key, shape: &[usize], sharding: &NamedSharding| {
+            Array::normal(key, shape, dtype, sharding).unwrap()
+        }
+    };
+    for case in cases("normal") {
+        // 450 units in the last place are at most 1e-13 of an f64.
+        let (pairs, tolerance) = match case["dtype"].as_str().unwrap() {
+            "float32" => (bits::<f32>(rng, &case, normal(DType::F32)), 4),
+            _ => (bits::<f64>(rng, &case, normal(DType::F64)), 450),
+        };
+        assert!(pairs.iter().all(|(ours, theirs)| ours.abs_diff(*theirs) <= tolerance), "{case}");
+    }
+}

@@ -1,0 +1,118 @@
+//! Random layouts and runtimes, and the checks that every result must pass.
+
+use isoshard_core::{Array, Element, Explanation, Runtime, internal};
+use isoshard_kernels::for_each_index;
+use isoshard_layout::{Device, Mesh, NamedSharding, PartitionSpec};
+use rand::prelude::*;
+
+pub(crate) fn sharding(mesh: &str, spec: &str) -> NamedSharding {
+    NamedSharding::parse(&mesh.parse().unwrap(), spec).unwrap()
+}
+
+pub(crate) fn isolated() -> Runtime {
+    Runtime::builder().isolated(true).build().unwrap()
+}
+
+/// Mostly isolated; any thread count and instruction set; and tasks small enough to cut tiny arrays.
+pub(crate) fn random_runtime(rng: &mut SmallRng) -> (Runtime, bool) {
+    let is_isolated = rng.random_bool(0.7);
+    let builder =
+        Runtime::builder().threads(rng.random_range(1..=4)).portable(rng.random_bool(0.3));
+    let grain = *[1, 16, 1 << 16].choose(rng).unwrap();
+    (internal::with_grain(builder.isolated(is_isolated), grain).build().unwrap(), is_isolated)
+}
+
+pub(crate) fn random_mesh(rng: &mut SmallRng) -> Mesh {
+    let sizes: &[&[usize]] = &[
+        &[1],
+        &[2],
+        &[3],
+        &[4],
+        &[5],
+        &[7],
+        &[8],
+        &[2, 2],
+        &[4, 2],
+        &[2, 3],
+        &[3, 5],
+        &[1, 7],
+        &[2, 3, 2],
+    ];
+    let sizes = *sizes.choose(rng).unwrap();
+    let mut devices: Vec<_> =
+        (0..=sizes.iter().product::<usize>() as u32).map(Device::cpu).collect();
+    devices.shuffle(rng);
+    devices.pop();
+    Mesh::with_devices(["x", "y", "z"].into_iter().zip(sizes.iter().copied()), devices).unwrap()
+}
+
+pub(crate) fn random_sharding(rng: &mut SmallRng, mesh: &Mesh, rank: usize) -> NamedSharding {
+    if rng.random_bool(0.05) {
+        return NamedSharding::unplaced();
+    }
+    let mut axes: Vec<_> = mesh.axes().map(|(axis, _)| axis).collect();
+    axes.shuffle(rng);
+    let mut dims = vec![Vec::new(); rank];
+    for axis in axes {
+        if rank > 0 && rng.random_bool(0.8) {
+            dims.choose_mut(rng).unwrap().push(axis);
+        }
+    }
+    NamedSharding::new(mesh, PartitionSpec::new(dims)).unwrap()
+}
+
+/// Checks that `array` has the bits of `expected`, and that each device holds its shard of them and
+/// no more.
+#[track_caller]
+pub(crate) fn assert_holds<T: Element>(
+    array: &Array,
+    shape: &[usize],
+    expected: &[T],
+    context: &str,
+) {
+    let bytes = |values: &[T]| bytemuck::cast_slice::<T, u8>(values).to_vec();
+    assert_eq!(array.shape(), shape, "{context}");
+    assert!(bytes(&array.to_vec().unwrap()) == bytes(expected), "wrong values: {context}");
+
+    let (shards, regions) =
+        (array.local_shards().unwrap(), array.sharding().regions(shape).unwrap());
+    assert!(
+        shards.iter().map(|shard| shard.device()).eq(array
+            .sharding()
+            .mesh()
+            .devices()
+            .iter()
+            .copied())
+    );
+    for (shard, region) in shards.iter().zip(regions) {
+        assert!(
+            *shard.region() == region && region.shape().eq(shard.data().shape().iter().copied())
+        );
+        let mut held = Vec::new();
+        for_each_index(shard.data().shape(), |index| {
+            let dims = index.iter().zip(region.ranges()).zip(shape);
+            held.push(expected[dims.fold(0, |at, ((i, range), len)| at * len + range.start + i)]);
+        });
+        assert!(
+            bytes(&shard.data().to_vec().unwrap()) == bytes(&held),
+            "wrong shard {region}: {context}"
+        );
+    }
+}
+
+/// Runs `operation`, explains it too, and checks that the bytes really copied are those planned.
+pub(crate) fn run_and_explain(
+    operands: &[Array],
+    is_isolated: bool,
+    operation: impl Fn(&[Array]) -> Array,
+) -> (Array, Explanation) {
+    let explanation = internal::explain(operands, |traced| drop(operation(&traced))).unwrap();
+    assert_eq!(explanation.transfers().map(|t| t.bytes).sum::<u64>(), explanation.bytes_moved());
+    assert!(explanation.transfers().all(|transfer| transfer.from != transfer.to));
+
+    let before = Runtime::current().bytes_copied();
+    let result = operation(operands);
+    let copied = Runtime::current().bytes_copied() - before;
+    assert_eq!(copied, if is_isolated { explanation.bytes_moved() } else { 0 }, "{explanation}");
+    (result, explanation)
+}
