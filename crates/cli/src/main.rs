@@ -1,3 +1,84 @@
-//! The `isoshard` command.
+//! The `isoshard` command: arguments and printing around the library.
+//!
+//! Each subcommand is a module with its `Arguments`. Running them gives a [`Report`] or a
+//! [`Failure`], and only [`report`] prints either.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod einsum;
+mod failure;
+mod files;
+mod layout;
+mod matmul;
+mod measure;
+mod memory;
+mod options;
+mod progress;
+mod report;
+mod text;
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use isoshard::Runtime;
+
+use crate::failure::Failure;
+use crate::report::{Format, Report};
+
+/// Tensors sharded across a mesh of devices, with the same bits on any mesh.
+#[derive(Debug, Parser)]
+#[command(name = "isoshard", version, after_help = EXAMPLES)]
+struct Invocation {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print one JSON object instead of text
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+
+    /// Number of threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N", display_order = 100)]
+    threads: Option<NonZeroUsize>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  isoshard layout --mesh x=4,y=2 --spec x,y --shape 8,4
+  isoshard matmul
+  isoshard einsum 'ij,jk->ik' A.npy B.npy -o C.npy";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Draw which device holds which part of an array
+    Layout(layout::Arguments),
+    /// Multiply two matrices under one layout, or compare several
+    Matmul(matmul::Arguments),
+    /// Contract or sum arrays, as NumPy's einsum does
+    Einsum(einsum::Arguments),
+}
+
+impl Invocation {
+    fn run(&self) -> Result<Box<dyn Report>, Failure> {
+        let mut runtime = Runtime::builder();
+        if let Some(threads) = self.threads {
+            runtime = runtime.threads(threads.get());
+        }
+        Ok(match &self.command {
+            Command::Layout(arguments) => Box::new(arguments.run()?),
+            Command::Matmul(arguments) => Box::new(arguments.run(runtime)?),
+            Command::Einsum(arguments) => Box::new(arguments.run(runtime)?),
+        })
+    }
+}
+
+fn main() -> ExitCode {
+    match Invocation::try_parse() {
+        Ok(invocation) => Format::new(invocation.json).print(invocation.run()),
+        Err(error) => {
+            // The parser gave up, perhaps before it came to this flag.
+            let mut flags = std::env::args_os().take_while(|argument| argument != "--");
+            Format::new(flags.any(|flag| flag == "--json")).print_usage(&error)
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! `isoshard einsum`: any contraction or sum of arrays from files.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use clap::Args;
+use isoshard::layout::NamedSharding;
+use isoshard::{Array, DType, RuntimeBuilder};
+use isoshard_core::internal::ByteSize;
+use serde_json::{Value, json};
+
+use crate::failure::{Failure, refuse};
+use crate::files;
+use crate::measure::{self, Job, Machine, Measurement};
+use crate::options::{self, Compute};
+use crate::progress::Progress;
+use crate::report::Report;
+use crate::text::{counted, merged};
+
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// Subscripts as in NumPy, such as 'ij,jk->ik'
+    subscripts: String,
+
+    /// One .npy file for each operand
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Names and sizes of the mesh's axes [default: x=4,y=2 with specs, else one device]
+    #[arg(long)]
+    mesh: Option<String>,
+
+    /// Partition spec of an operand, once for each file [default: all replicated]
+    #[arg(long = "spec", value_name = "SPEC")]
+    specs: Vec<String>,
+
+    #[command(flatten)]
+    compute: Compute,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  isoshard einsum 'ij,jk->ik' A.npy B.npy -o C.npy
+  isoshard einsum 'ij->' A.npy --mesh x=3 --spec x,None --explain";
+
+impl Arguments {
+    pub(crate) fn run(&self, runtime: RuntimeBuilder) -> Result<impl Report + use<>, Failure> {
+        let shardings = self.shardings()?;
+        files::check_output(self.compute.output.as_deref(), &self.files)?;
+        self.compute.start(runtime)?.run(|| self.contract(shardings))
+    }
+
+    fn shardings(&self) -> Result<Vec<NamedSharding>, Failure> {
+        let (files, specs) = (self.files.len(), self.specs.len());
+        if specs == 0 && self.mesh.is_none() {
+            return Ok(vec![options::one_device(); files]);
+        } else if specs != 0 && specs != files {
+            let (files, specs) = (counted(files, "file"), counted(specs, "spec"));
+            refuse!("{specs} for {files}; give one --spec for each file, 'P()' to replicate it");
+        }
+        let mesh = options::mesh(self.mesh.as_deref())?;
+        let spec = |number| self.specs.get(number).map(String::as_str);
+        (0..files).map(|number| options::sharding(&mesh, "--spec", spec(number))).collect()
+    }
+
+    fn contract(&self, shardings: Vec<NamedSharding>) -> Result<Contraction, Failure> {
+        let progress = Progress::start();
+        progress.step("reading the files");
+        let operands = files::load(&self.files, &shardings)?;
+        let einsum =
+            |operands: &[Array]| Array::einsum(&self.subscripts, &Vec::from_iter(operands));
+        let attempt = || Job::plan(&operands, einsum)?.run(&self.compute, &progress, "einsum");
+        let (result, measurement) =
+            attempt().map_err(|failure| failure.about(files::names(&self.files)))?;
+
+        let value = (result.rank() == 0).then(|| Scalar::of(&result)).transpose()?;
+        measure::save(&result, self.compute.output.as_deref(), &progress)?;
+        Ok(Contraction { shardings, measurement, value, machine: Machine::current() })
+    }
+}
+
+/// The value of a result without dimensions.
+struct Scalar {
+    exact: f64,
+    /// The fewest digits that single it out in its own type.
+    digits: String,
+}
+
+impl Scalar {
+    fn of(result: &Array) -> Result<Self, Failure> {
+        fn read<T: isoshard::Float>(result: &Array) -> Result<Scalar, Failure> {
+            let value: T = result.item()?;
+            Ok(Scalar { exact: value.into(), digits: format!("{value:?}") })
+        }
+        if result.dtype() == DType::F32 { read::<f32>(result) } else { read::<f64>(result) }
+    }
+
+    /// JSON has no numbers for `NaN`, `inf` and `-inf`, so they become strings.
+    fn to_json(&self) -> Value {
+        if self.exact.is_finite() { json!(self.exact) } else { json!(self.digits) }
+    }
+}
+
+struct Contraction {
+    shardings: Vec<NamedSharding>,
+    measurement: Measurement,
+    value: Option<Scalar>,
+    machine: Machine,
+}
+
+impl Report for Contraction {
+    fn to_json(&self) -> Value {
+        let Contraction { shardings, measurement, value, machine } = self;
+        let specs: Value = shardings.iter().map(|sharding| sharding.spec().to_string()).collect();
+        let layout = json!({ "mesh": shardings[0].mesh().to_string(), "specs": specs });
+        let value = value.as_ref().map(|value| json!({ "value": value.to_json() }));
+        let always =
+            [layout, measurement.result.to_json(), measurement.to_json(), machine.to_json()];
+        merged(always.into_iter().chain(value))
+    }
+}
+
+impl fmt::Display for Contraction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Measurement { result, time, bytes_moved, fingerprint, explanation } = &self.measurement;
+        if let Some(explanation) = explanation {
+            writeln!(f, "{explanation}\n")?;
+        }
+        writeln!(f, "result       {result} {}", result.sharding)?;
+        if let Some(value) = &self.value {
+            writeln!(f, "value        {}", value.digits)?;
+        }
+        writeln!(f, "time         {time:.1?} with {}", self.machine)?;
+        writeln!(f, "moved        {}", ByteSize(*bytes_moved))?;
+        write!(f, "fingerprint  {fingerprint}")
+    }
+}

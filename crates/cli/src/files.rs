@@ -1,0 +1,80 @@
+//! Reading operands, and making sure of an output's path before there is work to lose.
+
+use std::fs;
+use std::path::{self, Path, PathBuf};
+
+use isoshard::Array;
+use isoshard::layout::NamedSharding;
+use isoshard_core::internal::display_path;
+
+use crate::failure::{Failure, refuse};
+use crate::memory;
+
+/// Reads each file once, since it may be a pipe, straight into the shards of its sharding.
+pub(crate) fn load(paths: &[PathBuf], shardings: &[NamedSharding]) -> Result<Vec<Array>, Failure> {
+    // A mistake in the last name should not wait for the other files to be read.
+    let size = |path: &PathBuf| match fs::metadata(path) {
+        Ok(metadata) => Ok(u128::from(metadata.len())),
+        Err(error) => Err(Failure::from(error).about(display_path(path))),
+    };
+    let bytes = paths.iter().map(size).sum::<Result<_, _>>()?;
+    memory::check("the files", bytes).map_err(|failure| failure.about(names(paths)))?;
+    paths.iter().zip(shardings).map(|(path, sharding)| load_floats(path, sharding)).collect()
+}
+
+fn load_floats(path: &Path, sharding: &NamedSharding) -> Result<Array, Failure> {
+    let array = Array::load_npy(path, sharding)?;
+    if !array.dtype().is_float() {
+        let (name, dtype) = (display_path(path), array.dtype());
+        refuse!("{name}: arithmetic needs float32 or float64, not {dtype}");
+    }
+    Ok(array)
+}
+
+/// `paths`, for a message about them all.
+pub(crate) fn names(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| display_path(path)).collect::<Vec<_>>().join(", ")
+}
+
+/// Checks that `output`, if there is one, can be written and is none of the `inputs`.
+pub(crate) fn check_output(output: Option<&Path>, inputs: &[PathBuf]) -> Result<(), Failure> {
+    let Some(output) = output else { return Ok(()) };
+    check_writable(output, inputs)
+        .map_err(|failure| failure.about(format_args!("cannot write {}", display_path(output))))
+}
+
+fn check_writable(output: &Path, inputs: &[PathBuf]) -> Result<(), Failure> {
+    let own = identity(output);
+    if let Some(input) = inputs.iter().find(|input| own.is_some() && identity(input) == own) {
+        refuse!("it is the input {}; choose another name", display_path(input));
+    }
+    if output.is_dir() || output.to_string_lossy().ends_with(path::is_separator) {
+        refuse!("it names a folder, not a file");
+    }
+    let target = match fs::metadata(output) {
+        Ok(existing) if existing.is_file() => fs::canonicalize(output)?,
+        // A pipe or a device is written in place, and needs nothing of its folder.
+        Ok(_) => return Ok(()),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => path::absolute(output)?,
+        Err(error) => return Err(error.into()),
+    };
+    let folder = target.parent().unwrap_or(&target);
+    if !folder.exists() {
+        refuse!("the folder {} does not exist", display_path(folder));
+    }
+    // Only an attempt accounts for permissions and read-only mounts. This file has no name.
+    tempfile::tempfile_in(folder).map(drop).map_err(|error| Failure::new(error.kind()))
+}
+
+/// What all names of one file have in common, found without opening it, which could block on a pipe.
+#[cfg(unix)]
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// This misses hard links, but an output replaces only its own name, so the input survives.
+#[cfg(not(unix))]
+fn identity(path: &Path) -> Option<PathBuf> {
+    fs::canonicalize(path).ok()
+}

@@ -1,0 +1,52 @@
+//! Where the two operands come from, and how they get into a layout without a second copy.
+
+use isoshard::{Array, DType, Error, Key};
+
+use super::layouts::Layout;
+use crate::failure::Failure;
+use crate::memory;
+
+#[derive(Debug)]
+pub(super) enum Operands {
+    /// Square matrices of normal numbers, made anew in the shards of each layout.
+    Seeded { size: usize, dtype: DType, seed: i64 },
+    /// Two arrays from files. Unless devices are isolated, each layout's shards are views of them.
+    Loaded(Vec<Array>),
+}
+
+impl Operands {
+    pub(super) fn ranks(&self) -> [usize; 2] {
+        match self {
+            Operands::Seeded { .. } => [2, 2],
+            Operands::Loaded(arrays) => [arrays[0].rank(), arrays[1].rank()],
+        }
+    }
+
+    /// Checks, before any are made, that seeded matrices and their product would fit in memory.
+    pub(super) fn check(&self, layout: &Layout, is_isolated: bool) -> Result<(), Failure> {
+        let &Operands::Seeded { size, dtype, .. } = self else { return Ok(()) };
+        let [lhs, rhs] = &layout.shardings;
+        let bytes =
+            |sharding, is_isolated| memory::footprint(dtype, &[size, size], sharding, is_isolated);
+        // The product's sharding is not known yet, so it counts without replicas.
+        let all = [bytes(lhs, is_isolated), bytes(rhs, is_isolated), bytes(lhs, false)];
+        memory::check(
+            "the operands and the result",
+            all.into_iter().fold(0, u128::saturating_add),
+        )?;
+        Ok(layout.shardings.iter().try_for_each(|sharding| sharding.check(&[size, size]))?)
+    }
+
+    /// Both operands under `layout`. Their values may still be in the making.
+    pub(super) fn place(&self, layout: &Layout) -> Result<Vec<Array>, Error> {
+        let shardings = layout.shardings.iter();
+        match *self {
+            Operands::Seeded { size, dtype, seed } => (shardings.zip(Key::new(seed).split(2)))
+                .map(|(sharding, key)| Array::normal(key, &[size, size], dtype, sharding))
+                .collect(),
+            Operands::Loaded(ref arrays) => {
+                shardings.zip(arrays).map(|(sharding, array)| array.device_put(sharding)).collect()
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! All printing, and the exit codes.
+//!
+//! Nothing is printed until a subcommand has finished, so standard output holds one report or one
+//! error, never a part of each. `println!` has no place here: it panics when the reader has gone.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use crate::failure::Failure;
+
+const USAGE: u8 = 2;
+
+/// What a subcommand found. [`Display`] gives it as text, without a final newline.
+pub(crate) trait Report: Display {
+    /// The same as a JSON object.
+    fn to_json(&self) -> Value;
+
+    /// What a check found wrong. The report is still printed, but the command fails.
+    fn fault(&self) -> Option<Failure> {
+        None
+    }
+}
+
+/// What goes to standard output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    pub(crate) fn new(is_json: bool) -> Self {
+        if is_json { Format::Json } else { Format::Text }
+    }
+
+    /// Prints the outcome of a subcommand.
+    pub(crate) fn print(self, outcome: Result<Box<dyn Report>, Failure>) -> ExitCode {
+        let failure = match outcome {
+            Ok(report) => {
+                let written = match self {
+                    Format::Text => write_line(&report),
+                    Format::Json => write_line(report.to_json()),
+                };
+                report.fault().or(written.err().map(unwritable))
+            }
+            Err(failure) => {
+                self.print_error_object(&failure);
+                Some(failure)
+            }
+        };
+        conclude(failure)
+    }
+
+    /// Prints what the argument parser has to say, which may be the help or the version.
+    pub(crate) fn print_usage(self, error: &clap::Error) -> ExitCode {
+        let written = error.print();
+        if !error.use_stderr() {
+            return conclude(written.err().map(unwritable));
+        }
+        // The first paragraph has the cause; the others remind a person of the syntax.
+        let text = error.to_string();
+        let cause = text.lines().take_while(|line| !line.is_empty()).map(str::trim);
+        self.print_error_object(cause.collect::<Vec<_>>().join(" ").trim_start_matches("error: "));
+        ExitCode::from(USAGE)
+    }
+
+    fn print_error_object(self, message: impl Display) {
+        if self == Format::Json {
+            // If this fails too, the first failure is still the one to tell.
+            let _ = write_line(json!({ "error": message.to_string() }));
+        }
+    }
+}
+
+fn write_line(text: impl Display) -> io::Result<()> {
+    let mut output = BufWriter::new(io::stdout().lock());
+    writeln!(output, "{text}").and_then(|()| output.flush())
+}
+
+fn unwritable(error: io::Error) -> Failure {
+    Failure::from(error).about("cannot write to standard output")
+}
+
+fn conclude(failure: Option<Failure>) -> ExitCode {
+    let Some(failure) = failure else { return ExitCode::SUCCESS };
+    // Without standard error, the exit code is all that is left to speak with.
+    let _ = writeln!(io::stderr(), "error: {failure}");
+    ExitCode::FAILURE
+}

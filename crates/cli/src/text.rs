@@ -1,0 +1,39 @@
+//! Small pieces of formatting, for text and for JSON.
+
+use isoshard::layout::Region;
+use serde_json::{Value, json};
+
+/// `1 file`, `2 files`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Lines up `rows` in columns. Those numbered in `flush_right` are for figures.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]], flush_right: &[usize]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: [String; N] = std::array::from_fn(|column| {
+            let (cell, width) = (&row[column], widths[column]);
+            // A width in `format!` panics beyond 16 bits, and an axis can have any name.
+            let padding = " ".repeat(width - cell.chars().count());
+            if flush_right.contains(&column) { padding + cell } else { format!("{cell}{padding}") }
+        });
+        cells.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// `[[start, stop], ...]`.
+pub(crate) fn ranges_json(region: &Region) -> Value {
+    region.ranges().iter().map(|range| json!([range.start, range.end])).collect()
+}
+
+/// One object with the keys of all `objects`.
+pub(crate) fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
+    let entries = objects.into_iter().flat_map(|object| match object {
+        Value::Object(entries) => entries,
+        other => unreachable!("{other} is not an object"),
+    });
+    Value::Object(entries.collect())
+}
