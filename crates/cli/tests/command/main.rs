@@ -1,0 +1,9 @@
+//! Runs the real command on small inputs, and looks at all that a user would see.
+
+mod einsum;
+mod layout;
+mod matmul;
+#[cfg(unix)]
+mod paths;
+mod refusals;
+mod sandbox;

@@ -1,0 +1,97 @@
+//! Bad input gets one message and the right exit code, and leaves no output.
+
+use std::fs;
+
+use crate::sandbox::Sandbox;
+
+#[test]
+fn bad_layouts() {
+    let sandbox = Sandbox::new();
+    for (line, words) in [
+        ("layout --mesh x=2 --spec z --shape 4 --svg out.svg", &["--spec", "'z'"][..]),
+        ("layout --mesh x=2 --spec x,None --shape 4 --svg out.svg", &["too long"]),
+        ("layout --mesh x=2 --spec x --shape 4,,2", &["--shape"]),
+        ("layout --mesh x=2 --spec x --shape 9999999999,9999999999", &["too large"]),
+        ("matmul --mesh x=99999,y=99999", &["--mesh", "too large"]),
+        ("matmul --rhs x,x", &["--rhs", "twice"]),
+        ("matmul --rhs None,None,x", &["too long"]),
+        ("matmul a.npy b.npy --rhs None,None,x -o c.npy", &["b.npy", "too long"]),
+        ("einsum ij,jk a.npy b.npy --spec x -o c.npy", &["1 spec for 2 files"]),
+    ] {
+        sandbox.refuses(line, 1, words);
+    }
+}
+
+#[test]
+fn bad_files() {
+    let sandbox = Sandbox::new();
+    let whole = fs::read(sandbox.path("b.npy")).unwrap();
+    fs::write(sandbox.path("short.npy"), &whole[..whole.len() - 1]).unwrap();
+    fs::write(sandbox.path("prose.npy"), "neither an array nor its header").unwrap();
+    sandbox.save("bytes.npy", &[1_u8; 6], &[3, 2]);
+    sandbox.save("square.npy", &[1.0_f32; 4], &[2, 2]);
+    sandbox.save("scalar.npy", &[1.0_f32], &[]);
+    for command in ["matmul", "einsum ij,jk->ik"] {
+        for (file, words) in [
+            ("missing.npy", &["missing.npy"][..]),
+            ("short.npy", &["short.npy", "truncated"]),
+            ("prose.npy", &["prose.npy"]),
+            ("bytes.npy", &["bytes.npy", "uint8"]),
+            ("square.npy", &["a.npy", "square.npy", "size 3", "size 2"]),
+            ("scalar.npy", &["scalar.npy"]),
+            ("two\nlines", &["two\\nlines"]),
+        ] {
+            sandbox.refuses(&format!("{command} a.npy {file} -o c.npy"), 1, words);
+        }
+    }
+}
+
+#[test]
+fn jobs_larger_than_memory() {
+    let sandbox = Sandbox::new();
+    // Each of the three matrices would fit by itself.
+    let size = (isoshard::Runtime::current().memory_limit() / 2 / size_of::<f32>()).isqrt();
+    for size in [size, usize::MAX] {
+        sandbox.refuses(&format!("matmul --size {size}"), 1, &["--size", "memory"]);
+    }
+    sandbox.save::<f32>("tall.npy", &[], &[1 << 24, 0]);
+    sandbox.save::<f32>("wide.npy", &[], &[0, 1 << 24]);
+    sandbox.refuses("matmul tall.npy wide.npy -o c.npy", 1, &["tall.npy", "memory"]);
+}
+
+#[test]
+fn bad_outputs_are_found_before_any_input_is_read() {
+    let sandbox = Sandbox::new();
+    sandbox.refuses("matmul missing.npy b.npy -o gone/c.npy", 1, &["gone/c.npy", "not exist"]);
+    sandbox.refuses("einsum ij missing.npy -o .", 1, &["folder"]);
+    sandbox.refuses("einsum ij missing.npy -o new/", 1, &["folder"]);
+    sandbox.refuses("einsum ij missing.npy -o a.npy/c.npy", 1, &["cannot write a.npy/c.npy"]);
+    sandbox.refuses("layout --mesh x=2 --spec x --shape 4 --svg gone/a.svg", 1, &["not exist"]);
+}
+
+#[test]
+fn misuse() {
+    let sandbox = Sandbox::new();
+    for (line, word) in [
+        ("multiply", "multiply"),
+        ("layout --mesh x=2 --spec x", "--shape"),
+        ("matmul a.npy", "B.npy"),
+        ("matmul a.npy b.npy --size 8", "--size"),
+        ("matmul --dtype int8", "int8"),
+        ("matmul --repeat 0", "--repeat"),
+        ("matmul --threads 0", "--threads"),
+        ("einsum ij", "FILE"),
+    ] {
+        sandbox.refuses(line, 2, &[word]);
+    }
+}
+
+#[test]
+fn help_has_an_example_of_each_subcommand() {
+    let sandbox = Sandbox::new();
+    for name in ["layout", "matmul", "einsum"] {
+        for line in ["--help".to_owned(), format!("{name} --help")] {
+            assert!(sandbox.text(&line).contains(&format!("\n  isoshard {name}")), "{line}");
+        }
+    }
+}
