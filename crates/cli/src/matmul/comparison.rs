@@ -117,3 +117,34 @@ impl fmt::Display for Comparison {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use isoshard::Array;
+
+    use super::*;
+
+    fn run_giving(value: f32) -> Run {
+        let array = Array::full(&[1, 1], value, None).unwrap();
+        let measurement = Measurement {
+            result: ArrayType::of(&array),
+            time: Duration::ZERO,
+            bytes_moved: 0,
+            fingerprint: array.fingerprint().unwrap(),
+            explanation: None,
+        };
+        Run { name: "made up", operands: [&array; 2].map(ArrayType::of), measurement }
+    }
+
+    /// No input can bring this about, so the tests that run the command cannot see it.
+    #[test]
+    fn one_differing_bit_is_a_fault() {
+        let runs = [0.0, -0.0, 0.0].map(run_giving).into();
+        let comparison = Comparison { runs, skipped: Vec::new(), machine: Machine::current() };
+        assert!(comparison.fault().is_some());
+        assert_eq!(comparison.to_json()["agree"], false);
+        assert!(comparison.to_string().ends_with("The 3 layouts do NOT agree."));
+    }
+}
