@@ -52,7 +52,9 @@ def fingerprint(array: Array) -> str:
     """The fingerprint that isoshard gives an array without NaNs, or with only the one NaN."""
     sizes = np.array([array.ndim, *array.shape], "<u8")
     data = array.astype(array.dtype.newbyteorder("<")).tobytes(order="C")
-    return hashlib.sha256(array.dtype.name.encode() + b"\0" + sizes.tobytes() + data).hexdigest()[:32]
+    return hashlib.sha256(array.dtype.name.encode() + b"\0" + sizes.tobytes() + data).hexdigest()[
+        :32
+    ]
 
 
 def case(subscripts: str, operands: list[Array], result: Array) -> str:

@@ -1,0 +1,53 @@
+"""Time isoshard beside its peers, in turns and on the same data, and print Markdown tables."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from harness import Bench
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", help="groups of rows to run (default: all)")
+    parser.add_argument("--command", type=Path, required=True, help="the isoshard binary")
+    parser.add_argument("--threads", type=int, default=2, help="cores for everyone (default: 2)")
+    parser.add_argument("--rounds", type=int, default=9, help="turns for each (default: 9)")
+    options = parser.parse_args()
+
+    cores = sorted(os.sched_getaffinity(0))
+    if not 0 < options.threads <= len(cores):
+        parser.error(f"--threads must be from 1 to the {len(cores)} cores that are available")
+    # The peers size their thread pools as they load, so all this comes before importing them.
+    os.sched_setaffinity(0, cores[: options.threads])
+    os.environ.update(
+        OPENBLAS_NUM_THREADS=str(options.threads),
+        JAX_PLATFORMS="cpu",
+        JAX_ENABLE_X64="1",
+        XLA_FLAGS="--xla_force_host_platform_device_count=8",
+    )
+    os.environ.pop("OPENBLAS_CORETYPE", None)
+    import jax
+    import numpy
+    import products
+    import threadpoolctl
+
+    groups = products.GROUPS
+    if unknown := set(options.groups) - set(groups):
+        parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")
+
+    blas = next(pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas")
+    print(
+        f"{options.threads} threads, {options.rounds} rounds; JAX {jax.__version__}; NumPy "
+        f"{numpy.__version__} on {blas['internal_api']} {blas['version']} "
+        f"({blas.get('architecture')}, {blas['num_threads']} threads)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(options.command, options.threads, options.rounds, Path(folder))
+        for name in options.groups or groups:
+            groups[name](bench)
+
+
+if __name__ == "__main__":
+    main()
