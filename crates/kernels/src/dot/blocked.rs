@@ -9,9 +9,9 @@
 use std::ops::Range;
 
 use super::Product;
-use super::micro::{self, ROWS, Tile, VECTORS};
+use super::micro::{self, ROWS, Tiles, VECTORS};
 use super::operand::Strided;
-use super::pack::{MAX_DEPTH, copy_matrix, pack_columns, pack_rows, packed_row};
+use super::pack::{MAX_DEPTH, pack_columns, pack_rows, packed_row};
 use super::schedule::{Block, stack_depth};
 use super::scratch::with_scratch;
 use crate::simd::Simd;
@@ -20,7 +20,7 @@ use crate::{Float, Isa};
 pub(super) fn tune(i: usize) -> usize {
     static T: std::sync::LazyLock<Vec<usize>> = std::sync::LazyLock::new(|| {
         std::env::var("TUNE")
-            .unwrap_or("512,512,256,1026,1024,24,0".into())
+            .unwrap_or("512,256,256,1026,1024,24,0".into())
             .split(',')
             .map(|s| s.parse().unwrap())
             .collect()
@@ -112,55 +112,53 @@ impl<T: Float, S: Simd<T>> Driver<'_, T, S> {
         let packed_a = Strided { first: self.a, down: packed_row::<T>(), across: 1 };
         let a_rows = a_in_place.map_or(packed_a, |a| a.from(rows.start, 0));
 
-        let mut tile = Tile {
-            rows: ROWS,
-            a: a_rows,
-            b: a_rows,
-            leaves: schedule.leaves(block),
-            carry: None,
-            merges: block.merges,
-            earlier: self.planes.wrapping_add(waiting * self.plane).wrapping_sub(self.plane),
-            plane: self.plane,
-            out: self.planes.wrapping_add((waiting - block.merges) * self.plane),
-            out_stride: Self::WIDTH,
-            is_root: terms.end == schedule.len(),
-        };
+        let is_root = terms.end == schedule.len();
+        let carry = self.product.carry.filter(|_| terms.start == 0);
+        let mut top = self.planes.wrapping_add(waiting * self.plane);
         for strip in pieces(columns.clone(), self.strip) {
             // A last, narrow panel is always packed, since the micro-kernel reads a full width.
-            let in_place = b_in_place.map_or(0, |_| strip.len() / Self::WIDTH * Self::WIDTH);
-            let packed = strip.start + in_place..strip.end;
+            let whole = strip.len() / Self::WIDTH;
+            let in_place = b_in_place.map_or(0, |_| whole);
+            let packed = strip.start + in_place * Self::WIDTH..strip.end;
             // SAFETY: the product has these elements, and `multiply` made room for a strip.
-            unsafe {
-                pack_columns(self.simd, self.isa, b, packed.clone(), terms, self.b, self.panel)
-            }
+            unsafe { pack_columns(self.simd, self.isa, b, packed, terms, self.b, self.panel) }
 
+            // Tiles go in one call, but for those that need a spare to stand in for memory.
+            let is_plain = carry.is_none() && (!is_root || self.product.out.across == 1);
+            let together = if is_plain { whole } else { 0 };
             for group in pieces(rows.clone(), tune(5)) {
                 if a_in_place.is_none() && strip.start == columns.start {
-                    // Rows are packed at their first use, which finds them still in the cache.
                     let to = packed_a.at(group.start - rows.start, 0).cast_mut();
                     // SAFETY: the product has these elements, and `multiply` made room for a patch.
                     unsafe { pack_rows(self.isa, a, group.clone(), terms, to) }
                 }
                 for tile_rows in pieces(group, ROWS) {
-                    (tile.rows, tile.a) =
-                        (tile_rows.len(), a_rows.from(tile_rows.start - rows.start, 0));
-                    for tile_columns in pieces(strip.clone(), Self::WIDTH) {
-                        let column = tile_columns.start;
-                        let is_packed = column >= packed.start;
-                        tile.b = match b_in_place {
-                            Some(b) if !is_packed => b.from(column, 0),
-                            _ => self.packed_panel((column - packed.start) / Self::WIDTH),
+                    let mut index = 0;
+                    while index * Self::WIDTH < strip.len() {
+                        let (row, column) = (tile_rows.start, strip.start + index * Self::WIDTH);
+                        let lying = b_in_place.filter(|_| index < in_place);
+                        let tiles = Tiles {
+                            count: if index < together { together } else { 1 },
+                            rows: tile_rows.len(),
+                            a: a_rows.from(row - rows.start, 0),
+                            b: lying.map_or_else(|| self.packed_panel(index - in_place), |b| b.from(column, 0)),
+                            panel: if lying.is_some() { Self::WIDTH } else { self.panel },
+                            leaves: schedule.leaves(block),
+                            carry: None,
+                            top,
+                            plane: self.plane,
+                            merges: block.merges,
+                            root: is_root.then(|| self.product.out.from(row, column)),
                         };
-                        let is_packed = is_packed && a_in_place.is_none();
-                        self.tile(
-                            &tile,
-                            is_packed,
-                            terms.start == 0,
-                            tile_rows.start,
-                            tile_columns,
-                        );
-                        tile.earlier = tile.earlier.wrapping_add(ROWS * Self::WIDTH);
-                        tile.out = tile.out.wrapping_add(ROWS * Self::WIDTH);
+                        let is_packed = a_in_place.is_none() && lying.is_none();
+                        if index < together {
+                            self.compute(&tiles, is_packed);
+                        } else {
+                            let carry = carry.map(|carry| carry.from(row, column));
+                            self.compute_through_spare(tiles, is_packed, carry, Self::WIDTH.min(strip.end - column));
+                        }
+                        index += tiles.count;
+                        top = top.wrapping_add(tiles.count * ROWS * Self::WIDTH);
                     }
                 }
             }
@@ -171,52 +169,40 @@ impl<T: Float, S: Simd<T>> Driver<'_, T, S> {
         Strided { first: self.b.wrapping_add(index * self.panel), down: 1, across: Self::WIDTH }
     }
 
-    /// Runs the micro-kernel, connecting it to the carry in the first block and to the result in
-    /// the last. Where those are not whole tiles with adjacent columns, a spare tile stands between.
-    #[inline(always)]
-    fn tile(
-        &self,
-        tile: &Tile<T>,
-        is_packed: bool,
-        is_first: bool,
-        row: usize,
-        columns: Range<usize>,
-    ) {
-        let mut tile = Tile { ..*tile };
-        let mut spare = std::mem::MaybeUninit::<[[S::Vector; VECTORS]; ROWS]>::uninit();
-        let spare = Strided { first: spare.as_mut_ptr().cast::<T>(), down: Self::WIDTH, across: 1 };
-        let out = self.product.out.from(row, columns.start);
-        let is_direct = out.across == 1 && columns.len() == Self::WIDTH;
-        if tile.is_root {
-            let to = if is_direct { out } else { spare };
-            (tile.out, tile.out_stride) = (to.first.cast_mut(), to.down);
-        }
-        // SAFETY: the product has these rows and columns; `block` packed what is not in place, and
-        // the planes hold a tile for each of the patch's. The spare is written before it is read.
+    fn compute(&self, tiles: &Tiles<T>, is_packed: bool) {
+        // SAFETY: `block` names whole tiles of the product or of a spare, has packed what is not in
+        // place, and keeps within the planes, which hold a tile for each of the patch's.
         unsafe {
-            if let Some(carry) = self.product.carry.filter(|_| is_first) {
-                spare.first.cast_mut().write_bytes(0, ROWS * Self::WIDTH);
-                copy_matrix(
-                    self.isa,
-                    carry.from(row, columns.start),
-                    spare,
-                    tile.rows,
-                    columns.len(),
-                );
-                tile.carry = Some(spare.first);
-            }
             if is_packed {
-                micro::compute::<T, S, true>(self.simd, &tile);
+                micro::compute::<T, S, true>(self.simd, tiles);
             } else {
-                micro::compute::<T, S, false>(self.simd, &tile);
+                micro::compute::<T, S, false>(self.simd, tiles);
             }
-            if tile.is_root && !is_direct {
-                for row in 0..tile.rows {
-                    for column in 0..columns.len() {
-                        *out.at(row, column).cast_mut() = *spare.at(row, column);
-                    }
+        }
+    }
+
+    /// Computes one tile with so many `columns`, whose carry and root may have any strides.
+    fn compute_through_spare(&self, mut tile: Tiles<T>, is_packed: bool, carry: Option<Strided<T>>, columns: usize) {
+        let mut spare = [[self.simd.splat(T::ZERO); VECTORS]; ROWS];
+        let spare = Strided { first: spare.as_mut_ptr().cast::<T>(), down: Self::WIDTH, across: 1 };
+        let rows = tile.rows;
+        let copy = |from: Strided<T>, to: Strided<T>| {
+            for row in 0..rows {
+                for column in 0..columns {
+                    // SAFETY: the product has these rows and columns, and so has a whole tile.
+                    unsafe { *to.at(row, column).cast_mut() = *from.at(row, column) }
                 }
             }
+        };
+        if let Some(carry) = carry {
+            copy(carry, spare);
+            tile.carry = Some(spare.first);
+        }
+        let root = tile.root;
+        tile.root = root.map(|_| spare);
+        self.compute(&tile, is_packed);
+        if let Some(root) = root {
+            copy(spare, root);
         }
     }
 }

@@ -1,10 +1,11 @@
-//! The micro-kernel: one tile of the result, held in registers through one block of terms.
+//! The micro-kernel: tiles of the result, each held in registers through one block of terms.
 //!
-//! It differs from a BLAS kernel in one way. Every 64 terms the accumulators go on a small stack
-//! and start again from zero. Those loads, adds and stores use units that the multiply-adds leave
-//! idle, and the next leaf does not wait for them.
+//! It differs from a BLAS kernel in one way: every 64 terms the accumulators go on a small stack and
+//! start again. Done all at once, that leaves the multipliers idle behind a queue of stores. So each
+//! accumulator is stored just as the next leaf's first product takes its place.
 
 use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::operand::Strided;
 use super::pack::{MAX_DEPTH, packed_row};
@@ -17,41 +18,48 @@ use crate::simd::Simd;
 pub(super) const ROWS: usize = 6;
 pub(super) const VECTORS: usize = 2;
 
-/// The work of one call. Tiles in memory are row-major and full width, unless they have a stride.
-pub(super) struct Tile<'a, T> {
+/// It divides the 63 terms of a leaf that follow the first.
+const UNROLL: usize = 7;
+/// How many terms ahead `b` is fetched from the second-level cache.
+const LOOKAHEAD: usize = 12;
+
+/// The work of one call: `count` tiles side by side. On the stack, in a plane and in a carry, a tile
+/// is row-major and takes the room of a whole one.
+#[derive(Clone, Copy)]
+pub(super) struct Tiles<'a, T> {
+    pub(super) count: usize,
     pub(super) rows: usize,
     /// `a[row, term]`.
     pub(super) a: Strided<T>,
-    /// `b[column, term]`, with adjacent columns.
+    /// `b[column, term]` for the first tile, with adjacent columns, and the distance to the next's.
     pub(super) b: Strided<T>,
+    pub(super) panel: usize,
     pub(super) leaves: &'a [Leaf],
-    /// What the first leaf starts from, if not from zero.
+    /// What the first leaf starts from, if not from zero. Then there is one tile.
     pub(super) carry: Option<*const T>,
-    /// Values of earlier blocks to add: how many, the last of them, and the distance back to the next.
-    pub(super) merges: usize,
-    pub(super) earlier: *const T,
+    /// The tiles' place in the first free plane, the distance between planes, and how many of those
+    /// below it to add. The sum takes the place of the last that is added...
+    pub(super) top: *mut T,
     pub(super) plane: usize,
-    /// Where the sum goes, and the stride of its rows.
-    pub(super) out: *mut T,
-    pub(super) out_stride: usize,
-    /// Whether the sum is the root of the tree.
-    pub(super) is_root: bool,
+    pub(super) merges: usize,
+    /// ...unless it is the root, which goes here, with adjacent columns.
+    pub(super) root: Option<Strided<T>>,
 }
 
-/// Computes `tile`. With `PACKED`, the operands have the strides that `pack` gives them.
+/// Computes `tiles`. With `PACKED`, the operands have the strides that `pack` gives them.
 ///
 /// # Safety
-/// All that `tile` describes must be readable, at full width, and `out` writable. Its leaves must be
-/// those of one block of at most [`MAX_DEPTH`] terms.
+/// All that `tiles` describes must be readable, at full width, and the sums' place writable. The
+/// leaves must be those of one block of at most [`MAX_DEPTH`] terms.
 #[inline(always)]
-pub(super) unsafe fn compute<T: Float, S: Simd<T>, const PACKED: bool>(simd: S, tile: &Tile<T>) {
+pub(super) unsafe fn compute<T: Float, S: Simd<T>, const PACKED: bool>(simd: S, tiles: &Tiles<T>) {
     macro_rules! by_rows {
         ($($rows:literal)*) => {
-            match tile.rows {
+            match tiles.rows {
                 $($rows => simd.enter(
                     #[inline(always)]
                     // SAFETY: the caller's promise.
-                    || unsafe { compute_rows::<T, S, $rows, PACKED>(simd, tile) },
+                    || unsafe { compute_rows::<T, S, $rows, PACKED>(simd, tiles) },
                 ),)*
                 _ => unreachable!("a tile has 1 to {ROWS} rows"),
             }
@@ -63,79 +71,103 @@ pub(super) unsafe fn compute<T: Float, S: Simd<T>, const PACKED: bool>(simd: S, 
 /// # Safety
 /// As for [`compute`].
 #[inline(always)]
-unsafe fn compute_rows<T: Float, S: Simd<T>, const R: usize, const PACKED: bool>(
-    simd: S,
-    tile: &Tile<T>,
-) {
+unsafe fn compute_rows<T: Float, S: Simd<T>, const R: usize, const PACKED: bool>(simd: S, tiles: &Tiles<T>) {
     let width = VECTORS * S::LANES;
-    let (mut a, mut b) = (tile.a, tile.b);
-    if PACKED {
-        // Constant strides become displacements in the instructions.
-        (a.down, a.across, b.across) = (packed_row::<T>(), 1, width);
-    }
-    for row in 0..R {
-        simd.prefetch(tile.out.wrapping_add(row * tile.out_stride));
-        simd.prefetch(tile.out.wrapping_add(row * tile.out_stride + width - 1));
-    }
-    for merge in 0..tile.merges {
-        for row in 0..R {
-            simd.prefetch(tile.earlier.wrapping_sub(merge * tile.plane).wrapping_add(row * width));
+    for index in 0..tiles.count {
+        let (mut a, mut b) = (tiles.a, tiles.b);
+        b.first = b.first.wrapping_add(index * tiles.panel);
+        if PACKED {
+            // Constant strides become displacements in the instructions.
+            (a.down, a.across, b.across) = (packed_row::<T>(), 1, width);
         }
-    }
+        let top = tiles.top.wrapping_add(index * ROWS * width);
+        let below = |planes: usize| top.wrapping_sub(planes * tiles.plane);
+        let root = tiles.root.map(|root| Strided { first: root.first.wrapping_add(index * width), ..root });
+        let out = root.unwrap_or(Strided { first: below(tiles.merges), down: width, across: 1 });
 
-    let mut stack = MaybeUninit::<[Sums<T, S, R>; stack_depth(MAX_DEPTH)]>::uninit();
-    let mut top = stack.as_mut_ptr().cast::<T>();
-    let mut leaves = tile.leaves;
-    // SAFETY: the caller vouches for the tile. A block's leaves push a value before they merge it,
-    // and keep no more than `stack_depth` of them waiting.
-    unsafe {
-        let mut sums = Sums::<T, S, R>::zero(simd);
-        if let Some(carry) = tile.carry {
-            sums.add(simd, carry);
+        // These lie far away, and have a whole block's time to arrive.
+        for row in 0..R {
+            simd.prefetch(out.at(row, 0));
         }
-        while let [leaf, rest @ ..] = leaves {
-            let len = usize::from(leaf.len);
-            for _ in 0..len / UNROLL {
-                for term in 0..UNROLL {
-                    sums.step(simd, a.from(0, term), b.from(0, term));
-                }
-                (a, b) = (a.from(0, UNROLL), b.from(0, UNROLL));
+        for planes in 1..tiles.merges + usize::from(root.is_some()) {
+            for row in 0..R {
+                simd.prefetch(below(planes).wrapping_add(row * width));
             }
-            for _ in 0..len % UNROLL {
-                sums.step(simd, a, b);
-                (a, b) = (a.from(0, 1), b.from(0, 1));
-            }
-            for _ in 0..leaf.merges {
-                top = top.sub(R * width);
-                sums.add(simd, top);
-            }
-            if rest.is_empty() {
-                break;
-            }
-            sums.store(simd, top, width);
-            (top, sums, leaves) = (top.add(R * width), Sums::zero(simd), rest);
         }
-        for merge in 0..tile.merges {
-            sums.add(simd, tile.earlier.sub(merge * tile.plane));
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut sums = Sums::<T, S, R>::of_block::<PACKED>(simd, tiles, a, b);
+            for planes in 1..tiles.merges + 1 {
+                sums.add(simd, below(planes));
+            }
+            if root.is_some() {
+                sums.root(simd);
+            }
+            sums.store(simd, out.first.cast_mut(), out.down);
         }
-        if tile.is_root {
-            sums.root(simd);
-        }
-        sums.store(simd, tile.out, tile.out_stride);
     }
 }
 
-const UNROLL: usize = 4;
-/// How many terms ahead `b` is fetched from the second-level cache.
-const LOOKAHEAD: usize = 12;
+/// Stops the compiler from moving loads and stores past this point. Left to itself it bunches them,
+/// and runs out of registers.
+#[inline(always)]
+fn keep_order() {
+    compiler_fence(Ordering::SeqCst);
+}
 
 /// The accumulators of a tile.
 struct Sums<T: Float, S: Simd<T>, const R: usize>([[S::Vector; VECTORS]; R]);
 
 impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
+    /// Runs the leaves of a block.
+    ///
+    /// # Safety
+    /// As for [`compute`], with `a` and `b` being one tile's.
     #[inline(always)]
-    fn zero(simd: S) -> Self {
-        Sums([[simd.splat(T::ZERO); VECTORS]; R])
+    unsafe fn of_block<const PACKED: bool>(simd: S, tiles: &Tiles<T>, mut a: Strided<T>, mut b: Strided<T>) -> Self {
+        let mut stack = MaybeUninit::<[Self; stack_depth(MAX_DEPTH)]>::uninit();
+        let mut top = stack.as_mut_ptr().cast::<Self>();
+        let mut sums = Sums([[simd.splat(T::ZERO); VECTORS]; R]);
+        let mut leaves = tiles.leaves.iter();
+        let Some(mut leaf) = leaves.next() else { return sums };
+        // SAFETY: the caller vouches for the terms, of which each leaf has at least one. Leaves push
+        // a value before they merge it, and keep no more than `stack_depth` of them waiting.
+        unsafe {
+            if let Some(carry) = tiles.carry {
+                sums.add(simd, carry);
+            }
+            sums.step(simd, a, b);
+            loop {
+                (a, b) = (a.from(0, 1), b.from(0, 1));
+                let mut left = usize::from(leaf.len) - 1;
+                // With strides in registers, an unrolled loop would run out of them.
+                while PACKED && left >= UNROLL {
+                    for term in 0..UNROLL {
+                        sums.step(simd, a.from(0, term), b.from(0, term));
+                    }
+                    (a, b, left) = (a.from(0, UNROLL), b.from(0, UNROLL), left - UNROLL);
+                }
+                for _ in 0..left {
+                    sums.step(simd, a, b);
+                    (a, b) = (a.from(0, 1), b.from(0, 1));
+                }
+
+                // If another leaf follows, the last merge is left to the turn.
+                let next = leaves.next();
+                for _ in u8::from(next.is_some())..leaf.merges {
+                    top = top.sub(1);
+                    sums.add(simd, top.cast());
+                }
+                let Some(next) = next else { return sums };
+                if leaf.merges == 0 {
+                    sums.turn::<false>(simd, top.cast(), a, b);
+                    top = top.add(1);
+                } else {
+                    sums.turn::<true>(simd, top.sub(1).cast(), a, b);
+                }
+                leaf = next;
+            }
+        }
     }
 
     /// Takes in the first term of `a` and `b`.
@@ -153,6 +185,31 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
                 for (sum, b) in self.0[row].iter_mut().zip(b) {
                     *sum = simd.fma(a, b, *sum);
                 }
+            }
+        }
+        keep_order();
+    }
+
+    /// Ends a leaf and begins the next. The sums are stored at `slot`, or with `MERGE` added to it,
+    /// and become the products of the first term. A product differs from a multiply-add with +0 only
+    /// in the sign of a zero, which the root removes.
+    ///
+    /// # Safety
+    /// As for `step`, and a tile at `slot` must be writable, and with `MERGE` readable.
+    #[inline(always)]
+    unsafe fn turn<const MERGE: bool>(&mut self, simd: S, slot: *mut T, a: Strided<T>, b: Strided<T>) {
+        simd.prefetch(b.at(0, LOOKAHEAD));
+        // SAFETY: the caller's promise.
+        unsafe {
+            let b = [simd.load(b.first), simd.load(b.first.add(S::LANES))];
+            for row in 0..R {
+                let a = simd.splat(*a.at(row, 0));
+                for (vector, (sum, b)) in self.0[row].iter_mut().zip(b).enumerate() {
+                    let slot = slot.add((row * VECTORS + vector) * S::LANES);
+                    simd.store(slot, if MERGE { simd.add(simd.load(slot), *sum) } else { *sum });
+                    *sum = simd.mul(a, b);
+                }
+                keep_order();
             }
         }
     }

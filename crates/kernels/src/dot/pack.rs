@@ -112,7 +112,7 @@ unsafe fn deal<T: Float, S: Simd<T>>(
 
 /// # Safety
 /// Both matrices must have this shape and lie apart, and `to` must be writable.
-pub(super) unsafe fn copy_matrix<T: Float>(
+unsafe fn copy_matrix<T: Float>(
     isa: Isa,
     from: Strided<T>,
     to: Strided<T>,

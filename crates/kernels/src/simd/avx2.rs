@@ -23,7 +23,7 @@ fn with_features<R>(body: impl FnOnce() -> R) -> R {
 
 /// The operations that differ between the element types in their names alone.
 macro_rules! lanewise {
-    ($T:ty: $splat:ident $add:ident $fma:ident $min:ident $max:ident $and:ident $or:ident
+    ($T:ty: $splat:ident $add:ident $mul:ident $fma:ident $min:ident $max:ident $and:ident $or:ident
         $compare:ident $blend:ident $load:ident $store:ident) => {
         #[inline(always)]
         fn enter<R>(self, body: impl FnOnce() -> R) -> R {
@@ -41,6 +41,12 @@ macro_rules! lanewise {
         fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
             // SAFETY: `self` proves the features.
             unsafe { $add(a, b) }
+        }
+
+        #[inline(always)]
+        fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+            // SAFETY: `self` proves the features.
+            unsafe { $mul(a, b) }
         }
 
         #[inline(always)]
@@ -99,8 +105,9 @@ impl Simd<f32> for Avx2 {
     type Vector = __m256;
     const LANES: usize = 8;
 
-    lanewise!(f32: _mm256_set1_ps _mm256_add_ps _mm256_fmadd_ps _mm256_min_ps _mm256_max_ps
-        _mm256_and_ps _mm256_or_ps _mm256_cmp_ps _mm256_blendv_ps _mm256_loadu_ps _mm256_storeu_ps);
+    lanewise!(f32: _mm256_set1_ps _mm256_add_ps _mm256_mul_ps _mm256_fmadd_ps _mm256_min_ps
+        _mm256_max_ps _mm256_and_ps _mm256_or_ps _mm256_cmp_ps _mm256_blendv_ps
+        _mm256_loadu_ps _mm256_storeu_ps);
 
     #[inline(always)]
     unsafe fn load_columns(self, from: *const f32, stride: usize) -> [__m256; 4] {
@@ -127,8 +134,9 @@ impl Simd<f64> for Avx2 {
     type Vector = __m256d;
     const LANES: usize = 4;
 
-    lanewise!(f64: _mm256_set1_pd _mm256_add_pd _mm256_fmadd_pd _mm256_min_pd _mm256_max_pd
-        _mm256_and_pd _mm256_or_pd _mm256_cmp_pd _mm256_blendv_pd _mm256_loadu_pd _mm256_storeu_pd);
+    lanewise!(f64: _mm256_set1_pd _mm256_add_pd _mm256_mul_pd _mm256_fmadd_pd _mm256_min_pd
+        _mm256_max_pd _mm256_and_pd _mm256_or_pd _mm256_cmp_pd _mm256_blendv_pd
+        _mm256_loadu_pd _mm256_storeu_pd);
 
     #[inline(always)]
     unsafe fn load_columns(self, from: *const f64, stride: usize) -> [__m256d; 4] {
