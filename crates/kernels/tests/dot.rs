@@ -183,10 +183,11 @@ fn shapes_that_cross_each_block_size() {
         (7, 17, &[3, 1100]),
         (7, 17, &[1025, 1]),
         (1, 4200, &[130]),
+        (37, 1, &[1100]),
         (1, 1, &[70_001]),
         (1, 1, &[3, 2500]),
     ] {
-        for _ in 0..2 {
+        for _ in 0..3 {
             check_both(rng, &[('l', rows), ('r', columns)], terms);
         }
     }

@@ -6,55 +6,68 @@
 //! with each tile contiguous. A block stores one plane and loads one on average, which is what
 //! `C +=` costs in an ordinary GEMM.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::Product;
-use super::micro::{self, ROWS, Tiles, VECTORS};
+use super::micro::{self, MAX_DEPTH, ROWS, Tiles, UNROLL, VECTORS};
 use super::operand::Strided;
-use super::pack::{MAX_DEPTH, pack_columns, pack_rows, packed_row};
+use super::pack::{Panels, Width};
 use super::schedule::{Block, stack_depth};
 use super::scratch::with_scratch;
 use crate::simd::Simd;
 use crate::{Float, Isa};
 
-pub(super) fn tune(i: usize) -> usize {
-    static T: std::sync::LazyLock<Vec<usize>> = std::sync::LazyLock::new(|| {
-        std::env::var("TUNE")
-            .unwrap_or("512,256,256,1026,1024,24,0".into())
-            .split(',')
-            .map(|s| s.parse().unwrap())
-            .collect()
-    });
-    T[i]
-}
+/// The bytes of one row's terms in a block. A tile's six rows fill less than half of a first-level
+/// cache of 32 KiB.
+const BLOCK_BYTES: usize = 2 << 10;
+/// The bytes of a packed strip. A second-level cache of 512 KiB holds it and the next one's source.
+const STRIP_BYTES: usize = 192 << 10;
+/// The most rows and columns in a patch: enough for packing to cost a few percent.
+const PATCH: usize = 1024;
+/// Up to this many bytes of an operand are used where they lie.
+const SMALL_BYTES: usize = 16 << 10;
 
 /// The most terms in a block.
 pub(super) fn depth<T>() -> usize {
-    tune(size_of::<T>() / 8).min(MAX_DEPTH)
+    MAX_DEPTH.min(BLOCK_BYTES / size_of::<T>())
 }
 
-/// Operands of up to this many bytes are used where they lie.
-const SMALL: usize = 16 << 10;
+struct TileRows;
+impl Width for TileRows {
+    const ROWS: usize = ROWS;
+}
+
+struct TileColumns<T, S>(PhantomData<(T, S)>);
+impl<T: Float, S: Simd<T>> Width for TileColumns<T, S> {
+    const ROWS: usize = VECTORS * S::LANES;
+}
 
 pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, isa: Isa, product: &Product<T>) {
     let width = VECTORS * S::LANES;
     let blocks = product.schedule.blocks();
     let depth = product.schedule.len().min(depth::<T>());
-    let rows = even_share(product.rows, tune(3), ROWS);
+    let rows = even_share(product.rows, PATCH, ROWS);
+    // With one block there are no planes, which are what limits a patch's width.
     let columns =
-        even_share(product.columns, if blocks.len() > 1 { tune(4) } else { usize::MAX }, width);
-    let strip = even_share(columns, ((tune(2) << 10) / (depth * size_of::<T>())).min(1024), width);
+        even_share(product.columns, if blocks.len() > 1 { PATCH } else { usize::MAX }, width);
+    let strip = even_share(columns, PATCH.min(STRIP_BYTES / (depth * size_of::<T>())), width);
 
-    // The odd line after each panel and plane keeps them off each other's cache sets.
-    let (panel, plane) = ((depth + 1) * width, (rows * columns) + 5 * width);
-    let (a_len, b_len) = (rows * packed_row::<T>(), strip / width * panel);
+    let a_len = Panels::<T, TileRows>::len(rows, depth);
+    let b_len = Panels::<T, TileColumns<T, S>>::len(strip, depth);
+    // A few spare cache lines after each plane keep them off each other's cache sets.
+    let plane = rows * columns + 5 * width;
     with_scratch(b_len + a_len + stack_depth(blocks.len()) * plane, |scratch: *mut T| {
-        let (b, a) = (scratch, scratch.wrapping_add(b_len));
-        let planes = a.wrapping_add(a_len);
-        let driver = Driver { simd, isa, product, a, b, panel, planes, plane, strip };
+        let (b, a) = (Panels::new(scratch, depth), Panels::new(scratch.wrapping_add(b_len), depth));
+        let planes = scratch.wrapping_add(b_len + a_len);
+        let driver = Driver { simd, isa, product, a, b, planes, plane, strip };
         for rows in pieces(0..product.rows, rows) {
             for columns in pieces(0..product.columns, columns) {
-                driver.patch(&rows, &columns);
+                let mut waiting = 0;
+                for block in blocks {
+                    Pass::new(&driver, block, &rows, &columns).run(waiting);
+                    waiting = waiting + 1 - block.merges;
+                }
             }
         }
     });
@@ -74,11 +87,9 @@ struct Driver<'a, T, S> {
     simd: S,
     isa: Isa,
     product: &'a Product<'a, T>,
-    /// The packed rows of a patch.
-    a: *mut T,
-    /// The packed columns of a strip, in panels this far apart.
-    b: *mut T,
-    panel: usize,
+    /// For the rows of a patch, and the columns of a strip.
+    a: Panels<T, TileRows>,
+    b: Panels<T, TileColumns<T, S>>,
     /// The planes, this far apart.
     planes: *mut T,
     plane: usize,
@@ -86,104 +97,169 @@ struct Driver<'a, T, S> {
     strip: usize,
 }
 
-impl<T: Float, S: Simd<T>> Driver<'_, T, S> {
+/// One block of terms, over one patch.
+struct Pass<'a, T, S> {
+    driver: &'a Driver<'a, T, S>,
+    block: &'a Block,
+    rows: &'a Range<usize>,
+    columns: &'a Range<usize>,
+    /// Where the operands' first run of these terms lies.
+    a: Strided<T>,
+    b: Strided<T>,
+    packs_a: bool,
+    packs_b: bool,
+    is_root: bool,
+    carry: Option<Strided<T>>,
+}
+
+impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
     const WIDTH: usize = VECTORS * S::LANES;
 
-    fn patch(&self, rows: &Range<usize>, columns: &Range<usize>) {
-        let mut waiting = 0;
-        for block in self.product.schedule.blocks() {
-            self.block(block, waiting, rows, columns);
-            waiting = waiting + 1 - block.merges;
-        }
+    fn new(
+        driver: &'a Driver<T, S>,
+        block: &'a Block,
+        rows: &'a Range<usize>,
+        columns: &'a Range<usize>,
+    ) -> Self {
+        let (product, terms) = (driver.product, &block.terms);
+        let ((a, a_len), (b, b_len)) = (product.a.run(terms.start), product.b.run(terms.start));
+        // Packing pays only for an operand that is read several times, and not from the first cache.
+        let is_small = |len: usize| len * terms.len() * size_of::<T>() <= SMALL_BYTES;
+        let a_can_stay =
+            is_small(rows.len()) || (a.across == 1 && columns.len() <= 2 * Self::WIDTH);
+        let packs_a = a_len < terms.len() || !a_can_stay;
+        let packs_b = b_len < terms.len() || b.down != 1 || !is_small(columns.len());
+        let is_root = terms.end == product.schedule.len();
+        let carry = product.carry.filter(|_| terms.start == 0);
+        Pass { driver, block, rows, columns, a, b, packs_a, packs_b, is_root, carry }
     }
 
-    /// Adds `block` to a patch, for which `waiting` planes are in use.
-    fn block(&self, block: &Block, waiting: usize, rows: &Range<usize>, columns: &Range<usize>) {
-        let Product { a, b, schedule, .. } = self.product;
-        let terms = &block.terms;
-        // Packing pays only for an operand that is read several times, and not from the first cache.
-        let is_small = |len: usize| len * terms.len() * size_of::<T>() <= SMALL;
-        let a_in_place = a.in_place(terms).filter(|a| {
-            is_small(rows.len())
-                || (a.across == 1 && (columns.len() <= 2 * Self::WIDTH || tune(6) & 1 == 1))
-        });
-        let b_in_place = (b.in_place(terms))
-            .filter(|b| b.down == 1 && (is_small(columns.len()) || tune(6) & 2 == 2));
-        let packed_a = Strided { first: self.a, down: packed_row::<T>(), across: 1 };
-        let a_rows = a_in_place.map_or(packed_a, |a| a.from(rows.start, 0));
-
-        let is_root = terms.end == schedule.len();
-        let carry = self.product.carry.filter(|_| terms.start == 0);
-        let mut top = self.planes.wrapping_add(waiting * self.plane);
-        for strip in pieces(columns.clone(), self.strip) {
+    /// Adds the block to the patch, for which `waiting` planes are in use.
+    fn run(&self, waiting: usize) {
+        let Driver { simd, isa, product, a, b, planes, plane, .. } = self.driver;
+        let pack_a = |rows: Range<usize>| {
+            let first = (rows.start - self.rows.start) / ROWS;
+            // SAFETY: the product has these elements, and `multiply` made room for a patch.
+            unsafe { a.pack((*simd, *isa), &product.a, rows, &self.block.terms, first) }
+        };
+        if self.packs_a && self.a.down == 1 {
+            pack_a(self.rows.clone());
+        }
+        let mut top = planes.wrapping_add(waiting * plane);
+        for strip in pieces(self.columns.clone(), self.driver.strip) {
             // A last, narrow panel is always packed, since the micro-kernel reads a full width.
-            let whole = strip.len() / Self::WIDTH;
-            let in_place = b_in_place.map_or(0, |_| whole);
-            let packed = strip.start + in_place * Self::WIDTH..strip.end;
+            let lying = if self.packs_b { 0 } else { strip.len() / Self::WIDTH };
+            let packed = strip.start + lying * Self::WIDTH..strip.end;
             // SAFETY: the product has these elements, and `multiply` made room for a strip.
-            unsafe { pack_columns(self.simd, self.isa, b, packed, terms, self.b, self.panel) }
-
-            // Tiles go in one call, but for those that need a spare to stand in for memory.
-            let is_plain = carry.is_none() && (!is_root || self.product.out.across == 1);
-            let together = if is_plain { whole } else { 0 };
-            for group in pieces(rows.clone(), tune(5)) {
-                if a_in_place.is_none() && strip.start == columns.start {
-                    let to = packed_a.at(group.start - rows.start, 0).cast_mut();
-                    // SAFETY: the product has these elements, and `multiply` made room for a patch.
-                    unsafe { pack_rows(self.isa, a, group.clone(), terms, to) }
+            unsafe { b.pack((*simd, *isa), &product.b, packed, &self.block.terms, lying) }
+            for rows in pieces(self.rows.clone(), ROWS) {
+                if self.packs_late(&strip) {
+                    pack_a(rows.clone());
                 }
-                for tile_rows in pieces(group, ROWS) {
-                    let mut index = 0;
-                    while index * Self::WIDTH < strip.len() {
-                        let (row, column) = (tile_rows.start, strip.start + index * Self::WIDTH);
-                        let lying = b_in_place.filter(|_| index < in_place);
-                        let tiles = Tiles {
-                            count: if index < together { together } else { 1 },
-                            rows: tile_rows.len(),
-                            a: a_rows.from(row - rows.start, 0),
-                            b: lying.map_or_else(|| self.packed_panel(index - in_place), |b| b.from(column, 0)),
-                            panel: if lying.is_some() { Self::WIDTH } else { self.panel },
-                            leaves: schedule.leaves(block),
-                            carry: None,
-                            top,
-                            plane: self.plane,
-                            merges: block.merges,
-                            root: is_root.then(|| self.product.out.from(row, column)),
-                        };
-                        let is_packed = a_in_place.is_none() && lying.is_none();
-                        if index < together {
-                            self.compute(&tiles, is_packed);
-                        } else {
-                            let carry = carry.map(|carry| carry.from(row, column));
-                            self.compute_through_spare(tiles, is_packed, carry, Self::WIDTH.min(strip.end - column));
-                        }
-                        index += tiles.count;
-                        top = top.wrapping_add(tiles.count * ROWS * Self::WIDTH);
-                    }
-                }
+                self.row_of_tiles(&rows, &strip, lying, top);
+                top = top.wrapping_add(ROWS * strip.len().next_multiple_of(Self::WIDTH));
             }
         }
     }
 
-    fn packed_panel(&self, index: usize) -> Strided<T> {
-        Strided { first: self.b.wrapping_add(index * self.panel), down: 1, across: Self::WIDTH }
+    /// Whether `a` is packed in `strip`, each panel just before its first use.
+    fn packs_late(&self, strip: &Range<usize>) -> bool {
+        self.packs_a && self.a.down != 1 && strip.start == self.columns.start
+    }
+
+    /// Computes `rows` of `strip`, whose first `lying` panels are not packed.
+    fn row_of_tiles(&self, rows: &Range<usize>, strip: &Range<usize>, lying: usize, top: *mut T) {
+        let Driver { product, a, b, plane, .. } = self.driver;
+        // The tiles go in one call, but for those that need a spare to stand in for memory.
+        let is_plain = self.carry.is_none() && (!self.is_root || product.out.across == 1);
+        let together = if is_plain { strip.len() / Self::WIDTH } else { 0 };
+        let mut index = 0;
+        while index * Self::WIDTH < strip.len() {
+            let (row, column) = (rows.start, strip.start + index * Self::WIDTH);
+            let tiles = Tiles {
+                count: if index < together { together } else { 1 },
+                rows: rows.len(),
+                a: if self.packs_a {
+                    a.panel((row - self.rows.start) / ROWS)
+                } else {
+                    self.a.from(row, 0)
+                },
+                b: if index < lying { self.b.from(column, 0) } else { b.panel(index) },
+                panel: if index < lying { Self::WIDTH } else { b.stride },
+                leaves: product.schedule.leaves(self.block),
+                carry: None,
+                top: top.wrapping_add(index * ROWS * Self::WIDTH),
+                plane: *plane,
+                merges: self.block.merges,
+                root: self.is_root.then(|| product.out.from(row, column)),
+                coming: [self.coming_a(rows, strip), self.coming_b(rows, strip)],
+            };
+            let is_packed = self.packs_a && index >= lying;
+            if index < together {
+                self.compute(&tiles, is_packed);
+            } else {
+                let carry = self.carry.map(|carry| carry.from(row, column));
+                self.compute_through_spare(
+                    tiles,
+                    is_packed,
+                    carry,
+                    Self::WIDTH.min(strip.end - column),
+                );
+            }
+            index += tiles.count;
+        }
+    }
+
+    /// The next tiles' `a`, in one stretch for each of their rows.
+    fn coming_a(&self, rows: &Range<usize>, strip: &Range<usize>) -> Strided<T> {
+        let next = if rows.end < self.rows.end { rows.end } else { self.rows.start };
+        if self.packs_late(strip) && next > rows.start {
+            return Strided { across: UNROLL * self.a.across, ..self.a.from(next, 0) };
+        }
+        let first = self.driver.a.panel((next - self.rows.start) / ROWS).first;
+        Strided { first, down: self.block.terms.len(), across: UNROLL }
+    }
+
+    /// Some terms of the next strip's `b`, by panel. The last rows of this strip cover them all, so
+    /// that packing finds them near; earlier ones would only crowd the cache.
+    fn coming_b(&self, rows: &Range<usize>, strip: &Range<usize>) -> Strided<T> {
+        let terms = &self.block.terms;
+        let each = terms.len().div_ceil(UNROLL);
+        let later = (self.rows.end - rows.end).div_ceil(ROWS) * each;
+        let next = if later >= terms.len() || (self.is_root && strip.end == self.columns.end) {
+            return Strided { first: self.driver.b.panel(0).first, down: 0, across: 0 };
+        } else if strip.end < self.columns.end {
+            self.b.from(strip.end, 0)
+        } else {
+            self.driver.product.b.run(terms.end).0.from(self.columns.start, 0)
+        };
+        Strided {
+            down: Self::WIDTH * next.down,
+            ..next.from(0, terms.len().saturating_sub(later + each))
+        }
     }
 
     fn compute(&self, tiles: &Tiles<T>, is_packed: bool) {
-        // SAFETY: `block` names whole tiles of the product or of a spare, has packed what is not in
-        // place, and keeps within the planes, which hold a tile for each of the patch's.
+        // SAFETY: these are whole tiles of the product or of a spare. `run` has packed what does not
+        // lie in place, and keeps within the planes, which hold a tile for each of the patch's.
         unsafe {
             if is_packed {
-                micro::compute::<T, S, true>(self.simd, tiles);
+                micro::compute::<T, S, true>(self.driver.simd, tiles);
             } else {
-                micro::compute::<T, S, false>(self.simd, tiles);
+                micro::compute::<T, S, false>(self.driver.simd, tiles);
             }
         }
     }
 
     /// Computes one tile with so many `columns`, whose carry and root may have any strides.
-    fn compute_through_spare(&self, mut tile: Tiles<T>, is_packed: bool, carry: Option<Strided<T>>, columns: usize) {
-        let mut spare = [[self.simd.splat(T::ZERO); VECTORS]; ROWS];
+    fn compute_through_spare(
+        &self,
+        mut tile: Tiles<T>,
+        is_packed: bool,
+        carry: Option<Strided<T>>,
+        columns: usize,
+    ) {
+        let mut spare = [[self.driver.simd.splat(T::ZERO); VECTORS]; ROWS];
         let spare = Strided { first: spare.as_mut_ptr().cast::<T>(), down: Self::WIDTH, across: 1 };
         let rows = tile.rows;
         let copy = |from: Strided<T>, to: Strided<T>| {

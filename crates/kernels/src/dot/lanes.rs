@@ -8,18 +8,20 @@ use super::operand::Strided;
 use super::schedule::{Leaf, stack_depth};
 use super::scratch::with_scratch;
 use crate::Float;
-use crate::simd::Simd;
+use crate::simd::{MAX_LANES, Simd};
 use crate::tree::LEAF;
 
 /// The bytes of results that are worked on at once where columns are adjacent. Long rows make good
 /// streams, and their sums must stay in the first-level cache.
 const ROW_BYTES: usize = 16 << 10;
+/// Where terms are adjacent instead, this many leaves are run side by side to hide their latency.
+const ABREAST: usize = 2;
 
 pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, product: &Product<T>) {
     let leaves = product.schedule.leaves(&product.schedule.blocks()[0]);
     // Where terms are adjacent instead, each column is a stream, and a cache follows only a few.
     let is_across = product.b.run(0).0.down != 1 && product.schedule.len() > LEAF;
-    let width = if is_across { 2 * S::LANES } else { ROW_BYTES / size_of::<T>() };
+    let width = if is_across { S::LANES } else { ROW_BYTES / size_of::<T>() };
     let width = width.min(product.columns);
     let len = (stack_depth(leaves.len()) + 1) * width;
     with_scratch(len, |scratch| {
@@ -29,8 +31,13 @@ pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, product: &Product<T>) {
             #[inline(always)]
             || {
                 for first in (0..product.columns).step_by(width) {
-                    let width = width.min(product.columns - first);
-                    columns(simd, product, leaves, first, width, stack);
+                    match width.min(product.columns - first) {
+                        // Known at compile time, this width turns the loops into single instructions.
+                        width if width == S::LANES => {
+                            columns(simd, product, leaves, first, S::LANES, stack)
+                        }
+                        width => columns(simd, product, leaves, first, width, stack),
+                    }
                 }
             },
         );
@@ -53,8 +60,8 @@ fn columns<T: Float, S: Simd<T>>(
     };
     let (mut term, mut top) = (0, 0);
     let (mut a, mut b, mut left) = runs(0);
-    // A single result has no columns to fill a vector with, so its next leaves take the lanes.
-    let (mut ahead, mut unused) = ([T::ZERO; 32], 0..0);
+    // Leaves that were run ahead of their turn, and the numbers of those not yet taken.
+    let (mut ahead, mut unused) = ([T::ZERO; ABREAST * MAX_LANES], 0..0);
     while let [leaf, rest @ ..] = leaves {
         let sums = &mut stack[top..top + width];
         sums.fill(T::ZERO);
@@ -63,12 +70,9 @@ fn columns<T: Float, S: Simd<T>>(
                 // SAFETY: the product has this column.
                 *sum = unsafe { *carry.at(0, first + column) };
             }
-        } else if width == 1 && unused.is_empty() && left >= 2 * S::LANES * LEAF {
-            let by_leaf = |run: Strided<T>| Strided { down: LEAF * run.across, ..run };
-            (ahead, unused) = ([T::ZERO; 32], 0..2 * S::LANES);
-            // SAFETY: these terms are within both runs. Only an axis's last leaf is short, and a
-            // run ends with its axis, so they are whole leaves.
-            unsafe { chain(simd, by_leaf(a), by_leaf(b), LEAF, &mut ahead[unused.clone()]) }
+        } else if unused.is_empty() {
+            // SAFETY: `left` terms are within both runs, and the product has these columns.
+            unused = 0..unsafe { run_ahead(simd, a, b, left, width, &mut ahead) };
         }
 
         let end = term + usize::from(leaf.len);
@@ -78,7 +82,7 @@ fn columns<T: Float, S: Simd<T>>(
             }
             let len = left.min(end - term);
             match unused.next() {
-                Some(lane) => sums[0] = ahead[lane],
+                Some(number) => sums.copy_from_slice(&ahead[number * width..][..width]),
                 // SAFETY: these terms are within both runs, and the product has these columns.
                 None => unsafe { chain(simd, a, b, len, sums) },
             }
@@ -94,6 +98,64 @@ fn columns<T: Float, S: Simd<T>>(
     for (column, sum) in stack[..width].iter().enumerate() {
         // SAFETY: the product has this column.
         unsafe { *product.out.at(0, first + column).cast_mut() = sum.root() }
+    }
+}
+
+/// Runs several leaves at once for `width` columns, where one alone would leave the processor waiting
+/// for its chain, and returns how many it put in `sums`. They are whole leaves, since only the last
+/// of an axis is short, and a run ends with its axis.
+///
+/// # Safety
+/// `a` and `b` must have a row of `len` terms for each column.
+#[inline(always)]
+unsafe fn run_ahead<T: Float, S: Simd<T>>(
+    simd: S,
+    a: Strided<T>,
+    b: Strided<T>,
+    len: usize,
+    width: usize,
+    sums: &mut [T; ABREAST * MAX_LANES],
+) -> usize {
+    if width == 1 && len >= 2 * S::LANES * LEAF {
+        // A single result has no columns to fill a vector with, so its leaves take the lanes.
+        let by_leaf = |run: Strided<T>| Strided { down: LEAF * run.across, ..run };
+        let sums = &mut sums[..2 * S::LANES];
+        sums.fill(T::ZERO);
+        // SAFETY: the caller's promise.
+        unsafe { chain(simd, by_leaf(a), by_leaf(b), LEAF, sums) }
+        sums.len()
+    } else if width == S::LANES
+        && len >= ABREAST * LEAF
+        && (a.down, a.across, b.across) == (0, 1, 1)
+    {
+        let mut chains = [simd.splat(T::ZERO); ABREAST];
+        // SAFETY: the caller's promise, and `sums` has room for the vectors.
+        unsafe {
+            let line = 64 / size_of::<T>();
+            for start in (0..LEAF).step_by(line) {
+                for (leaf, sum) in chains.iter_mut().enumerate() {
+                    for row in 0..S::LANES {
+                        simd.prefetch(
+                            b.at(row, 0).wrapping_add(ABREAST * (LEAF + start) + leaf * line),
+                        );
+                    }
+                    for quad in 0..line / 4 {
+                        let term = leaf * LEAF + start + 4 * quad;
+                        for (index, &b) in
+                            simd.load_columns(b.first.add(term), b.down).iter().enumerate()
+                        {
+                            *sum = simd.fma(simd.splat(*a.first.add(term + index)), b, *sum);
+                        }
+                    }
+                }
+            }
+            for (leaf, &sum) in chains.iter().enumerate() {
+                simd.store(sums.as_mut_ptr().add(leaf * S::LANES), sum);
+            }
+        }
+        ABREAST
+    } else {
+        0
     }
 }
 

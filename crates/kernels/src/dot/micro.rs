@@ -8,7 +8,6 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::operand::Strided;
-use super::pack::{MAX_DEPTH, packed_row};
 use super::schedule::{Leaf, stack_depth};
 use crate::Float;
 use crate::simd::Simd;
@@ -19,9 +18,9 @@ pub(super) const ROWS: usize = 6;
 pub(super) const VECTORS: usize = 2;
 
 /// It divides the 63 terms of a leaf that follow the first.
-const UNROLL: usize = 7;
-/// How many terms ahead `b` is fetched from the second-level cache.
-const LOOKAHEAD: usize = 12;
+pub(super) const UNROLL: usize = 7;
+/// The most terms in a block.
+pub(super) const MAX_DEPTH: usize = 512;
 
 /// The work of one call: `count` tiles side by side. On the stack, in a plane and in a carry, a tile
 /// is row-major and takes the room of a whole one.
@@ -44,9 +43,12 @@ pub(super) struct Tiles<'a, T> {
     pub(super) merges: usize,
     /// ...unless it is the root, which goes here, with adjacent columns.
     pub(super) root: Option<Strided<T>>,
+    /// What later calls will need from far away, to prefetch bit by bit: a row for each tile, and
+    /// an element of it for every [`UNROLL`] terms.
+    pub(super) coming: [Strided<T>; 2],
 }
 
-/// Computes `tiles`. With `PACKED`, the operands have the strides that `pack` gives them.
+/// Computes `tiles`. With `PACKED`, the operands have the strides of panels.
 ///
 /// # Safety
 /// All that `tiles` describes must be readable, at full width, and the sums' place writable. The
@@ -71,20 +73,26 @@ pub(super) unsafe fn compute<T: Float, S: Simd<T>, const PACKED: bool>(simd: S, 
 /// # Safety
 /// As for [`compute`].
 #[inline(always)]
-unsafe fn compute_rows<T: Float, S: Simd<T>, const R: usize, const PACKED: bool>(simd: S, tiles: &Tiles<T>) {
+unsafe fn compute_rows<T: Float, S: Simd<T>, const R: usize, const PACKED: bool>(
+    simd: S,
+    tiles: &Tiles<T>,
+) {
     let width = VECTORS * S::LANES;
     for index in 0..tiles.count {
         let (mut a, mut b) = (tiles.a, tiles.b);
         b.first = b.first.wrapping_add(index * tiles.panel);
         if PACKED {
             // Constant strides become displacements in the instructions.
-            (a.down, a.across, b.across) = (packed_row::<T>(), 1, width);
+            (a.down, a.across, b.across) = (1, ROWS, width);
         }
         let top = tiles.top.wrapping_add(index * ROWS * width);
         let below = |planes: usize| top.wrapping_sub(planes * tiles.plane);
-        let root = tiles.root.map(|root| Strided { first: root.first.wrapping_add(index * width), ..root });
+        let root = tiles
+            .root
+            .map(|root| Strided { first: root.first.wrapping_add(index * width), ..root });
         let out = root.unwrap_or(Strided { first: below(tiles.merges), down: width, across: 1 });
 
+        let coming = [tiles.coming[0].from(index.min(ROWS - 1), 0), tiles.coming[1].from(index, 0)];
         // These lie far away, and have a whole block's time to arrive.
         for row in 0..R {
             simd.prefetch(out.at(row, 0));
@@ -96,7 +104,7 @@ unsafe fn compute_rows<T: Float, S: Simd<T>, const R: usize, const PACKED: bool>
         }
         // SAFETY: the caller's promise.
         unsafe {
-            let mut sums = Sums::<T, S, R>::of_block::<PACKED>(simd, tiles, a, b);
+            let mut sums = Sums::<T, S, R>::of_block::<PACKED>(simd, tiles, a, b, coming);
             for planes in 1..tiles.merges + 1 {
                 sums.add(simd, below(planes));
             }
@@ -124,7 +132,13 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     /// # Safety
     /// As for [`compute`], with `a` and `b` being one tile's.
     #[inline(always)]
-    unsafe fn of_block<const PACKED: bool>(simd: S, tiles: &Tiles<T>, mut a: Strided<T>, mut b: Strided<T>) -> Self {
+    unsafe fn of_block<const PACKED: bool>(
+        simd: S,
+        tiles: &Tiles<T>,
+        mut a: Strided<T>,
+        mut b: Strided<T>,
+        mut coming: [Strided<T>; 2],
+    ) -> Self {
         let mut stack = MaybeUninit::<[Self; stack_depth(MAX_DEPTH)]>::uninit();
         let mut top = stack.as_mut_ptr().cast::<Self>();
         let mut sums = Sums([[simd.splat(T::ZERO); VECTORS]; R]);
@@ -142,6 +156,10 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
                 let mut left = usize::from(leaf.len) - 1;
                 // With strides in registers, an unrolled loop would run out of them.
                 while PACKED && left >= UNROLL {
+                    for stream in &mut coming {
+                        simd.prefetch(stream.first);
+                        *stream = stream.from(0, 1);
+                    }
                     for term in 0..UNROLL {
                         sums.step(simd, a.from(0, term), b.from(0, term));
                     }
@@ -176,7 +194,6 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     /// It must be readable, for all rows and columns.
     #[inline(always)]
     unsafe fn step(&mut self, simd: S, a: Strided<T>, b: Strided<T>) {
-        simd.prefetch(b.at(0, LOOKAHEAD));
         // SAFETY: the caller's promise.
         unsafe {
             let b = [simd.load(b.first), simd.load(b.first.add(S::LANES))];
@@ -197,8 +214,13 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     /// # Safety
     /// As for `step`, and a tile at `slot` must be writable, and with `MERGE` readable.
     #[inline(always)]
-    unsafe fn turn<const MERGE: bool>(&mut self, simd: S, slot: *mut T, a: Strided<T>, b: Strided<T>) {
-        simd.prefetch(b.at(0, LOOKAHEAD));
+    unsafe fn turn<const MERGE: bool>(
+        &mut self,
+        simd: S,
+        slot: *mut T,
+        a: Strided<T>,
+        b: Strided<T>,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             let b = [simd.load(b.first), simd.load(b.first.add(S::LANES))];

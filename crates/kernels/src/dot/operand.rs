@@ -50,6 +50,10 @@ impl<'a, T: Float> Operand<'a, T> {
         Operand { slabs, axes, batch, rows, terms }
     }
 
+    pub(super) fn rows(&self) -> usize {
+        self.rows.map_or(1, |axis| axis.len)
+    }
+
     /// The matrix whose first column is `term`, and the number of terms that follow in it: up to
     /// the end of a slab.
     #[inline]
@@ -88,11 +92,5 @@ impl<'a, T: Float> Operand<'a, T> {
             done = place.end;
             Some((run, place))
         })
-    }
-
-    /// `terms` as one matrix, if they lie in one run.
-    pub(super) fn in_place(&self, terms: &Range<usize>) -> Option<Strided<T>> {
-        let (run, len) = self.run(terms.start);
-        (len >= terms.len()).then_some(run)
     }
 }

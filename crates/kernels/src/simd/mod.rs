@@ -15,7 +15,7 @@ use crate::Float;
 pub(crate) const SCALAR: portable::Portable<1> = portable::Portable;
 
 /// The width of the widest vector.
-const MAX_LANES: usize = 16;
+pub(crate) const MAX_LANES: usize = 16;
 
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
