@@ -143,9 +143,9 @@ def meshes(bench: Bench) -> None:
 
 def memory(bench: Bench) -> None:
     print_heading("Peak resident memory", "Command", "MiB", "x the three matrices")
-    arguments = ["matmul", "--size", "8192", "--mesh", "x=1"]
-    _, peak = bench.isoshard(*arguments)
-    print_row(f"`{' '.join(arguments)}`", f"{peak / 2**20:.0f}", f"{peak / (3 * 4 * 8192**2):.2f}")
+    for command in ("matmul --size 8192 --mesh x=1", "matmul --size 8192"):
+        _, peak = bench.isoshard(*command.split())
+        print_row(f"`{command}`", f"{peak / 2**20:.0f}", f"{peak / (3 * 4 * 8192**2):.2f}")
 
 
 # Memory goes first: a child's peak starts from its parent's, which the other groups raise.

@@ -17,6 +17,7 @@ pub struct Placement {
     mesh: Mesh,
     /// The index in `blocks` of what each position holds.
     held: Vec<Option<usize>>,
+    holding: usize,
     /// The distinct blocks, each with the positions that hold it.
     blocks: Vec<(Region, SmallVec<[usize; 2]>)>,
     by_region: FxHashMap<Region, usize>,
@@ -66,7 +67,8 @@ impl Placement {
             cuts
         };
         let cuts = (0..rank).map(cuts_along).collect();
-        Placement { mesh: mesh.clone(), held, blocks, by_region, cuts }
+        let holding = blocks.iter().map(|(_, holders)| holders.len()).sum();
+        Placement { mesh: mesh.clone(), held, holding, blocks, by_region, cuts }
     }
 
     /// The placement of an array of the given shape under `sharding`.
@@ -91,6 +93,11 @@ impl Placement {
     /// Each position that holds something, with its block.
     pub fn blocks(&self) -> impl Iterator<Item = (usize, &Region)> {
         (0..self.held.len()).filter_map(|position| Some((position, self.block(position)?)))
+    }
+
+    /// The number of positions that hold something.
+    pub fn holding(&self) -> usize {
+        self.holding
     }
 
     /// The number of different blocks.

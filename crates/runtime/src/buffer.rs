@@ -100,6 +100,11 @@ impl Part {
         self.buffer.owner
     }
 
+    /// Whether its last axis is not the innermost of its axes in memory.
+    pub fn is_transposed(&self) -> bool {
+        self.order.last() != self.order.iter().max()
+    }
+
     /// Whether the part is all of its buffer.
     pub fn is_whole(&self) -> bool {
         self.size() == self.buffer.size

@@ -1,106 +1,159 @@
-//! One device's share of a step, cut into enough tasks to keep every thread busy.
+//! One device's share of a step: its arguments, and the calls that make its block.
 
 use std::ops::Range;
 
-use isoshard_kernels::{Dims, tree};
+use isoshard_kernels::Dims;
 use isoshard_layout::Region;
 use isoshard_runtime::Part;
 use smallvec::{SmallVec, smallvec};
 
-use super::task::{Argument, Call, Task};
+use super::job::Job;
+use super::task::{Argument, Call};
 use super::{Lowering, tiles};
 use crate::operation::{Fold, Indices, Map, in_order};
-use crate::plan::{Kernel, Step, ValueId};
+use crate::plan::{Kernel, Origin, Step, ValueId};
 
-impl Lowering<'_> {
-    /// Computes the block of value `id` at `position`, in `target` if there is one.
-    pub(super) fn compute(
-        &mut self,
-        id: ValueId,
-        step: &Step,
-        position: usize,
-        target: Option<Part>,
-    ) -> Part {
-        let (value, block) = (&self.plan.values[id], self.region(id, position));
-        let space = &self.plan.operation.space;
-        let rank = block.ranges().len();
-        let (kept, indices) = match &step.kernel {
-            Kernel::Map(_) => (rank, rank),
-            Kernel::Fold(fold) => (rank, if *fold == Fold::Dot { space.len() } else { rank + 1 }),
-            Kernel::Partial { fold, .. } => {
-                (rank - 1, if *fold == Fold::Dot { space.len() } else { rank })
-            }
-            Kernel::Merge { .. } => (rank, rank + 1),
-        };
-        let takes_slabs = matches!(
-            step.kernel,
-            Kernel::Fold(Fold::Dot)
-                | Kernel::Partial { fold: Fold::Dot, .. }
-                | Kernel::Merge { .. }
-        );
-        let slab_index = takes_slabs.then(|| indices - 1);
-        let mut arguments: SmallVec<[Argument; 3]> = step
-            .inputs
-            .iter()
-            .map(|(input, along)| self.argument(*input, position, along, slab_index))
-            .collect();
+/// A box of a value that one device is to compute.
+#[derive(Clone, Copy)]
+pub(super) struct Share<'a> {
+    pub(super) id: ValueId,
+    pub(super) step: &'a Step,
+    pub(super) position: usize,
+    pub(super) region: &'a Region,
+}
 
+impl<'a> Lowering<'a> {
+    /// Computes `share`, in `target` if there is one.
+    pub(super) fn compute(&mut self, share: Share, target: Option<Part>) -> Part {
+        let Share { id, step, position, region } = share;
+        let (space, rank) = (&self.plan.operation.space, region.ranges().len());
         if let (Kernel::Map(Map::Copy), None) = (&step.kernel, &target)
-            && let Some(order) = permutation(&arguments[0].indices, rank)
+            && let Some(order) = permutation(&step.inputs[0].1, rank)
         {
-            return arguments[0].pieces[0].1.transpose(&order);
+            return self.block(step.inputs[0].0, position).transpose(&order);
         }
-
-        let out = target.unwrap_or_else(|| self.allocate(id, position, block));
-        let blocks = if self.runtime.is_isolated() {
-            value.placement.blocks().count()
-        } else {
-            value.placement.distinct()
-        };
-        let job = Job { lowering: self, id, position, blocks };
-        let kept_ranges = &block.ranges()[rank - kept..];
-        let over = |first: Range<usize>| -> Region {
-            let inner = space[kept + 1..indices].iter().map(|&len| 0..len);
-            kept_ranges.iter().cloned().chain([first]).chain(inner).collect()
-        };
+        let out = target.unwrap_or_else(|| self.allocate(id, position, region));
         match &step.kernel {
-            Kernel::Map(map) => job.tiles(&Call::Map(*map, space.clone()), &arguments, block, &out),
-            Kernel::Merge { fold, merges } => {
-                job.tiles(
-                    &Call::Merge(fold.merge(), merges.clone()),
-                    &arguments,
-                    &over(0..merges.len()),
-                    &out,
-                );
+            Kernel::Map(map) => {
+                let mut arguments = self.arguments(share, None);
+                if *map != Map::Copy {
+                    self.straighten(share, &mut arguments);
+                }
+                self.job(share).tiles(&Call::Map(*map, space.clone()), &arguments, region, &out);
             }
-            Kernel::Fold(fold) => job.fold(*fold, &arguments, &over(0..space[kept]), 0, &out),
+            &Kernel::Fold(fold) => {
+                let space = self.space(fold, region.ranges(), 0..space[rank]);
+                let arguments = self.arguments(share, slab_index(fold, &space));
+                self.job(share).fold(fold, &arguments, &space, 0, &out);
+            }
             Kernel::Partial { fold, spans, carries } => {
-                let holds = |carry: &&ValueId| {
-                    self.plan.values[**carry].placement.block(position).is_some()
-                };
-                let operands = arguments.len();
-                let mut held_from = 0;
-                if let Some(&carry) = carries.iter().find(holds) {
-                    // The sums are stacked by the shard that sent them, which ends where this one starts.
-                    held_from = self.first_term(step, position, kept);
-                    let indices = [None].into_iter().chain(in_order(kept)).collect();
-                    arguments.push(self.argument(carry, position, &indices, None));
-                }
-                let numbers = block.ranges()[0].clone();
-                let job = Job {
-                    lowering: self,
-                    id,
-                    position,
-                    blocks: if numbers.len() > 1 { 1 } else { blocks },
-                };
-                for (slot, span) in spans[numbers].iter().enumerate() {
-                    let carried = held_from.saturating_sub(span.start);
-                    let arguments = if carried > 0 { &arguments } else { &arguments[..operands] };
-                    job.fold(*fold, arguments, &over(span.clone()), carried, &out.at(slot));
-                }
+                self.nodes(share, *fold, spans, carries, &out)
+            }
+            Kernel::Merge { fold, merges } => {
+                self.merge(share, &Call::Merge(fold.merge(), merges.clone()), merges.len(), &out);
             }
         }
         out
+    }
+
+    /// Computes one node for each index of the first dimension of `share`.
+    fn nodes(
+        &mut self,
+        share: Share,
+        fold: Fold,
+        spans: &[Range<usize>],
+        carries: &[ValueId],
+        out: &Part,
+    ) {
+        let (numbers, kept) = share.region.ranges().split_first().expect("nodes are stacked");
+        let mut arguments = self.arguments(share, slab_index(fold, &self.space(fold, kept, 0..0)));
+        let mut first_term = 0;
+        let holds =
+            |carry: &&ValueId| self.plan.values[**carry].placement.block(share.position).is_some();
+        if let Some(&carry) = carries.iter().find(holds) {
+            let indices = [None].into_iter().chain(in_order(kept.len())).collect();
+            arguments.push(self.argument(carry, share.position, &indices, None));
+            first_term =
+                arguments.iter().find_map(|a| a.start(kept.len())).expect("an operand has terms");
+        }
+        // Nodes differ in length, so each of several is shared out by itself.
+        let job = self.job(share);
+        let job = if numbers.len() > 1 { job.alone() } else { job };
+        for (slot, span) in spans[numbers.clone()].iter().enumerate() {
+            let carried = first_term.saturating_sub(span.start);
+            job.fold(
+                fold,
+                &arguments,
+                &self.space(fold, kept, span.clone()),
+                carried,
+                &out.at(slot),
+            );
+        }
+    }
+
+    /// Finishes the trees of `share` from their `count` nodes.
+    fn merge(&mut self, share: Share, call: &Call, count: usize, out: &Part) {
+        let (kept, (nodes, indices)) = (share.region.ranges(), &share.step.inputs[0]);
+        let space =
+            |kept: &[Range<usize>]| kept.iter().cloned().chain(std::iter::once(0..count)).collect();
+        let Some((source, step)) = self.streamed_source(share.id) else {
+            let arguments = self.arguments(share, Some(kept.len()));
+            return self.job(share).tiles(call, &arguments, &space(kept), out);
+        };
+        let transfers = self.transfers(source, *nodes, share.position);
+        let count = share.region.len().div_ceil(tiles::elements(self.runtime));
+        for tile in tiles::cut(&out.shape(), count, |_| false) {
+            let kept = tiles::shifted(&tile, share.region);
+            let pieces = transfers.iter().map(|transfer| {
+                let region: Region =
+                    transfer.region.ranges()[..1].iter().chain(kept.ranges()).cloned().collect();
+                let sent = self.compute(
+                    Share { id: source, step, position: transfer.from, region: &region },
+                    None,
+                );
+                (region, self.deliver(*nodes, transfer, sent))
+            });
+            let arguments = [Argument { pieces: pieces.collect(), indices: indices.clone() }];
+            self.job(share).tiles(call, &arguments, &space(kept.ranges()), &out.slice(&tile));
+        }
+    }
+
+    /// The step that computes the nodes of value `id`, if that is a merge with blocks so large that
+    /// its senders work tile by tile. Then nodes are merged while they are in the cache, and never
+    /// take the room of whole results. Small tiles would have the senders read their operands again
+    /// for too little.
+    pub(super) fn streamed_source(&self, id: ValueId) -> Option<(ValueId, &'a Step)> {
+        let values = &self.plan.values;
+        if let Origin::Compute(Step { kernel: Kernel::Merge { .. }, inputs }) = &values[id].origin
+            && values[id].placement.blocks().next()?.1.len() >= tiles::elements(self.runtime) / 4
+            && let Origin::Move(source, _) = values[inputs[0].0].origin
+            && let Origin::Compute(step) = &values[source].origin
+        {
+            return Some((source, step));
+        }
+        None
+    }
+
+    /// The box of the index space with the ranges `kept`, then `terms`, then all that `fold` nests.
+    fn space(&self, fold: Fold, kept: &[Range<usize>], terms: Range<usize>) -> Region {
+        let inner =
+            if fold == Fold::Dot { &self.plan.operation.space[kept.len() + 1..] } else { &[] };
+        kept.iter().cloned().chain([terms]).chain(inner.iter().map(|&len| 0..len)).collect()
+    }
+
+    fn job(&self, share: Share) -> Job<'a> {
+        let value = &self.plan.values[share.id];
+        let is_isolated = self.runtime.is_isolated();
+        let blocks =
+            if is_isolated { value.placement.holding() } else { value.placement.distinct() };
+        Job::new(self.runtime, value.dtype, self.device(share.id, share.position), blocks)
+    }
+
+    fn arguments(&mut self, share: Share, slab_index: Option<usize>) -> SmallVec<[Argument; 3]> {
+        let inputs = share.step.inputs.iter();
+        inputs
+            .map(|(input, indices)| self.argument(*input, share.position, indices, slab_index))
+            .collect()
     }
 
     /// The block of `input` at `position`, left in pieces if they differ along `slab_index` alone.
@@ -125,103 +178,25 @@ impl Lowering<'_> {
         Argument { pieces, indices: indices.clone() }
     }
 
-    /// Where the terms that `position` has of a step's inputs start along `index`.
-    fn first_term(&self, step: &Step, position: usize, index: usize) -> usize {
-        let start = |(input, indices): &(ValueId, Indices)| {
-            let dim = indices.iter().position(|along| *along == Some(index))?;
-            Some(self.region(*input, position).ranges()[dim].start)
-        };
-        step.inputs.iter().find_map(start).expect("an input runs along the reduced index")
+    /// Replaces large transposed views by copies, which are blocked and vectorised where an
+    /// elementwise loop over the view would miss the cache at every element.
+    fn straighten(&self, share: Share, arguments: &mut [Argument]) {
+        for (argument, (input, _)) in arguments.iter_mut().zip(&share.step.inputs) {
+            let (region, part) = &mut argument.pieces[0];
+            if part.is_transposed() && region.len() >= self.runtime.grain() {
+                *part = self.private_copy(*input, share.position, part, false);
+            }
+        }
     }
+}
+
+/// The index along which the kernel of `fold` takes its operands in slabs.
+fn slab_index(fold: Fold, space: &Region) -> Option<usize> {
+    (fold == Fold::Dot).then(|| space.ranges().len() - 1)
 }
 
 /// The order in which to take an operand's dimensions to get the result's, if that is all it takes.
 fn permutation(indices: &Indices, rank: usize) -> Option<Dims> {
     let dim_of = |index| indices.iter().position(|along| *along == Some(index));
     (0..rank).map(dim_of).collect::<Option<_>>().filter(|_| indices.len() == rank)
-}
-
-/// The making of one of the `blocks` blocks of a value.
-struct Job<'a> {
-    lowering: &'a Lowering<'a>,
-    id: ValueId,
-    position: usize,
-    blocks: usize,
-}
-
-impl Job<'_> {
-    /// Reduces `space` into `out`. Its first `carried` terms are in the last argument already.
-    fn fold(&self, fold: Fold, arguments: &[Argument], space: &Region, carried: usize, out: &Part) {
-        let shape = out.shape();
-        let (kept, span) = (shape.len(), &space.ranges()[shape.len()]);
-        let subtree = |terms: Range<usize>, out: &Part, blocks| {
-            let carried = if terms.start == span.start { carried } else { 0 };
-            let operands = if fold == Fold::Dot { 2 } else { 1 };
-            let arguments = if carried > 0 { arguments } else { &arguments[..operands] };
-            let space = space.with(kept, terms.start + carried..terms.end);
-            Job { blocks, ..*self }.tiles(&Call::Fold(fold, carried), arguments, &space, out);
-        };
-        let leaf = fold.leaf(kept, space.ranges().len());
-        let tasks = self.tasks(&Call::Fold(fold, carried), arguments, space, &shape);
-        let Some(len) = tiles::subtree_len(&shape, space, leaf, tasks) else {
-            return subtree(span.clone(), out, self.blocks);
-        };
-
-        // Too few results to share out: the threads take subtrees instead, and those are merged.
-        let spans: Vec<_> =
-            span.clone().step_by(len).map(|start| start..span.end.min(start + len)).collect();
-        let stack: Region = [spans.len()].iter().chain(&shape).map(|&len| 0..len).collect();
-        let nodes = self.lowering.allocate(self.id, self.position, &stack);
-        for (slot, terms) in spans.iter().enumerate() {
-            subtree(terms.clone(), &nodes.at(slot), usize::MAX);
-        }
-        let indices = [Some(kept)].into_iter().chain(in_order(kept)).collect();
-        let space = shape.iter().chain([&spans.len()]).map(|&len| 0..len).collect();
-        let call = Call::Merge(fold.merge(), tree::merges(&spans, leaf).into());
-        self.tiles(&call, &[Argument { pieces: smallvec![(stack, nodes)], indices }], &space, out);
-    }
-
-    /// Submits `call` over `space`, in tiles of `out`.
-    fn tiles(&self, call: &Call, arguments: &[Argument], space: &Region, out: &Part) {
-        let Lowering { runtime, plan, .. } = self.lowering;
-        let shape = out.shape();
-        let tasks = self.tasks(call, arguments, space, &shape);
-        // Cutting an index that an operand of a product lacks has both tiles pack that operand.
-        let is_free =
-            |index| !call.is_dot() || arguments.iter().all(|a| a.indices.contains(&Some(index)));
-        let is_light = work(call, arguments, space) < runtime.grain() / 16;
-        for tile in tiles::cut(&shape, tasks, is_free) {
-            let shifted = (space.ranges().iter().enumerate()).map(|(index, range)| {
-                let within = tile.ranges().get(index);
-                within
-                    .map_or(range.clone(), |tile| range.start + tile.start..range.start + tile.end)
-            });
-            let task = Task {
-                call: call.clone(),
-                dtype: plan.values[self.id].dtype,
-                space: shifted.collect(),
-            };
-            task.spawn(runtime, arguments, out.slice(&tile), is_light);
-        }
-    }
-
-    fn tasks(&self, call: &Call, arguments: &[Argument], space: &Region, shape: &[usize]) -> usize {
-        let runtime = self.lowering.runtime;
-        let most = work(call, arguments, space) / runtime.grain();
-        tiles::count(shape, most, runtime.threads(), self.blocks)
-    }
-}
-
-/// Roughly how long `call` takes over `space`, in elements streamed.
-fn work(call: &Call, arguments: &[Argument], space: &Region) -> usize {
-    match call {
-        Call::Fold(Fold::Dot, _) => {
-            let operands = arguments.iter().map(|argument| argument.elements(space));
-            operands.fold(space.len() / 16, usize::saturating_add)
-        }
-        Call::Map(Map::RandomBits(_) | Map::Uniform(..) | Map::Normal(_), _) => {
-            space.len().saturating_mul(8)
-        }
-        _ => space.len(),
-    }
 }

@@ -6,6 +6,7 @@
 //! block that is only wanted as part of a larger one is computed in place there.
 
 mod compute;
+mod job;
 mod task;
 mod tiles;
 
@@ -14,6 +15,7 @@ use isoshard_layout::{Device, Region, Transfer};
 use isoshard_runtime::Part;
 use smallvec::{SmallVec, smallvec};
 
+use self::compute::Share;
 pub(crate) use self::task::copy;
 use crate::Runtime;
 use crate::plan::{Origin, Plan, Value, ValueId};
@@ -32,10 +34,7 @@ pub(crate) fn lower(plan: &Plan, operands: &[&[Option<Part>]], runtime: &Runtime
     let result = &plan.values[plan.result()];
     let shards = (0..positions(result)).map(|position| lowering.shard(position)).collect();
     if runtime.is_isolated() {
-        // Separate devices would not know that nobody reads their replica.
-        for (id, value) in plan.values.iter().enumerate().skip(operands.len()) {
-            value.placement.blocks().for_each(|(position, _)| drop(lowering.pieces(id, position)));
-        }
+        lowering.make_the_rest();
     }
     shards
 }
@@ -60,6 +59,19 @@ impl<'a> Lowering<'a> {
             }
         }
         Some(shard)
+    }
+
+    /// Makes the blocks that the result does not depend on: separate devices would not know that
+    /// nobody reads their replica.
+    fn make_the_rest(&mut self) {
+        let mut id = self.plan.result();
+        while id >= self.operands.len().max(1) {
+            for (position, _) in self.plan.values[id].placement.blocks() {
+                self.pieces(id, position);
+            }
+            // Streamed nodes and their move come just before their merge, which has made them.
+            id = self.streamed_source(id).map_or(id, |(source, _)| source) - 1;
+        }
     }
 
     /// The block of value `id` at `position`, in one piece.
@@ -91,7 +103,9 @@ impl<'a> Lowering<'a> {
                     shard
                 }
             }
-            (None, Origin::Compute(step)) => self.compute(id, step, position, None),
+            (None, Origin::Compute(step)) => {
+                self.compute(Share { id, step, position, region: block }, None)
+            }
             (None, &Origin::Move(from, _)) => match &self.transfers(from, id, position)[..] {
                 [only] => self.receive(from, id, only),
                 transfers => self.assemble(from, id, transfers),
@@ -121,6 +135,10 @@ impl<'a> Lowering<'a> {
     /// The elements of one transfer, where its receiver may read them.
     fn receive(&mut self, from: ValueId, to: ValueId, transfer: &Transfer) -> Part {
         let source = self.source(from, transfer);
+        self.deliver(to, transfer, source)
+    }
+
+    fn deliver(&self, to: ValueId, transfer: &Transfer, source: Part) -> Part {
         if self.is_copied(transfer) {
             self.private_copy(to, transfer.to, &source, true)
         } else {
@@ -140,7 +158,8 @@ impl<'a> Lowering<'a> {
                 && transfer.region == *self.region(from, maker)
                 && !self.is_copied(transfer)
             {
-                let part = self.compute(from, step, maker, Some(target));
+                let share = Share { id: from, step, position: maker, region: &transfer.region };
+                let part = self.compute(share, Some(target));
                 self.made[from][maker] = Some(smallvec![(transfer.region.clone(), part)]);
             } else {
                 let source = self.source(from, transfer);

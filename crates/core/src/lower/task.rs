@@ -29,6 +29,12 @@ impl Argument {
         wanted.intersection(piece)
     }
 
+    /// Where it starts along `index`, if it runs along that.
+    pub(super) fn start(&self, index: usize) -> Option<usize> {
+        let dim = self.indices.iter().position(|along| *along == Some(index))?;
+        Some(self.pieces[0].0.ranges()[dim].start)
+    }
+
     /// How many of its elements `space` reaches.
     pub(super) fn elements(&self, space: &Region) -> usize {
         self.pieces.iter().filter_map(|(piece, _)| self.reach(piece, space)).map(|r| r.len()).sum()
@@ -70,7 +76,7 @@ impl Task {
         runtime: &Runtime,
         arguments: &[Argument],
         out: Part,
-        is_light: bool,
+        weight: Weight,
     ) {
         let (mut reads, mut slabs) = (SmallVec::<[Part; 2]>::new(), SmallVec::<[Slab; 2]>::new());
         for (number, argument) in arguments.iter().enumerate() {
@@ -89,13 +95,9 @@ impl Task {
             }
         }
         let isa = runtime.isa();
-        runtime.executor().spawn(
-            Access::new(reads, [out]),
-            weight(is_light),
-            move |reads, writes| {
-                self.run(isa, &Inputs { reads, slabs: &slabs }, &mut writes[0]);
-            },
-        );
+        runtime.executor().spawn(Access::new(reads, [out]), weight, move |reads, writes| {
+            self.run(isa, &Inputs { reads, slabs: &slabs }, &mut writes[0]);
+        });
     }
 
     fn run(&self, isa: Isa, inputs: &Inputs, out: &mut Write) {
@@ -184,19 +186,15 @@ impl<'a> Inputs<'a> {
 pub(crate) fn copy(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, is_transfer: bool) {
     let (shape, isa) = (from.shape(), runtime.isa());
     let elements = from.size() / dtype.size();
-    let tasks = tiles::count(&shape, elements / runtime.grain(), runtime.threads(), 1);
+    let tasks = tiles::count(runtime, &shape, elements, 1);
     for tile in tiles::cut(&shape, tasks, |_| true) {
         let traffic = is_transfer.then(|| runtime.traffic());
         let access = Access::new([from.slice(&tile)], [to.slice(&tile)]);
-        runtime.executor().spawn(access, weight(elements < runtime.grain() / 16), move |reads, writes| {
+        runtime.executor().spawn(access, tiles::weight(runtime, elements), move |reads, writes| {
             with_type!(any T = dtype => kernels::copy::<T>(isa, &reads[0].view(), writes[0].view()));
             if let Some(traffic) = traffic {
                 traffic.fetch_add((tile.len() * dtype.size()) as u64, Ordering::Relaxed);
             }
         });
     }
-}
-
-fn weight(is_light: bool) -> Weight {
-    if is_light { Weight::Light } else { Weight::Heavy }
 }

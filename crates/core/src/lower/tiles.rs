@@ -1,14 +1,26 @@
 //! How many tasks a block becomes, and their shapes. None of this can change a result.
 
+use std::ops::Range;
+
 use isoshard_layout::Region;
+use isoshard_runtime::Weight;
 use smallvec::{SmallVec, smallvec};
+
+use crate::Runtime;
 
 /// Results are cut to about this many elements even when threads do not ask for it: it costs a
 /// product nothing, and smaller tasks even out threads that run at different speeds.
-const TILE: usize = 1 << 20;
+pub(super) fn elements(runtime: &Runtime) -> usize {
+    16 * runtime.grain()
+}
 
-/// The number of tasks, up to `most`, for one of `blocks` blocks with a result of the given shape.
-pub(super) fn count(shape: &[usize], most: usize, threads: usize, blocks: usize) -> usize {
+pub(super) fn weight(runtime: &Runtime, work: usize) -> Weight {
+    if work < runtime.grain() / 16 { Weight::Light } else { Weight::Heavy }
+}
+
+/// The number of tasks for so much `work` on one of `blocks` blocks, which has the given shape.
+pub(super) fn count(runtime: &Runtime, shape: &[usize], work: usize, blocks: usize) -> usize {
+    let (threads, most) = (runtime.threads(), work / runtime.grain());
     if threads == 1 || most <= 1 {
         return 1;
     }
@@ -16,7 +28,7 @@ pub(super) fn count(shape: &[usize], most: usize, threads: usize, blocks: usize)
     let even = (1..=threads)
         .find(|&share| blocks >= 8 * threads || (blocks * share).is_multiple_of(threads));
     let even = even.expect("`threads` is such a share");
-    let by_size = shape.iter().product::<usize>().div_ceil(TILE);
+    let by_size = shape.iter().product::<usize>().div_ceil(elements(runtime));
     by_size.next_multiple_of(even).min(most)
 }
 
@@ -54,6 +66,15 @@ pub(super) fn cut(
             .collect();
     }
     tiles
+}
+
+/// `space` narrowed to `tile`, which counts from its corner and may leave out its last indices.
+pub(super) fn shifted(tile: &Region, space: &Region) -> Region {
+    let narrow = |(index, range): (usize, &Range<usize>)| match tile.ranges().get(index) {
+        Some(tile) => range.start + tile.start..range.start + tile.end,
+        None => range.clone(),
+    };
+    space.ranges().iter().enumerate().map(narrow).collect()
 }
 
 /// The length of the subtrees into which to cut the first reduced index of `space`, if `tasks` tasks

@@ -128,7 +128,7 @@ impl Plan {
         refuse!(
             Gather,
             "{} of {} would gather operand {gathered}, and gathers are forbidden; \
-             use device_put first, so that dimensions that meet are split alike \
+             reshard it first, so that dimensions that meet are split alike \
              and no mesh axis splits two of them",
             self.operation.name(),
             operands.join(" and "),
