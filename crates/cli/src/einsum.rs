@@ -67,9 +67,9 @@ impl Arguments {
     fn contract(&self, shardings: Vec<NamedSharding>) -> Result<Contraction, Failure> {
         let progress = Progress::start();
         progress.step("reading the files");
-        let operands = files::load(&self.files, &shardings)?;
         let einsum =
             |operands: &[Array]| Array::einsum(&self.subscripts, &Vec::from_iter(operands));
+        let operands = files::load(&self.files, &shardings, einsum)?;
         let attempt = || Job::plan(&operands, einsum)?.run(&self.compute, &progress, "einsum");
         let (result, measurement) =
             attempt().map_err(|failure| failure.about(files::names(&self.files)))?;

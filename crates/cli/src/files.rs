@@ -3,27 +3,38 @@
 use std::fs;
 use std::path::{self, Path, PathBuf};
 
-use isoshard::Array;
 use isoshard::layout::NamedSharding;
-use isoshard_core::internal::display_path;
+use isoshard::{Array, Error};
+use isoshard_core::internal::{display_path, peek_npy};
 
 use crate::failure::{Failure, refuse};
-use crate::memory;
+use crate::measure::Job;
 
 /// Reads each file once, since it may be a pipe, straight into the shards of its sharding.
-pub(crate) fn load(paths: &[PathBuf], shardings: &[NamedSharding]) -> Result<Vec<Array>, Failure> {
-    // A mistake in the last name should not wait for the other files to be read.
-    let size = |path: &PathBuf| match fs::metadata(path) {
-        Ok(metadata) => Ok(u128::from(metadata.len())),
-        Err(error) => Err(Failure::from(error).about(display_path(path))),
+///
+/// Ordinary files that do not suit `operation` are refused on their headers, before any is read.
+pub(crate) fn load(
+    paths: &[PathBuf],
+    shardings: &[NamedSharding],
+    operation: impl Fn(&[Array]) -> Result<Array, Error>,
+) -> Result<Vec<Array>, Failure> {
+    let metadata = |path: &PathBuf| {
+        fs::metadata(path).map_err(|error| Failure::from(error).about(display_path(path)))
     };
-    let bytes = paths.iter().map(size).sum::<Result<_, _>>()?;
-    memory::check("the files", bytes).map_err(|failure| failure.about(names(paths)))?;
-    paths.iter().zip(shardings).map(|(path, sharding)| load_floats(path, sharding)).collect()
+    let metadata = paths.iter().map(metadata).collect::<Result<Vec<_>, _>>()?;
+    let each = |read: fn(&Path, &NamedSharding) -> Result<Array, Error>| {
+        let floats = |(path, sharding): (&PathBuf, _)| check_floats(path, read(path, sharding)?);
+        paths.iter().zip(shardings).map(floats).collect::<Result<Vec<_>, _>>()
+    };
+    if metadata.iter().all(fs::Metadata::is_file) {
+        let headers = each(peek_npy)?;
+        let check = || Job::plan(&headers, operation)?.check_memory(false);
+        check().map_err(|failure| failure.about(names(paths)))?;
+    }
+    each(|path, sharding| Array::load_npy(path, sharding))
 }
 
-fn load_floats(path: &Path, sharding: &NamedSharding) -> Result<Array, Failure> {
-    let array = Array::load_npy(path, sharding)?;
+fn check_floats(path: &Path, array: Array) -> Result<Array, Failure> {
     if !array.dtype().is_float() {
         let (name, dtype) = (display_path(path), array.dtype());
         refuse!("{name}: arithmetic needs float32 or float64, not {dtype}");

@@ -68,7 +68,7 @@ impl<'a, F: Fn(&[Array]) -> Result<Array, Error>> Job<'a, F> {
         Ok((result, measurement))
     }
 
-    fn check_memory(&self, is_isolated: bool) -> Result<(), Failure> {
+    pub(crate) fn check_memory(&self, is_isolated: bool) -> Result<(), Failure> {
         let widest = self.stand_in.dtype();
         let bytes = |array: &Array| {
             let as_type =

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 pub use isoshard_kernels::BinaryOp;
+use isoshard_layout::NamedSharding;
 
 use crate::error::or_panic;
 pub use crate::explanation::ByteSize;
 pub use crate::file::{display_path, write_atomically};
-use crate::operation::{Fold, Map, Primitive};
+pub use crate::npy::peek_npy;
+use crate::operation::{ArrayType, Fold, Map, Primitive};
 use crate::trace::Trace;
-use crate::{Array, Error, ErrorKind, Explanation, RuntimeBuilder};
+use crate::{Array, DType, Error, ErrorKind, Explanation, RuntimeBuilder};
 
 /// The dot product in index form: dimension `d` of `a` runs along the index `a_axes[d]`. The result
 /// has the indices `0..rank`; the others are contracted, with the highest innermost.
@@ -46,6 +48,19 @@ pub fn explain(inputs: &[Array], function: impl FnOnce(Vec<Array>)) -> Result<Ex
     let trace = Arc::new(Trace::default());
     function(inputs.iter().map(|input| input.stand_in(&trace)).collect());
     Ok(Explanation { nodes: trace.finish()? })
+}
+
+/// An array that gives `error` in place of its values.
+///
+/// # Errors
+/// If the shape does not fit the sharding.
+pub fn poisoned(
+    error: Error,
+    dtype: DType,
+    shape: &[usize],
+    sharding: &NamedSharding,
+) -> Result<Array, Error> {
+    Ok(Array::poisoned(ArrayType::new(dtype, shape, Some(sharding))?, error))
 }
 
 /// Makes an error.

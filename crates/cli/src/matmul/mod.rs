@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use isoshard::layout::Mesh;
-use isoshard::{Array, DType, ErrorKind, RuntimeBuilder};
+use isoshard::{Array, DType, Error, ErrorKind, RuntimeBuilder};
 
 use self::comparison::{Comparison, Run};
 use self::layouts::Layout;
@@ -90,11 +90,11 @@ impl Arguments {
             } else {
                 files::names(&paths)
             };
-            let (product, comparison) = self
+            let (result, comparison) = self
                 .compare(&operands, layouts, &progress)
                 .map_err(|failure| failure.about(subject))?;
             if comparison.agrees() {
-                measure::save(&product, self.compute.output.as_deref(), &progress)?;
+                measure::save(&result, self.compute.output.as_deref(), &progress)?;
             }
             Ok(comparison)
         })
@@ -126,7 +126,7 @@ impl Arguments {
         // Layouts to compare depend on the ranks, which only the files can tell.
         let shardings =
             given.map_or_else(|| Layout::one_device().shardings, |given| given.shardings.clone());
-        Ok(Operands::Loaded(files::load(paths, &shardings)?))
+        Ok(Operands::Loaded(files::load(paths, &shardings, product)?))
     }
 
     /// Multiplies under each layout, and gives the last product too.
@@ -140,7 +140,7 @@ impl Arguments {
         let (mut runs, mut skipped, mut last) = (Vec::new(), Vec::new(), None);
         for layout in layouts {
             let placed = operands.place(&layout)?;
-            let job = match Job::plan(&placed, |pair| pair[0].try_matmul(&pair[1])) {
+            let job = match Job::plan(&placed, product) {
                 // A comparison starts on one device, and goes on with the layouts that are allowed.
                 Err(error) if error.kind() == ErrorKind::Gather && !runs.is_empty() => {
                     skipped.push(layout.name);
@@ -150,12 +150,16 @@ impl Arguments {
             };
             // There may be no room for two products.
             drop(last.take());
-            let (product, measurement) = job.run(&self.compute, progress, layout.name)?;
+            let (result, measurement) = job.run(&self.compute, progress, layout.name)?;
             let operands = [0, 1].map(|side| ArrayType::of(&placed[side]));
             runs.push(Run { name: layout.name, operands, measurement });
-            last = Some(product);
+            last = Some(result);
         }
-        let product = last.expect("the first layout is never skipped");
-        Ok((product, Comparison { runs, skipped, machine: Machine::current() }))
+        let result = last.expect("the first layout is never skipped");
+        Ok((result, Comparison { runs, skipped, machine: Machine::current() }))
     }
+}
+
+fn product(pair: &[Array]) -> Result<Array, Error> {
+    pair[0].try_matmul(&pair[1])
 }

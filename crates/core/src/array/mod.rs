@@ -53,6 +53,11 @@ impl Array {
         Array(Arc::new(Contents { of, data }))
     }
 
+    /// An array of the given type that gives `error` in place of its values.
+    pub(crate) fn poisoned(of: ArrayType, error: Error) -> Self {
+        Array::new(of, Data::Failed(error))
+    }
+
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.0.of.dtype

@@ -14,7 +14,7 @@ use crate::dtype::with_type;
 use crate::error::refuse;
 use crate::file::{display_path, io_error, write_atomically};
 use crate::operation::ArrayType;
-use crate::{Array, Error};
+use crate::{Array, Error, ErrorKind};
 
 impl Array {
     /// Reads a `.npy` file straight into shards, or into an unplaced array for `None`.
@@ -47,10 +47,21 @@ impl Array {
     }
 }
 
-fn load(path: &Path, sharding: Option<&NamedSharding>) -> Result<Array, Error> {
+/// The array that [`Array::load_npy`] would give, without its values, from the header alone.
+///
+/// # Errors
+/// As [`Array::load_npy`].
+pub fn peek_npy(path: &Path, sharding: &NamedSharding) -> Result<Array, Error> {
+    let about = |error: Error| error.about(display_path(path));
+    let (_, _, of) = open(path, Some(sharding)).map_err(about)?;
+    Ok(Array::poisoned(of, about(Error::new(ErrorKind::Io, "only the header was read"))))
+}
+
+/// The file at the start of its data, its header, and the array's type.
+fn open(path: &Path, sharding: Option<&NamedSharding>) -> Result<(File, Header, ArrayType), Error> {
     let mut file = File::open(path).map_err(io_error)?;
-    let (Header { dtype, is_big_endian, is_fortran_order, shape }, start) =
-        Header::read(&mut file)?;
+    let (header, start) = Header::read(&mut file)?;
+    let (dtype, shape) = (header.dtype, &header.shape);
 
     // A pipe has no length to check; its end is found by reading.
     let metadata = file.metadata().map_err(io_error)?;
@@ -64,8 +75,13 @@ fn load(path: &Path, sharding: Option<&NamedSharding>) -> Result<Array, Error> {
              but only {held} follow"
         );
     }
-    let mut of = ArrayType::new(dtype, &shape, sharding)?;
+    let of = ArrayType::new(dtype, shape, sharding)?;
+    Ok((file, header, of))
+}
 
+fn load(path: &Path, sharding: Option<&NamedSharding>) -> Result<Array, Error> {
+    let (mut file, Header { dtype, is_big_endian, is_fortran_order, shape }, mut of) =
+        open(path, sharding)?;
     // Fortran order is C order with the dimensions reversed, and transposing back is free.
     let reversed: Dims = (0..shape.len()).rev().collect();
     if is_fortran_order {

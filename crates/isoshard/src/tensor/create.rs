@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use isoshard_core::internal::error;
+use isoshard_core::internal::{error, poisoned};
 
 use super::{IntoLayout, Layout, Tensor};
 use crate::layout::NamedSharding;
@@ -48,7 +48,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// If the tensor would not fit in memory.
+    /// If it has more than 2^56 elements. One that does not fit in memory is poisoned instead.
     #[track_caller]
     pub fn from_fn(layout: impl IntoLayout<Axes = S>, mut f: impl FnMut(S::Index) -> T) -> Self {
         let element = |position: &[usize]| {
@@ -70,7 +70,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// If the tensor would not fit in memory.
+    /// If it has more than 2^56 elements. One that does not fit in memory is poisoned instead.
     #[track_caller]
     pub fn full(layout: impl IntoLayout<Axes = S>, value: T) -> Self {
         layout.into_layout().fill("full", |sizes, on| Array::full(sizes, value, on))
@@ -89,7 +89,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// Where [`Array::uniform`] fails.
+    /// If an end of the range is NaN, and as [`Tensor::full`].
     #[track_caller]
     pub fn uniform(key: Key, layout: impl IntoLayout<Axes = S>, range: Range<T>) -> Self
     where
@@ -110,7 +110,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// If the tensor would not fit in memory.
+    /// If it has more than 2^56 elements. One that does not fit in memory is poisoned instead.
     #[track_caller]
     pub fn random_bits(key: Key, layout: impl IntoLayout<Axes = S>) -> Self
     where
@@ -135,7 +135,7 @@ impl<S: Distinct> Tensor<S, f32> {
     ///
     /// # Panics
     ///
-    /// If the tensor would not fit in memory.
+    /// If it has more than 2^56 elements. One that does not fit in memory is poisoned instead.
     #[track_caller]
     pub fn zeros(layout: impl IntoLayout<Axes = S>) -> Self {
         Construct::zeros(layout)
@@ -152,7 +152,7 @@ impl<S: Distinct> Tensor<S, f32> {
     ///
     /// # Panics
     ///
-    /// If the tensor would not fit in memory.
+    /// If it has more than 2^56 elements. One that does not fit in memory is poisoned instead.
     #[track_caller]
     pub fn ones(layout: impl IntoLayout<Axes = S>) -> Self {
         Construct::ones(layout)
@@ -174,7 +174,7 @@ impl<S: Distinct> Tensor<S, f32> {
     ///
     /// # Panics
     ///
-    /// If the tensor would not fit in memory.
+    /// If it has more than 2^56 elements. One that does not fit in memory is poisoned instead.
     #[track_caller]
     pub fn normal(key: Key, layout: impl IntoLayout<Axes = S>) -> Self {
         Construct::normal(key, layout)
@@ -241,14 +241,21 @@ impl Unsigned for u32 {}
 impl Unsigned for u64 {}
 
 impl<S: Axes> Layout<S> {
-    /// Calls a constructor of [`Array`] and, as `vec!` does, panics if it fails.
+    /// Calls a constructor of [`Array`] and sorts its errors: the machine's poison the tensor, and
+    /// the program's panic.
     #[track_caller]
-    fn fill<T>(
+    fn fill<T: Element>(
         self,
         operation: &str,
         constructor: impl FnOnce(&[usize], &NamedSharding) -> Result<Array, Error>,
     ) -> Tensor<S, T> {
-        match constructor(&self.sizes, &self.sharding) {
+        let poison = |error: Error| match error.kind() {
+            ErrorKind::OutOfMemory | ErrorKind::Task => {
+                poisoned(error, T::DTYPE, &self.sizes, &self.sharding)
+            }
+            _ => Err(error),
+        };
+        match constructor(&self.sizes, &self.sharding).or_else(poison) {
             Ok(array) => Tensor::unchecked(array),
             Err(error) => panic!("{operation}: cannot make {self}: {error}"),
         }

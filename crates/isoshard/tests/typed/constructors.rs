@@ -70,6 +70,12 @@ fn absurd_sizes_panic_at_the_caller() {
 }
 
 #[test]
+fn a_tensor_beyond_memory_is_poisoned() {
+    let error = (Tensor::zeros(Batch.of(1 << 50)).sum(Batch) + 1.0).item().unwrap_err();
+    assert_eq!(error.kind(), isoshard::ErrorKind::OutOfMemory);
+}
+
+#[test]
 fn formatting_shows_the_layout_and_moves_nothing() {
     strictly(|runtime| {
         let sizes = (Batch.over((X, Y)).of(8), Prime(Prime(Batch)).of(16));
