@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use isoshard_kernels::Dims;
-use isoshard_layout::Region;
+use isoshard_kernels::tree::LEAF;
+use isoshard_layout::{Region, Transfer};
 use isoshard_runtime::Part;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::job::Job;
 use super::task::{Argument, Call};
@@ -72,7 +73,8 @@ impl<'a> Lowering<'a> {
             |carry: &&ValueId| self.plan.values[**carry].placement.block(share.position).is_some();
         if let Some(&carry) = carries.iter().find(holds) {
             let indices = [None].into_iter().chain(in_order(kept.len())).collect();
-            arguments.push(self.argument(carry, share.position, &indices, None));
+            arguments
+                .push(Argument { pieces: self.pieces(carry, share.position, |_| false), indices });
             first_term =
                 arguments.iter().find_map(|a| a.start(kept.len())).expect("an operand has terms");
         }
@@ -149,33 +151,28 @@ impl<'a> Lowering<'a> {
         Job::new(self.runtime, value.dtype, self.device(share.id, share.position), blocks)
     }
 
+    /// The inputs of `share`. With `slab_index`, they are left in slabs along it where that is quicker
+    /// than copying them together.
     fn arguments(&mut self, share: Share, slab_index: Option<usize>) -> SmallVec<[Argument; 3]> {
-        let inputs = share.step.inputs.iter();
-        inputs
-            .map(|(input, indices)| self.argument(*input, share.position, indices, slab_index))
-            .collect()
-    }
-
-    /// The block of `input` at `position`, left in pieces if they differ along `slab_index` alone.
-    fn argument(
-        &mut self,
-        input: ValueId,
-        position: usize,
-        indices: &Indices,
-        slab_index: Option<usize>,
-    ) -> Argument {
-        let block = self.region(input, position);
-        let mut dims =
-            (0..indices.len()).filter(|&dim| slab_index.is_some() && indices[dim] == slab_index);
-        if let (Some(dim), None) = (dims.next(), dims.next()) {
-            let pieces = self.pieces(input, position);
-            let is_slab = |region: &Region| region.with(dim, block.ranges()[dim].clone()) == *block;
-            if pieces.iter().all(|(region, _)| is_slab(region)) {
-                return Argument { pieces, indices: indices.clone() };
-            }
-        }
-        let pieces = smallvec![(block.clone(), self.block(input, position))];
-        Argument { pieces, indices: indices.clone() }
+        let is_merge = matches!(share.step.kernel, Kernel::Merge { .. });
+        let argument = |(input, indices): &(ValueId, Indices)| {
+            let block = self.region(*input, share.position);
+            let mut dims = (0..indices.len())
+                .filter(|&dim| indices[dim].is_some() && indices[dim] == slab_index);
+            let only_dim = dims.next().filter(|_| dims.next().is_none());
+            let pieces = self.pieces(*input, share.position, |transfers| {
+                only_dim.is_some_and(|dim| {
+                    let all = &block.ranges()[dim];
+                    let is_slab =
+                        |transfer: &Transfer| transfer.region.with(dim, all.clone()) == *block;
+                    // A product packs slab by slab, which is slow for thin ones.
+                    let most = if is_merge { usize::MAX } else { (all.len() / LEAF).clamp(3, 64) };
+                    transfers.len() <= most && transfers.iter().all(is_slab)
+                })
+            });
+            Argument { pieces, indices: indices.clone() }
+        };
+        share.step.inputs.iter().map(argument).collect()
     }
 
     /// Replaces large transposed views by copies, which are blocked and vectorised where an

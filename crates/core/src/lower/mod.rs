@@ -67,7 +67,7 @@ impl<'a> Lowering<'a> {
         let mut id = self.plan.result();
         while id >= self.operands.len().max(1) {
             for (position, _) in self.plan.values[id].placement.blocks() {
-                self.pieces(id, position);
+                self.pieces(id, position, |_| true);
             }
             // Streamed nodes and their move come just before their merge, which has made them.
             id = self.streamed_source(id).map_or(id, |(source, _)| source) - 1;
@@ -79,20 +79,10 @@ impl<'a> Lowering<'a> {
         let position = self.maker(id, position);
         let (value, block) = (&self.plan.values[id], self.region(id, position));
         let part = match (&self.made[id][position], &value.origin) {
-            (Some(pieces), _) if pieces.len() == 1 => return pieces[0].1.clone(),
-            (Some(pieces), _) => {
-                let whole = self.allocate(id, position, block);
-                for (region, piece) in pieces {
-                    copy(
-                        self.runtime,
-                        value.dtype,
-                        piece,
-                        &whole.slice(&region.within(block)),
-                        false,
-                    );
-                }
-                whole
-            }
+            (Some(pieces), _) => match &pieces[..] {
+                [(_, whole)] => return whole.clone(),
+                _ => unreachable!("all steps that read a move take it in the same way"),
+            },
             (None, Origin::Operand) => {
                 let shard = self.operands[id][position].clone().expect("the shard is not empty");
                 // It may come from a runtime in which devices share memory.
@@ -115,21 +105,29 @@ impl<'a> Lowering<'a> {
         part
     }
 
-    /// The block of value `id` at `position`, without copying it together.
-    fn pieces(&mut self, id: ValueId, position: usize) -> Pieces {
+    /// The block of value `id` at `position`: as it arrives, if `suits` says so of its transfers, and
+    /// otherwise in one piece.
+    fn pieces(
+        &mut self,
+        id: ValueId,
+        position: usize,
+        suits: impl Fn(&[Transfer]) -> bool,
+    ) -> Pieces {
         let position = self.maker(id, position);
-        match (&self.made[id][position], &self.plan.values[id].origin) {
-            (Some(pieces), _) => pieces.clone(),
-            (None, &Origin::Move(from, _)) => {
-                let transfers = self.transfers(from, id, position);
-                let pieces = transfers
-                    .iter()
-                    .map(|t| (t.region.clone(), self.receive(from, id, t)))
-                    .collect();
-                self.made[id][position].insert(pieces).clone()
+        if let (None, &Origin::Move(from, _)) =
+            (&self.made[id][position], &self.plan.values[id].origin)
+        {
+            let transfers = self.transfers(from, id, position);
+            if suits(&transfers) {
+                let pieces =
+                    transfers.iter().map(|t| (t.region.clone(), self.receive(from, id, t)));
+                self.made[id][position] = Some(pieces.collect());
             }
-            (None, _) => smallvec![(self.region(id, position).clone(), self.block(id, position))],
         }
+        if self.made[id][position].is_none() {
+            self.block(id, position);
+        }
+        self.made[id][position].clone().expect("it was just made")
     }
 
     /// The elements of one transfer, where its receiver may read them.
