@@ -15,7 +15,7 @@ Contestant = Callable[[int], float]
 
 # Thread pools spin for a while after their last job, which would slow whoever goes next.
 PAUSE_SECONDS = 0.15
-TURN_SECONDS = 0.3
+TURN_SECONDS = 0.2
 
 
 @dataclass(frozen=True)

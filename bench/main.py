@@ -13,7 +13,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", help="groups of rows to run (default: all)")
     parser.add_argument("--command", type=Path, required=True, help="the isoshard binary")
     parser.add_argument("--threads", type=int, default=2, help="cores for everyone (default: 2)")
-    parser.add_argument("--rounds", type=int, default=9, help="turns for each (default: 9)")
+    parser.add_argument("--rounds", type=int, default=21, help="turns for each (default: 21)")
     options = parser.parse_args()
 
     cores = sorted(os.sched_getaffinity(0))

@@ -8,6 +8,10 @@ use super::{Drawing, abridge, piece_label};
 const CHARACTER: usize = 8;
 const LINE: usize = 24;
 
+/// Their number is prime, so that neighbours in a column differ too on the usual meshes.
+const COLOURS: [&str; 7] =
+    ["#bed6ee", "#f6cfc0", "#c5e8c3", "#e3cdf0", "#f5e6b0", "#bde8e4", "#f3c6da"];
+
 impl Drawing {
     /// The drawing as an SVG document. Cells are in proportion to their shards, as far as their
     /// labels allow.
@@ -21,7 +25,7 @@ impl Drawing {
 
         let mut page = Page { body: String::new(), bottom: 0, right: 0 };
         page.line(&self.title);
-        let mut hues = (0..).map(|cell| (210 + cell * 137) % 360);
+        let mut colours = COLOURS.iter().cycle();
         for panel in &self.panels {
             panel.heading.iter().for_each(|heading| page.line(heading));
             let mut x = margin;
@@ -33,8 +37,8 @@ impl Drawing {
             for ((row, cells), &height) in self.rows.iter().zip(&panel.cells).zip(&heights) {
                 page.label(0, margin, height, &piece_label(row));
                 let mut x = margin;
-                for ((cell, &width), hue) in cells.iter().zip(&widths).zip(&mut hues) {
-                    page.cell(x, width, height, hue, cell);
+                for ((cell, &width), colour) in cells.iter().zip(&widths).zip(&mut colours) {
+                    page.cell(x, width, height, colour, cell);
                     x += width;
                 }
                 page.bottom += height;
@@ -72,10 +76,10 @@ impl Page {
         self.body += &format!("<text x=\"{x}\" y=\"{y}\">{text}</text>\n");
     }
 
-    fn cell(&mut self, x: usize, width: usize, height: usize, hue: usize, devices: &str) {
+    fn cell(&mut self, x: usize, width: usize, height: usize, colour: &str, devices: &str) {
         self.body += &format!(
             "<rect x=\"{x}\" y=\"{}\" width=\"{width}\" height=\"{height}\" \
-             fill=\"hsl({hue},60%,84%)\" stroke=\"#333\"><title>cpu:{devices}</title></rect>\n",
+             fill=\"{colour}\" stroke=\"#333\"><title>cpu:{devices}</title></rect>\n",
             self.bottom
         );
         self.label(x, width, height, &abridge(devices));
