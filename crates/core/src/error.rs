@@ -80,6 +80,11 @@ impl From<LayoutError> for Error {
 
 /// Not a `From`, which would make the runtime's type part of the public interface.
 pub(crate) fn task_error(failure: Failure) -> Error {
+    if let Cause::Error(error) = &failure.cause
+        && let Some(error) = error.downcast_ref::<Error>()
+    {
+        return error.clone();
+    }
     let is_memory = matches!(failure.cause, Cause::OutOfMemory { .. });
     Error::new(if is_memory { ErrorKind::OutOfMemory } else { ErrorKind::Task }, failure)
 }

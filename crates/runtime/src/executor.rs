@@ -62,6 +62,19 @@ impl Executor {
         weight: Weight,
         body: impl FnOnce(&[Read], &mut [Write<'_>]) + Send + 'static,
     ) {
+        self.try_spawn(access, weight, |reads, writes| {
+            body(reads, writes);
+            Ok(())
+        });
+    }
+
+    /// [`spawn`](Executor::spawn) for a body that can fail.
+    pub fn try_spawn(
+        &self,
+        access: Access,
+        weight: Weight,
+        body: impl FnOnce(&[Read], &mut [Write<'_>]) -> Result<(), Cause> + Send + 'static,
+    ) {
         self.queue.help_until(|state| self.has_room(state));
         let bytes = access.bytes_written();
         self.queue.admit(bytes);
@@ -79,7 +92,7 @@ impl Executor {
             // A failure reaches whoever reads the result, through the poison.
             let _ = access.perform(sequence, |reads, writes| {
                 catch_unwind(AssertUnwindSafe(|| body(reads, writes)))
-                    .map_err(|payload| Cause::of_panic(&*payload))
+                    .unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
             });
         };
         task.set_job(Box::new(job), bytes);

@@ -1,8 +1,10 @@
 //! Why a task did not give its result.
 
 use std::any::Any;
+use std::error::Error;
 use std::fmt;
 use std::panic::Location;
+use std::sync::Arc;
 
 /// A task's failure. It poisons the buffers that the task writes, and so all that follows from them.
 #[derive(Clone, Debug)]
@@ -17,7 +19,7 @@ pub struct Failure {
 }
 
 /// What went wrong in a task.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Cause {
     /// A buffer could not be allocated.
     OutOfMemory {
@@ -30,6 +32,8 @@ pub enum Cause {
     FloatingPointMode,
     /// The body panicked with this message.
     Panic(String),
+    /// The body returned this error.
+    Error(Arc<dyn Error + Send + Sync>),
 }
 
 impl Cause {
@@ -52,8 +56,9 @@ impl fmt::Display for Failure {
                  change results; a library built with -ffast-math is the usual cause",
             ),
             Cause::Panic(message) => write!(f, "the task from {} panicked: {message}", self.site),
+            Cause::Error(error) => write!(f, "the task from {} failed: {error}", self.site),
         }
     }
 }
 
-impl std::error::Error for Failure {}
+impl Error for Failure {}

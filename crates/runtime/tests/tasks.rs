@@ -117,7 +117,8 @@ fn the_earliest_failure_poisons_what_follows_and_nothing_else() {
         executor.spawn(access, Weight::Heavy, |_, writes| writes[0].view().set(&[0], 5_u64));
 
         let failure = values(&both).unwrap_err();
-        assert_eq!((failure.cause, failure.site.line()), (Cause::Panic("first".into()), line));
+        assert!(matches!(failure.cause, Cause::Panic(message) if message == "first"));
+        assert_eq!(failure.site.line(), line);
         assert_eq!(values(&apart).unwrap(), [5]);
     }
 }
