@@ -23,6 +23,8 @@ pub trait Float:
 {
     /// Positive zero.
     const ZERO: Self;
+    /// One.
+    const ONE: Self;
     /// The one NaN: positive, quiet and without payload.
     const NAN: Self;
 
@@ -64,6 +66,7 @@ macro_rules! float {
     ($T:ident, $nan:literal) => {
         impl Float for $T {
             const ZERO: Self = 0.0;
+            const ONE: Self = 1.0;
             const NAN: Self = $T::from_bits($nan);
 
             #[inline(always)]

@@ -7,6 +7,7 @@
 
 mod copy;
 mod dot;
+pub mod factor;
 mod float;
 mod loops;
 mod map;

@@ -88,6 +88,18 @@ impl<'a, T: Copy> View<'a, T> {
         view
     }
 
+    /// Exchanges the rows and columns of a matrix.
+    ///
+    /// # Panics
+    /// If the view does not have two axes.
+    #[must_use]
+    pub fn transposed(mut self) -> Self {
+        assert_eq!(self.shape.len(), 2, "only a matrix can be transposed");
+        self.shape.swap(0, 1);
+        self.strides.swap(0, 1);
+        self
+    }
+
     /// Spreads the view over a space of the given `shape`, with its axis `d` along `axes[d]`.
     ///
     /// This transposes, broadcasts (along an axis of the space that `axes` lacks) and takes
@@ -182,6 +194,23 @@ impl<'a, T: Copy> ViewMut<'a, T> {
     #[must_use]
     pub fn at(self, axis: usize, index: usize) -> Self {
         ViewMut { view: self.view.at(axis, index), borrow: PhantomData }
+    }
+
+    /// Exchanges the rows and columns of a matrix.
+    ///
+    /// # Panics
+    /// If the view does not have two axes.
+    #[must_use]
+    pub fn transposed(self) -> Self {
+        ViewMut { view: self.view.transposed(), borrow: PhantomData }
+    }
+
+    /// Cuts `axis` into the part before `index` and the rest.
+    #[must_use]
+    pub fn split_at(self, axis: usize, index: usize) -> (Self, Self) {
+        let len = self.shape()[axis];
+        let before = ViewMut { view: self.view.clone(), borrow: PhantomData };
+        (before.narrow(axis, 0..index), self.narrow(axis, index..len))
     }
 
     /// The address of the first element, which dangles if there is none.
