@@ -103,8 +103,8 @@ impl<'a> Lowering<'a> {
             return self.job(share).tiles(call, &arguments, &space(kept), out);
         };
         let transfers = self.transfers(source, *nodes, share.position);
-        let count = share.region.len().div_ceil(tiles::elements(self.runtime));
-        for tile in tiles::cut(&out.shape(), count, |_| false) {
+        let tile_count = share.region.len().div_ceil(tiles::elements(self.runtime));
+        for tile in tiles::cut(&out.shape(), tile_count, |_| false) {
             let kept = tiles::shifted(&tile, share.region);
             let pieces = transfers.iter().map(|transfer| {
                 let region: Region =

@@ -1,9 +1,10 @@
 //! From a plan to tasks.
 //!
 //! Values are made on demand, from the result backwards. In isolated mode each device makes its own
-//! blocks in its own memory, and a transfer is a copy. Otherwise the same plan takes three short
-//! cuts, none of which can show in a result: replicas are made once, a transfer lends a view, and a
-//! block that is only wanted as part of a larger one is computed in place there.
+//! blocks in its own memory, and a transfer is a copy. Otherwise the same plan takes four short
+//! cuts, none of which can show in a result: replicas are made once, a transfer lends a view, a
+//! block that is only wanted as part of a larger one is computed in place there, and an exchange
+//! among many devices goes through one buffer.
 
 mod compute;
 mod job;
@@ -26,11 +27,15 @@ pub(crate) type Shards = SmallVec<[Option<Part>; 1]>;
 /// A device's block of a value as it arrived: boxes of it, in row-major order.
 type Pieces = SmallVec<[(Region, Part); 1]>;
 
+/// The most transfers that a device which shares memory receives one by one. When all exchange with
+/// all, their number is the square of the mesh's size.
+const MOST_TRANSFERS: usize = 64;
+
 /// Submits the tasks of `plan`, and returns the result's shards.
 pub(crate) fn lower(plan: &Plan, operands: &[&[Option<Part>]], runtime: &Runtime) -> Shards {
     let positions = |value: &Value| value.placement.mesh().devices().len();
     let made = plan.values.iter().map(|value| smallvec![None; positions(value)]).collect();
-    let mut lowering = Lowering { plan, operands, runtime, made };
+    let mut lowering = Lowering { plan, operands, runtime, made, pools: Vec::new() };
     let result = &plan.values[plan.result()];
     let shards = (0..positions(result)).map(|position| lowering.shard(position)).collect();
     if runtime.is_isolated() {
@@ -45,6 +50,8 @@ struct Lowering<'a> {
     runtime: &'a Runtime,
     /// By value and position.
     made: SmallVec<[SmallVec<[Option<Pieces>; 1]>; 4]>,
+    /// For moves with too many transfers: the move, and all of its source in one buffer.
+    pools: Vec<(ValueId, Region, Part)>,
 }
 
 impl<'a> Lowering<'a> {
@@ -96,10 +103,16 @@ impl<'a> Lowering<'a> {
             (None, Origin::Compute(step)) => {
                 self.compute(Share { id, step, position, region: block }, None)
             }
-            (None, &Origin::Move(from, _)) => match &self.transfers(from, id, position)[..] {
-                [only] => self.receive(from, id, only),
-                transfers => self.assemble(from, id, transfers),
-            },
+            (None, &Origin::Move(from, _)) => {
+                match self.transfers_or_pool(from, id, position).as_deref() {
+                    Some([only]) => self.receive(from, id, only),
+                    Some(transfers) => self.assemble(from, id, block, transfers),
+                    None => {
+                        let (region, part) = self.pool(id).expect("the move has a pool");
+                        part.slice(&block.within(region))
+                    }
+                }
+            }
         };
         self.made[id][position] = Some(smallvec![(block.clone(), part.clone())]);
         part
@@ -116,18 +129,50 @@ impl<'a> Lowering<'a> {
         let position = self.maker(id, position);
         if let (None, &Origin::Move(from, _)) =
             (&self.made[id][position], &self.plan.values[id].origin)
+            && let Some(transfers) = self.transfers_or_pool(from, id, position)
+            && suits(&transfers)
         {
-            let transfers = self.transfers(from, id, position);
-            if suits(&transfers) {
-                let pieces =
-                    transfers.iter().map(|t| (t.region.clone(), self.receive(from, id, t)));
-                self.made[id][position] = Some(pieces.collect());
-            }
+            let pieces = transfers.iter().map(|t| (t.region.clone(), self.receive(from, id, t)));
+            self.made[id][position] = Some(pieces.collect());
         }
         if self.made[id][position].is_none() {
             self.block(id, position);
         }
         self.made[id][position].clone().expect("it was just made")
+    }
+
+    /// The transfers to `position`, or none if it is to take its block from the move's pool, which
+    /// is then filled.
+    fn transfers_or_pool(
+        &mut self,
+        from: ValueId,
+        to: ValueId,
+        position: usize,
+    ) -> Option<Vec<Transfer>> {
+        if self.pool(to).is_some() {
+            return None;
+        }
+        let transfers = self.transfers(from, to, position);
+        if self.runtime.is_isolated() || transfers.len() <= MOST_TRANSFERS {
+            return Some(transfers);
+        }
+        let source = &self.plan.values[from].placement;
+        let all: Region =
+            source.cuts().iter().map(|cuts| cuts[0].start..cuts[cuts.len() - 1].end).collect();
+        let transfer = |(region, holders): (Region, &[usize])| Transfer {
+            from: holders[0],
+            to: position,
+            region,
+            is_local: true,
+        };
+        let transfers: Vec<_> = source.sources(&all).into_iter().map(transfer).collect();
+        let part = self.assemble(from, to, &all, &transfers);
+        self.pools.push((to, all, part));
+        None
+    }
+
+    fn pool(&self, id: ValueId) -> Option<(&Region, &Part)> {
+        self.pools.iter().find(|pool| pool.0 == id).map(|(_, region, part)| (region, part))
     }
 
     /// The elements of one transfer, where its receiver may read them.
@@ -144,9 +189,14 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Carries out all transfers to one position, into one buffer.
-    fn assemble(&mut self, from: ValueId, to: ValueId, transfers: &[Transfer]) -> Part {
-        let block = self.region(to, transfers[0].to);
+    /// Carries out transfers to one position, into one buffer for `block`.
+    fn assemble(
+        &mut self,
+        from: ValueId,
+        to: ValueId,
+        block: &Region,
+        transfers: &[Transfer],
+    ) -> Part {
         let whole = self.allocate(to, transfers[0].to, block);
         for transfer in transfers {
             let target = whole.slice(&transfer.region.within(block));

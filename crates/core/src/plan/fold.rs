@@ -61,6 +61,16 @@ impl Builder<'_> {
             let index = (outermost..=last).rfind(|&index| split.is_cut(index));
             let owners = split.reduce(index.unwrap_or(outermost), target, *rank);
             let value = match index {
+                Some(index) if Shards::along(index, &boxes).ranges.len() == 1 => {
+                    // One device has all the terms of each result, so there is nothing to merge.
+                    let kept =
+                        |region: &Region| Some(region.ranges()[..index].iter().cloned().collect());
+                    let value = self.compute(Kernel::Fold(fold), inputs, self.place(&boxes, kept));
+                    if index == *rank {
+                        return self.finish(value);
+                    }
+                    self.fetch(value, self.place(&owners, whole_box), Cargo::Nodes)
+                }
                 Some(index) => self.across_devices(fold, inputs, index, &boxes, &owners),
                 None => self.compute(Kernel::Fold(fold), inputs, self.place(&owners, whole_box)),
             };

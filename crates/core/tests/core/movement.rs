@@ -71,6 +71,30 @@ fn a_cut_leaf_is_finished_in_the_way_that_moves_less() {
 }
 
 #[test]
+fn terms_within_one_leaf_are_not_scattered_again() {
+    let strict = Runtime::builder().isolated(true).forbid_gathers(true).build().unwrap();
+    let whole = normal(1, &[50, 8], "x=1", "").matmul(&normal(2, &[8, 50], "x=1", ""));
+    strict.run(|| {
+        let operands = [normal(1, &[50, 8], "x=4", "None,x"), normal(2, &[8, 50], "x=4", "x")];
+        let (result, plan) = run_and_explain(&operands, true, |x| x[0].matmul(&x[1]));
+        // Six of the eight terms go to one device, which sends the result to the other three.
+        assert_eq!(plan.bytes_moved(), (2 * 6 * 50 + 3 * 50 * 50) * 4, "{plan}");
+        assert_eq!(result.fingerprint(), whole.fingerprint());
+    });
+}
+
+#[test]
+fn an_exchange_among_many_devices_that_share_memory_keeps_the_bits() {
+    let results = |mesh| {
+        let x = normal(1, &[210, 190], mesh, "x");
+        let columns = x.device_put(&sharding(mesh, "None,x")).unwrap();
+        [x.sum(0), x.transpose([1, 0]).matmul(&x), columns]
+            .map(|result| result.fingerprint().unwrap())
+    };
+    assert_eq!(results("x=100"), results("x=1"));
+}
+
+#[test]
 fn nesting_keeps_one_node_for_each_device() {
     isolated().run(|| {
         let operands =
