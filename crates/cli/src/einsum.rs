@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use isoshard::layout::NamedSharding;
 use isoshard::{Array, DType, RuntimeBuilder};
-use isoshard_core::internal::ByteSize;
+use isoshard_core::internal::{ByteSize, display_path};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, refuse};
@@ -60,8 +60,11 @@ impl Arguments {
             refuse!("{specs} for {files}; give one --spec for each file, 'P()' to replicate it");
         }
         let mesh = options::mesh(self.mesh.as_deref())?;
-        let spec = |number| self.specs.get(number).map(String::as_str);
-        (0..files).map(|number| options::sharding(&mesh, "--spec", spec(number))).collect()
+        let sharding = |(number, file): (usize, &PathBuf)| {
+            let flag = format!("--spec number {}, for {}", number + 1, display_path(file));
+            options::sharding(&mesh, &flag, self.specs.get(number).map(String::as_str))
+        };
+        self.files.iter().enumerate().map(sharding).collect()
     }
 
     fn contract(&self, shardings: Vec<NamedSharding>) -> Result<Contraction, Failure> {
@@ -69,7 +72,9 @@ impl Arguments {
         progress.step("reading the files");
         let einsum =
             |operands: &[Array]| Array::einsum(&self.subscripts, &Vec::from_iter(operands));
-        let operands = files::load(&self.files, &shardings, einsum)?;
+        let operands = files::load(&self.files, &shardings, |headers| {
+            Job::plan(headers, einsum)?.check_memory(self.compute.isolated)
+        })?;
         let attempt = || Job::plan(&operands, einsum)?.run(&self.compute, &progress, "einsum");
         let (result, measurement) =
             attempt().map_err(|failure| failure.about(files::names(&self.files)))?;

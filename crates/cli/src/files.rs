@@ -5,18 +5,18 @@ use std::path::{self, Path, PathBuf};
 
 use isoshard::layout::NamedSharding;
 use isoshard::{Array, Error};
-use isoshard_core::internal::{display_path, peek_npy};
+use isoshard_core::internal::{display_path, link_target, peek_npy};
 
 use crate::failure::{Failure, refuse};
-use crate::measure::Job;
 
 /// Reads each file once, since it may be a pipe, straight into the shards of its sharding.
 ///
-/// Ordinary files that do not suit `operation` are refused on their headers, before any is read.
+/// Before any ordinary file is read, `check` may refuse them all on their headers. It is given
+/// arrays without values.
 pub(crate) fn load(
     paths: &[PathBuf],
     shardings: &[NamedSharding],
-    operation: impl Fn(&[Array]) -> Result<Array, Error>,
+    check: impl FnOnce(&[Array]) -> Result<(), Failure>,
 ) -> Result<Vec<Array>, Failure> {
     let metadata = |path: &PathBuf| {
         fs::metadata(path).map_err(|error| Failure::from(error).about(display_path(path)))
@@ -27,9 +27,7 @@ pub(crate) fn load(
         paths.iter().zip(shardings).map(floats).collect::<Result<Vec<_>, _>>()
     };
     if metadata.iter().all(fs::Metadata::is_file) {
-        let headers = each(peek_npy)?;
-        let check = || Job::plan(&headers, operation)?.check_memory(false);
-        check().map_err(|failure| failure.about(names(paths)))?;
+        check(&each(peek_npy)?).map_err(|failure| failure.about(names(paths)))?;
     }
     each(|path, sharding| Array::load_npy(path, sharding))
 }
@@ -62,13 +60,11 @@ fn check_writable(output: &Path, inputs: &[PathBuf]) -> Result<(), Failure> {
     if output.is_dir() || output.to_string_lossy().ends_with(path::is_separator) {
         refuse!("it names a folder, not a file");
     }
-    let target = match fs::metadata(output) {
-        Ok(existing) if existing.is_file() => fs::canonicalize(output)?,
-        // A pipe or a device is written in place, and needs nothing of its folder.
-        Ok(_) => return Ok(()),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => path::absolute(output)?,
-        Err(error) => return Err(error.into()),
-    };
+    // A pipe or a device is written in place, and needs nothing of its folder.
+    if fs::metadata(output).is_ok_and(|existing| !existing.is_file()) {
+        return Ok(());
+    }
+    let target = link_target(output)?;
     let folder = target.parent().unwrap_or(&target);
     if !folder.exists() {
         refuse!("the folder {} does not exist", display_path(folder));

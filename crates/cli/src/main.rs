@@ -17,10 +17,9 @@ mod progress;
 mod report;
 mod text;
 
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, value_parser};
 use isoshard::Runtime;
 
 use crate::failure::Failure;
@@ -39,7 +38,8 @@ struct Invocation {
 
     /// Number of threads [default: one for each core]
     #[arg(long, global = true, value_name = "N", display_order = 100)]
-    threads: Option<NonZeroUsize>,
+    #[arg(value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
 }
 
 const EXAMPLES: &str = "\
@@ -62,7 +62,7 @@ impl Invocation {
     fn run(&self) -> Result<Box<dyn Report>, Failure> {
         let mut runtime = Runtime::builder();
         if let Some(threads) = self.threads {
-            runtime = runtime.threads(threads.get());
+            runtime = runtime.threads(threads.into());
         }
         Ok(match &self.command {
             Command::Layout(arguments) => Box::new(arguments.run()?),

@@ -31,7 +31,8 @@ pub(crate) struct Compute {
     #[arg(long)]
     pub(crate) isolated: bool,
 
-    /// Refuse a layout under which an operand would move between devices
+    /// Refuse a layout under which an operand would move between devices, but for the few terms
+    /// that finish a leaf of 64 which a shard's edge cuts
     #[arg(long)]
     forbid_gathers: bool,
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{Error, ErrorKind};
 
@@ -17,10 +17,27 @@ pub(crate) fn io_error(error: io::Error) -> Error {
     Error::new(ErrorKind::Io, error)
 }
 
+/// The absolute path at which the symbolic links that start at `path` end. No file need be there.
+///
+/// # Errors
+/// If the links form a loop, or a folder on the way cannot be searched.
+pub fn link_target(path: &Path) -> io::Result<PathBuf> {
+    match fs::canonicalize(path) {
+        // A loop is another error, so this recursion ends.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let path = std::path::absolute(path)?;
+            fs::read_link(&path)
+                .map_or(Ok(path.clone()), |to| link_target(&path.with_file_name(to)))
+        }
+        resolved => resolved,
+    }
+}
+
 /// Lets `write` fill a temporary file beside `path`, then renames it into place.
 ///
 /// A symbolic link is followed, and a file that is replaced keeps its permissions. A pipe or a
-/// device is written directly, since there is nothing to replace.
+/// device is written directly, since there is nothing to replace. A signal that ends the process
+/// meanwhile can leave the temporary file, `.isoshard-*`, behind.
 ///
 /// # Errors
 /// If `write` or the system fails. `path` is then as it was.
@@ -37,8 +54,7 @@ pub fn write_atomically(
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
             return fill(&File::options().write(true).open(path)?);
         }
-        let target =
-            if existing.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
+        let target = link_target(path)?;
         // Opened as any new file is, not with the private mode of a temporary one.
         let temporary = tempfile::Builder::new()
             .prefix(".isoshard-")

@@ -7,7 +7,7 @@ use isoshard_layout::NamedSharding;
 
 use crate::error::or_panic;
 pub use crate::explanation::ByteSize;
-pub use crate::file::{display_path, write_atomically};
+pub use crate::file::{display_path, link_target, write_atomically};
 pub use crate::npy::peek_npy;
 use crate::operation::{ArrayType, Fold, Map, Primitive};
 use crate::trace::Trace;

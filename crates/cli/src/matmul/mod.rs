@@ -82,7 +82,7 @@ impl Arguments {
 
         self.compute.start(runtime)?.run(|| {
             let progress = Progress::start();
-            let operands = self.operands(&paths, given.as_ref(), &progress)?;
+            let operands = self.operands(&paths, &mesh, given.as_ref(), &progress)?;
             let layouts = given
                 .map_or_else(|| Layout::comparable(&mesh, operands.ranks()), |given| vec![given]);
             let subject = if paths.is_empty() {
@@ -112,6 +112,7 @@ impl Arguments {
     fn operands(
         &self,
         paths: &[PathBuf],
+        mesh: &Mesh,
         given: Option<&Layout>,
         progress: &Progress,
     ) -> Result<Operands, Failure> {
@@ -126,7 +127,16 @@ impl Arguments {
         // Layouts to compare depend on the ranks, which only the files can tell.
         let shardings =
             given.map_or_else(|| Layout::one_device().shardings, |given| given.shardings.clone());
-        Ok(Operands::Loaded(files::load(paths, &shardings, product)?))
+        let is_isolated = self.compute.isolated;
+        let check = |headers: &[Array]| {
+            Job::plan(headers, product)?.check_memory(is_isolated)?;
+            let others = match given {
+                Some(_) => Vec::new(),
+                None => Layout::comparable(mesh, [headers[0].rank(), headers[1].rank()]),
+            };
+            others.iter().try_for_each(|layout| operands::check_files(headers, layout, is_isolated))
+        };
+        Ok(Operands::Loaded(files::load(paths, &shardings, check)?))
     }
 
     /// Multiplies under each layout, and gives the last product too.

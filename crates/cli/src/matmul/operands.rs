@@ -1,9 +1,11 @@
 //! Where the two operands come from, and how they get into a layout without a second copy.
 
-use isoshard::{Array, DType, Error, Key};
+use isoshard::{Array, DType, Error, ErrorKind, Key};
 
 use super::layouts::Layout;
+use super::product;
 use crate::failure::Failure;
+use crate::measure::Job;
 use crate::memory;
 
 #[derive(Debug)]
@@ -22,9 +24,12 @@ impl Operands {
         }
     }
 
-    /// Checks, before any are made, that seeded matrices and their product would fit in memory.
+    /// Checks, before they are placed, that the operands and their product would fit in memory.
     pub(super) fn check(&self, layout: &Layout, is_isolated: bool) -> Result<(), Failure> {
-        let &Operands::Seeded { size, dtype, .. } = self else { return Ok(()) };
+        let (size, dtype) = match *self {
+            Operands::Seeded { size, dtype, .. } => (size, dtype),
+            Operands::Loaded(ref arrays) => return check_files(arrays, layout, is_isolated),
+        };
         let [lhs, rhs] = &layout.shardings;
         let bytes =
             |sharding, is_isolated| memory::footprint(dtype, &[size, size], sharding, is_isolated);
@@ -48,5 +53,25 @@ impl Operands {
                 shardings.zip(arrays).map(|(sharding, array)| array.device_put(sharding)).collect()
             }
         }
+    }
+}
+
+/// Checks that two arrays, of which only the types count, and their product would fit in memory
+/// under `layout`.
+pub(super) fn check_files(
+    arrays: &[Array],
+    layout: &Layout,
+    is_isolated: bool,
+) -> Result<(), Failure> {
+    let mut placed = Vec::new();
+    isoshard::explain(arrays.to_vec(), |stand_ins| {
+        let pairs = stand_ins.iter().zip(&layout.shardings);
+        placed.extend(pairs.map(|(stand_in, sharding)| stand_in.device_put(sharding)));
+    })?;
+    let placed = placed.into_iter().collect::<Result<Vec<_>, _>>()?;
+    match Job::plan(&placed, product) {
+        // Such a layout never runs.
+        Err(error) if error.kind() == ErrorKind::Gather => Ok(()),
+        job => job?.check_memory(is_isolated),
     }
 }

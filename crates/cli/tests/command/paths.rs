@@ -20,6 +20,21 @@ fn no_output_goes_over_an_input() {
 }
 
 #[test]
+fn an_output_goes_to_the_end_of_dangling_links() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("folder")).unwrap();
+    let links = [("first", "folder/second"), ("folder/second", "c.npy")];
+    for (link, target) in links.into_iter().chain([("lost", "gone/c.npy"), ("loop", "loop")]) {
+        std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
+    }
+    sandbox.text("matmul a.npy b.npy -o first");
+    assert_eq!(sandbox.load("folder/c.npy").to_vec::<f32>().unwrap(), PRODUCT);
+    assert!(links.iter().all(|(link, _)| sandbox.path(link).is_symlink()));
+    sandbox.refuses("matmul a.npy b.npy -o lost", 1, &["gone", "not exist"]);
+    sandbox.refuses("matmul a.npy b.npy -o loop", 1, &["cannot write loop"]);
+}
+
+#[test]
 fn one_reading_of_a_pipe_serves_every_layout() {
     let sandbox = Sandbox::new();
     let (reader, mut writer) = io::pipe().unwrap();

@@ -17,6 +17,7 @@ fn bad_layouts() {
         ("matmul --rhs None,None,x", &["too long"]),
         ("matmul a.npy b.npy --rhs None,None,x -o c.npy", &["b.npy", "too long"]),
         ("einsum ij,jk a.npy b.npy --spec x -o c.npy", &["1 spec for 2 files"]),
+        ("einsum ij,jk a.npy b.npy --spec x --spec z", &["--spec number 2, for b.npy", "'z'"]),
     ] {
         sandbox.refuses(line, 1, words);
     }
@@ -60,6 +61,26 @@ fn jobs_larger_than_memory() {
 }
 
 #[test]
+fn isolated_replicas_of_files_are_counted_before_any_is_made() {
+    let sandbox = Sandbox::new();
+    // One copy takes a 512th of the memory, and 1024 devices would each hold one.
+    let rows = isoshard::Runtime::current().memory_limit() / 512 / size_of::<f32>();
+    let header = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({rows}, 1)}}");
+    let start = [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes()].concat();
+    fs::write(sandbox.path("long.npy"), &start).unwrap();
+    let file = fs::File::options().write(true).open(sandbox.path("long.npy")).unwrap();
+    file.set_len((start.len() + rows * size_of::<f32>()) as u64).unwrap();
+    sandbox.save("one.npy", &[1.0_f32], &[1, 1]);
+    for line in [
+        "einsum ij->j long.npy --mesh x=1024",
+        "matmul long.npy one.npy --mesh x=1024 --lhs P()",
+        "matmul long.npy one.npy --mesh x=2,y=1024",
+    ] {
+        sandbox.refuses(&format!("{line} --isolated"), 1, &["long.npy", "take at least"]);
+    }
+}
+
+#[test]
 fn bad_outputs_are_found_before_any_input_is_read() {
     let sandbox = Sandbox::new();
     sandbox.refuses("matmul missing.npy b.npy -o gone/c.npy", 1, &["gone/c.npy", "not exist"]);
@@ -80,6 +101,7 @@ fn misuse() {
         ("matmul --dtype int8", "int8"),
         ("matmul --repeat 0", "--repeat"),
         ("matmul --threads 0", "--threads"),
+        ("matmul --threads 1025", "1..=1024"),
         ("einsum ij", "FILE"),
     ] {
         sandbox.refuses(line, 2, &[word]);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use isoshard_kernels::random::has_finite_width;
 use isoshard_kernels::{Dims, for_each_index};
 use isoshard_layout::NamedSharding;
 use smallvec::SmallVec;
@@ -126,7 +127,7 @@ impl Array {
     /// the upper end of a range other than `0.0..1.0`.
     ///
     /// # Errors
-    /// If an end of the range is NaN, and as [`Array::full`].
+    /// If the range is reversed, or its width is not a finite `T`, and as [`Array::full`].
     pub fn uniform<'a, T: Float>(
         key: Key,
         shape: &[usize],
@@ -137,6 +138,12 @@ impl Array {
             refuse!(Argument, "uniform: {range:?} is not a range of numbers");
         }
         let ends = [range.start, range.end].map(Literal::new);
+        if range.start > range.end {
+            refuse!(Argument, "uniform: the range {range:?} is reversed");
+        } else if !with_type!(float F = T::DTYPE => has_finite_width::<F>(ends[0].get(), ends[1].get()))
+        {
+            refuse!(Argument, "uniform: the width of {range:?} is not a finite {}", T::DTYPE);
+        }
         Array::generate(Map::Uniform(key, ends), T::DTYPE, shape, sharding.into())
     }
 

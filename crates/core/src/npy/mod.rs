@@ -34,6 +34,7 @@ impl Array {
     }
 
     /// Waits for the values and writes them as a `.npy` file, which appears whole or not at all.
+    /// A signal that ends the process meanwhile can leave a file named `.isoshard-*` beside it.
     ///
     /// # Errors
     /// If the file cannot be written, and as [`Array::wait`].

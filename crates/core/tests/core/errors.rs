@@ -123,3 +123,18 @@ fn a_traced_array_has_no_values() {
     internal::explain(&[zeros(&[2], "x=2")], |x| escaped = Some(&x[0] * 2.0)).unwrap();
     assert_fails(escaped.unwrap().sum(0).item::<f32>(), ErrorKind::Traced, "only stands in");
 }
+
+#[test]
+fn uniform_refuses_ranges_that_it_cannot_span() {
+    let draw = |range| Array::uniform::<f32>(isoshard_core::Key::new(0), &[2], range, None);
+    for (start, end, word) in [
+        (1.0, 0.0, "reversed"),
+        (f32::MIN, f32::MAX, "width"),
+        (0.0, f32::INFINITY, "width"),
+        (0.0, f32::NAN, "not a range"),
+    ] {
+        let error = draw(start..end).unwrap_err();
+        assert!(error.kind() == ErrorKind::Argument && error.to_string().contains(word), "{error}");
+    }
+    assert_eq!(draw(3.0..3.0).unwrap().to_vec::<f32>().unwrap(), [3.0; 2]);
+}

@@ -89,7 +89,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// If an end of the range is NaN, and as [`Tensor::full`].
+    /// If the range is reversed, or its width is not a finite `T`, and as [`Tensor::full`].
     #[track_caller]
     pub fn uniform(key: Key, layout: impl IntoLayout<Axes = S>, range: Range<T>) -> Self
     where

@@ -111,6 +111,11 @@ pub fn uniform<T: RandomFloat>(isa: Isa, counters: &Counters, low: T, high: T, o
     );
 }
 
+/// Whether [`uniform`] can span the range from `low` to `high`.
+pub fn has_finite_width<T: crate::Float>(low: T, high: T) -> bool {
+    !((high - low) * T::ZERO).is_nan()
+}
+
 /// Fills `out` with standard normal deviates: `√2 erfinv(x)`, for `x` uniform inside `(-1, 1)`.
 ///
 /// The square of `x` is rounded in `f64` too, unlike in [`erfinv`](crate::math::erfinv). That
