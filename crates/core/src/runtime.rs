@@ -127,7 +127,7 @@ impl Runtime {
         self.0.executor.threads()
     }
 
-    /// The kernels' instruction set: `avx2+fma` or `portable`.
+    /// The kernels' instruction set: `avx512`, `avx2+fma` or `portable`.
     pub fn instruction_set(&self) -> &'static str {
         self.0.isa.name()
     }

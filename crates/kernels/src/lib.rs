@@ -13,9 +13,12 @@ mod loops;
 mod map;
 pub mod math;
 mod memory;
+mod pack;
 pub mod random;
 mod reduce;
+mod scratch;
 mod simd;
+mod strided;
 pub mod tree;
 mod view;
 

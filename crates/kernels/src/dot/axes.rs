@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::operand::Strided;
+use crate::strided::Strided;
 use crate::{Dims, Float, View};
 
 /// One or more axes that every view steps through as if they were one.

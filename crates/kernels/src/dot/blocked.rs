@@ -6,23 +6,20 @@
 //! with each tile contiguous. A block stores one plane and loads one on average, which is what
 //! `C +=` costs in an ordinary GEMM.
 
-use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::Product;
-use super::micro::{self, MAX_DEPTH, ROWS, Tiles, UNROLL, VECTORS};
-use super::operand::Strided;
-use super::pack::{Panels, Width};
+use super::micro::{self, MAX_DEPTH, Tiles, UNROLL};
 use super::schedule::{Block, stack_depth};
-use super::scratch::with_scratch;
-use crate::simd::Simd;
+use crate::pack::{Panels, ROWS, TileColumns, TileRows};
+use crate::scratch::with_scratch;
+use crate::simd::{MAX_VECTORS, Simd};
+use crate::strided::{Strided, even_share, pieces};
 use crate::{Float, Isa};
 
 /// The bytes of one row's terms in a block. A tile's six rows fill less than half of a first-level
 /// cache of 32 KiB.
 const BLOCK_BYTES: usize = 2 << 10;
-/// The bytes of a packed strip. A second-level cache of 512 KiB holds it and the next one's source.
-const STRIP_BYTES: usize = 192 << 10;
 /// The most rows and columns in a patch: enough for packing to cost a few percent.
 const PATCH: usize = 1024;
 /// Up to this many bytes of an operand are used where they lie.
@@ -33,25 +30,15 @@ pub(super) fn depth<T>() -> usize {
     MAX_DEPTH.min(BLOCK_BYTES / size_of::<T>())
 }
 
-struct TileRows;
-impl Width for TileRows {
-    const ROWS: usize = ROWS;
-}
-
-struct TileColumns<T, S>(PhantomData<(T, S)>);
-impl<T: Float, S: Simd<T>> Width for TileColumns<T, S> {
-    const ROWS: usize = VECTORS * S::LANES;
-}
-
 pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, isa: Isa, product: &Product<T>) {
-    let width = VECTORS * S::LANES;
+    let width = S::VECTORS * S::LANES;
     let blocks = product.schedule.blocks();
     let depth = product.schedule.len().min(depth::<T>());
     let rows = even_share(product.rows, PATCH, ROWS);
     // With one block there are no planes, which are what limits a patch's width.
     let columns =
         even_share(product.columns, if blocks.len() > 1 { PATCH } else { usize::MAX }, width);
-    let strip = even_share(columns, PATCH.min(STRIP_BYTES / (depth * size_of::<T>())), width);
+    let strip = even_share(columns, PATCH.min(S::STRIP_BYTES / (depth * size_of::<T>())), width);
 
     let a_len = Panels::<T, TileRows>::len(rows, depth);
     let b_len = Panels::<T, TileColumns<T, S>>::len(strip, depth);
@@ -71,15 +58,6 @@ pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, isa: Isa, product: &Produc
             }
         }
     });
-}
-
-/// The least multiple of `unit` that cuts `len` in as few pieces as `most` would.
-fn even_share(len: usize, most: usize, unit: usize) -> usize {
-    len.div_ceil(len.div_ceil(most)).next_multiple_of(unit)
-}
-
-fn pieces(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
 }
 
 /// A product, and scratch memory that is large enough for one of its patches.
@@ -113,7 +91,7 @@ struct Pass<'a, T, S> {
 }
 
 impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
-    const WIDTH: usize = VECTORS * S::LANES;
+    const WIDTH: usize = S::VECTORS * S::LANES;
 
     fn new(
         driver: &'a Driver<T, S>,
@@ -140,7 +118,9 @@ impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
         let pack_a = |rows: Range<usize>| {
             let first = (rows.start - self.rows.start) / ROWS;
             // SAFETY: the product has these elements, and `multiply` made room for a patch.
-            unsafe { a.pack((*simd, *isa), &product.a, rows, &self.block.terms, first) }
+            unsafe {
+                product.a.pack((simd.narrow(), *isa), rows, &self.block.terms, a.from(first, 0))
+            }
         };
         if self.packs_a && self.a.down == 1 {
             pack_a(self.rows.clone());
@@ -151,7 +131,7 @@ impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
             let lying = if self.packs_b { 0 } else { strip.len() / Self::WIDTH };
             let packed = strip.start + lying * Self::WIDTH..strip.end;
             // SAFETY: the product has these elements, and `multiply` made room for a strip.
-            unsafe { b.pack((*simd, *isa), &product.b, packed, &self.block.terms, lying) }
+            unsafe { product.b.pack((*simd, *isa), packed, &self.block.terms, b.from(lying, 0)) }
             for rows in pieces(self.rows.clone(), ROWS) {
                 if self.packs_late(&strip) {
                     pack_a(rows.clone());
@@ -259,7 +239,7 @@ impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
         carry: Option<Strided<T>>,
         columns: usize,
     ) {
-        let mut spare = [[self.driver.simd.splat(T::ZERO); VECTORS]; ROWS];
+        let mut spare = [[self.driver.simd.splat(T::ZERO); MAX_VECTORS]; ROWS];
         let spare = Strided { first: spare.as_mut_ptr().cast::<T>(), down: Self::WIDTH, across: 1 };
         let rows = tile.rows;
         let copy = |from: Strided<T>, to: Strided<T>| {

@@ -4,11 +4,11 @@
 //! schedule's stack is a few rows of scratch memory.
 
 use super::Product;
-use super::operand::Strided;
 use super::schedule::{Leaf, stack_depth};
-use super::scratch::with_scratch;
 use crate::Float;
+use crate::scratch::with_scratch;
 use crate::simd::{MAX_LANES, Simd};
+use crate::strided::Strided;
 use crate::tree::LEAF;
 
 /// The bytes of results that are worked on at once where columns are adjacent. Long rows make good

@@ -7,15 +7,11 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::operand::Strided;
 use super::schedule::{Leaf, stack_depth};
 use crate::Float;
-use crate::simd::Simd;
-
-/// A tile has up to this many rows, of this many vectors: twelve accumulators, which with two
-/// vectors of `b` and one of `a` is what sixteen registers hold.
-pub(super) const ROWS: usize = 6;
-pub(super) const VECTORS: usize = 2;
+use crate::pack::ROWS;
+use crate::simd::{MAX_VECTORS, Simd};
+use crate::strided::Strided;
 
 /// It divides the 63 terms of a leaf that follow the first.
 pub(super) const UNROLL: usize = 7;
@@ -77,7 +73,7 @@ unsafe fn compute_rows<T: Float, S: Simd<T>, const R: usize, const PACKED: bool>
     simd: S,
     tiles: &Tiles<T>,
 ) {
-    let width = VECTORS * S::LANES;
+    let width = S::VECTORS * S::LANES;
     for index in 0..tiles.count {
         let (mut a, mut b) = (tiles.a, tiles.b);
         b.first = b.first.wrapping_add(index * tiles.panel);
@@ -92,14 +88,19 @@ unsafe fn compute_rows<T: Float, S: Simd<T>, const R: usize, const PACKED: bool>
             .map(|root| Strided { first: root.first.wrapping_add(index * width), ..root });
         let out = root.unwrap_or(Strided { first: below(tiles.merges), down: width, across: 1 });
 
-        let coming = [tiles.coming[0].from(index.min(ROWS - 1), 0), tiles.coming[1].from(index, 0)];
+        // Wider tiles are fewer, so each asks for more rows of `a`.
+        let share = S::VECTORS / 2;
+        let coming = [
+            tiles.coming[0].from((index * share).min(ROWS - share), 0),
+            tiles.coming[1].from(index, 0),
+        ];
         // These lie far away, and have a whole block's time to arrive.
         for row in 0..R {
-            simd.prefetch(out.at(row, 0));
+            simd.prefetch_row(out.at(row, 0));
         }
         for planes in 1..tiles.merges + usize::from(root.is_some()) {
             for row in 0..R {
-                simd.prefetch(below(planes).wrapping_add(row * width));
+                simd.prefetch_row(below(planes).wrapping_add(row * width));
             }
         }
         // SAFETY: the caller's promise.
@@ -123,8 +124,8 @@ fn keep_order() {
     compiler_fence(Ordering::SeqCst);
 }
 
-/// The accumulators of a tile.
-struct Sums<T: Float, S: Simd<T>, const R: usize>([[S::Vector; VECTORS]; R]);
+/// The accumulators of a tile: the first [`Simd::VECTORS`] of each row.
+struct Sums<T: Float, S: Simd<T>, const R: usize>([[S::Vector; MAX_VECTORS]; R]);
 
 impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     /// Runs the leaves of a block.
@@ -141,7 +142,7 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     ) -> Self {
         let mut stack = MaybeUninit::<[Self; stack_depth(MAX_DEPTH)]>::uninit();
         let mut top = stack.as_mut_ptr().cast::<Self>();
-        let mut sums = Sums([[simd.splat(T::ZERO); VECTORS]; R]);
+        let mut sums = Sums([[simd.splat(T::ZERO); MAX_VECTORS]; R]);
         let mut leaves = tiles.leaves.iter();
         let Some(mut leaf) = leaves.next() else { return sums };
         // SAFETY: the caller vouches for the terms, of which each leaf has at least one. Leaves push
@@ -156,10 +157,11 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
                 let mut left = usize::from(leaf.len) - 1;
                 // With strides in registers, an unrolled loop would run out of them.
                 while PACKED && left >= UNROLL {
-                    for stream in &mut coming {
-                        simd.prefetch(stream.first);
-                        *stream = stream.from(0, 1);
+                    for row in 0..S::VECTORS / 2 {
+                        simd.prefetch(coming[0].at(row, 0));
                     }
+                    simd.prefetch_row(coming[1].first);
+                    coming = [coming[0].from(0, 1), coming[1].from(0, 1)];
                     for term in 0..UNROLL {
                         sums.step(simd, a.from(0, term), b.from(0, term));
                     }
@@ -196,10 +198,10 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     unsafe fn step(&mut self, simd: S, a: Strided<T>, b: Strided<T>) {
         // SAFETY: the caller's promise.
         unsafe {
-            let b = [simd.load(b.first), simd.load(b.first.add(S::LANES))];
+            let b = simd.load_row(b.first);
             for row in 0..R {
                 let a = simd.splat(*a.at(row, 0));
-                for (sum, b) in self.0[row].iter_mut().zip(b) {
+                for (sum, b) in self.0[row][..S::VECTORS].iter_mut().zip(b) {
                     *sum = simd.fma(a, b, *sum);
                 }
             }
@@ -223,11 +225,11 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
-            let b = [simd.load(b.first), simd.load(b.first.add(S::LANES))];
+            let b = simd.load_row(b.first);
             for row in 0..R {
                 let a = simd.splat(*a.at(row, 0));
-                for (vector, (sum, b)) in self.0[row].iter_mut().zip(b).enumerate() {
-                    let slot = slot.add((row * VECTORS + vector) * S::LANES);
+                for (vector, (sum, b)) in self.0[row][..S::VECTORS].iter_mut().zip(b).enumerate() {
+                    let slot = slot.add((row * S::VECTORS + vector) * S::LANES);
                     simd.store(slot, if MERGE { simd.add(simd.load(slot), *sum) } else { *sum });
                     *sum = simd.mul(a, b);
                 }
@@ -240,16 +242,21 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     /// A tile at `from` must be readable.
     #[inline(always)]
     unsafe fn add(&mut self, simd: S, from: *const T) {
-        for (index, sum) in self.0.as_flattened_mut().iter_mut().enumerate() {
-            // SAFETY: the caller's promise.
-            *sum = simd.add(unsafe { simd.load(from.add(index * S::LANES)) }, *sum);
+        for row in 0..R {
+            for (vector, sum) in self.0[row][..S::VECTORS].iter_mut().enumerate() {
+                // SAFETY: the caller's promise.
+                let other = unsafe { simd.load(from.add((row * S::VECTORS + vector) * S::LANES)) };
+                *sum = simd.add(other, *sum);
+            }
         }
     }
 
     #[inline(always)]
     fn root(&mut self, simd: S) {
-        for sum in self.0.as_flattened_mut() {
-            *sum = simd.root(*sum);
+        for row in 0..R {
+            for sum in &mut self.0[row][..S::VECTORS] {
+                *sum = simd.root(*sum);
+            }
         }
     }
 
@@ -258,7 +265,7 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
     #[inline(always)]
     unsafe fn store(&self, simd: S, to: *mut T, stride: usize) {
         for row in 0..R {
-            for vector in 0..VECTORS {
+            for vector in 0..S::VECTORS {
                 // SAFETY: the caller's promise.
                 unsafe { simd.store(to.add(row * stride + vector * S::LANES), self.0[row][vector]) }
             }

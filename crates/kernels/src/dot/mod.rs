@@ -10,14 +10,14 @@ mod blocked;
 mod lanes;
 mod micro;
 mod operand;
-mod pack;
 mod schedule;
-mod scratch;
 
 use self::axes::Axes;
-use self::operand::{Operand, Strided};
+use self::operand::Operand;
 use self::schedule::Schedule;
+use crate::pack::is_well_filled;
 use crate::simd::{Kernel, Simd};
+use crate::strided::Strided;
 use crate::tree::LEAF;
 use crate::{Dims, Float, Isa, View, ViewMut, fill, for_each_index};
 
@@ -57,7 +57,7 @@ pub fn dot<T: Float>(
     if out.is_empty() || terms.contains(&0) {
         return fill(T::ZERO, out);
     }
-    T::dispatch(isa, Dot { isa, lhs, rhs, carry, out, terms });
+    T::dispatch_widest(isa, Dot { isa, lhs, rhs, carry, out, terms });
 }
 
 /// The lengths of the contracted axes of the operand made of `slabs`.
@@ -97,7 +97,7 @@ struct Product<'a, T> {
 impl<T: Float> Kernel<T> for Dot<'_, T> {
     fn run<S: Simd<T>>(mut self, simd: S) {
         let carry = self.carry.map(|carry| &carry.sums);
-        let axes = Axes::sort(self.lhs, self.rhs, carry, &self.out.as_view(), S::LANES);
+        let axes = Axes::sort(self.lhs, self.rhs, carry, &self.out.as_view(), S::Narrow::LANES);
         let (a, b) = if axes.is_swapped { (self.rhs, self.lhs) } else { (self.lhs, self.rhs) };
         let block = if axes.rows.is_some() { blocked::depth::<T>() } else { usize::MAX };
         let carried = self.carry.map_or(0, |carry| carry.terms);
@@ -115,8 +115,11 @@ impl<T: Float> Kernel<T> for Dot<'_, T> {
                 schedule: &schedule,
             };
             match axes.rows {
-                Some(_) => blocked::multiply(simd, self.isa, &product),
-                None => lanes::multiply(simd, &product),
+                Some(_) if is_well_filled::<T, S>(product.columns) => {
+                    blocked::multiply(simd, self.isa, &product)
+                }
+                Some(_) => blocked::multiply(simd.narrow(), self.isa, &product),
+                None => lanes::multiply(simd.narrow(), &product),
             }
         });
     }

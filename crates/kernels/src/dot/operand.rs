@@ -3,33 +3,13 @@
 use std::ops::Range;
 
 use super::axes::{Axes, Axis};
-use crate::{Float, View};
-
-/// A matrix in memory. For an operand, a row holds the terms of one row or column of the result.
-#[derive(Clone, Copy)]
-pub(super) struct Strided<T> {
-    pub(super) first: *const T,
-    /// The stride from row to row.
-    pub(super) down: usize,
-    /// The stride within a row.
-    pub(super) across: usize,
-}
-
-impl<T> Strided<T> {
-    /// The address of an element, which need not exist.
-    #[inline(always)]
-    pub(super) fn at(&self, row: usize, column: usize) -> *const T {
-        self.first.wrapping_add(row * self.down + column * self.across)
-    }
-
-    /// The matrix that starts at an element.
-    #[inline(always)]
-    pub(super) fn from(&self, row: usize, column: usize) -> Self {
-        Strided { first: self.at(row, column), down: self.down, across: self.across }
-    }
-}
+use crate::pack::{Panels, Width};
+use crate::simd::Simd;
+use crate::strided::Strided;
+use crate::{Float, Isa, View};
 
 /// One batch of an operand. Its terms are numbered in row-major order of the contracted axes.
+/// A row of it holds the terms of one row or column of the result.
 pub(super) struct Operand<'a, T> {
     slabs: &'a [View<'a, T>],
     axes: &'a Axes,
@@ -48,10 +28,6 @@ impl<'a, T: Float> Operand<'a, T> {
         terms: &'a [usize],
     ) -> Self {
         Operand { slabs, axes, batch, rows, terms }
-    }
-
-    pub(super) fn rows(&self) -> usize {
-        self.rows.map_or(1, |axis| axis.len)
     }
 
     /// The matrix whose first column is `term`, and the number of terms that follow in it: up to
@@ -80,17 +56,25 @@ impl<'a, T: Float> Operand<'a, T> {
         unreachable!("the slabs cover the last axis")
     }
 
-    /// The runs that make up `terms`, each with its place among them.
-    pub(super) fn runs(
+    /// Packs `terms` of `rows` into the first of `panels`.
+    ///
+    /// # Safety
+    /// The operand must have these elements, and there must be room for them.
+    pub(super) unsafe fn pack<S: Simd<T>, W: Width>(
         &self,
-        terms: Range<usize>,
-    ) -> impl Iterator<Item = (Strided<T>, Range<usize>)> {
+        vectors: (S, Isa),
+        rows: Range<usize>,
+        terms: &Range<usize>,
+        panels: Panels<T, W>,
+    ) {
+        let readable = self.rows.map_or(1, |axis| axis.len) - rows.start;
         let mut done = 0;
-        std::iter::from_fn(move || {
-            let (run, len) = (done < terms.len()).then(|| self.run(terms.start + done))?;
-            let place = done..terms.len().min(done + len);
-            done = place.end;
-            Some((run, place))
-        })
+        while done < terms.len() {
+            let (run, len) = self.run(terms.start + done);
+            let (run, len) = (run.from(rows.start, 0), len.min(terms.len() - done));
+            // SAFETY: the caller's promise.
+            unsafe { panels.from(0, done).pack(vectors, run, rows.len(), readable, len) }
+            done += len;
+        }
     }
 }

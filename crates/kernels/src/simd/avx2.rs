@@ -23,8 +23,15 @@ fn with_features<R>(body: impl FnOnce() -> R) -> R {
 
 /// The operations that differ between the element types in their names alone.
 macro_rules! lanewise {
-    ($T:ty: $splat:ident $add:ident $mul:ident $fma:ident $min:ident $max:ident $and:ident $or:ident
-        $compare:ident $blend:ident $load:ident $store:ident) => {
+    ($T:ty: $splat:ident $add:ident $mul:ident $div:ident $fma:ident $fnma:ident $min:ident
+        $max:ident $and:ident $or:ident $compare:ident $blend:ident $load:ident $store:ident) => {
+        type Narrow = Self;
+
+        #[inline(always)]
+        fn narrow(self) -> Self {
+            self
+        }
+
         #[inline(always)]
         fn enter<R>(self, body: impl FnOnce() -> R) -> R {
             // SAFETY: `self` proves the features.
@@ -50,9 +57,21 @@ macro_rules! lanewise {
         }
 
         #[inline(always)]
+        fn div(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+            // SAFETY: `self` proves the features.
+            unsafe { $div(a, b) }
+        }
+
+        #[inline(always)]
         fn fma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
             // SAFETY: `self` proves the features.
             unsafe { $fma(a, b, c) }
+        }
+
+        #[inline(always)]
+        fn fnma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
+            // SAFETY: `self` proves the features.
+            unsafe { $fnma(a, b, c) }
         }
 
         #[inline(always)]
@@ -105,9 +124,9 @@ impl Simd<f32> for Avx2 {
     type Vector = __m256;
     const LANES: usize = 8;
 
-    lanewise!(f32: _mm256_set1_ps _mm256_add_ps _mm256_mul_ps _mm256_fmadd_ps _mm256_min_ps
-        _mm256_max_ps _mm256_and_ps _mm256_or_ps _mm256_cmp_ps _mm256_blendv_ps
-        _mm256_loadu_ps _mm256_storeu_ps);
+    lanewise!(f32: _mm256_set1_ps _mm256_add_ps _mm256_mul_ps _mm256_div_ps _mm256_fmadd_ps
+        _mm256_fnmadd_ps _mm256_min_ps _mm256_max_ps _mm256_and_ps _mm256_or_ps _mm256_cmp_ps
+        _mm256_blendv_ps _mm256_loadu_ps _mm256_storeu_ps);
 
     #[inline(always)]
     unsafe fn load_columns(self, from: *const f32, stride: usize) -> [__m256; 4] {
@@ -134,9 +153,9 @@ impl Simd<f64> for Avx2 {
     type Vector = __m256d;
     const LANES: usize = 4;
 
-    lanewise!(f64: _mm256_set1_pd _mm256_add_pd _mm256_mul_pd _mm256_fmadd_pd _mm256_min_pd
-        _mm256_max_pd _mm256_and_pd _mm256_or_pd _mm256_cmp_pd _mm256_blendv_pd
-        _mm256_loadu_pd _mm256_storeu_pd);
+    lanewise!(f64: _mm256_set1_pd _mm256_add_pd _mm256_mul_pd _mm256_div_pd _mm256_fmadd_pd
+        _mm256_fnmadd_pd _mm256_min_pd _mm256_max_pd _mm256_and_pd _mm256_or_pd _mm256_cmp_pd
+        _mm256_blendv_pd _mm256_loadu_pd _mm256_storeu_pd);
 
     #[inline(always)]
     unsafe fn load_columns(self, from: *const f64, stride: usize) -> [__m256d; 4] {

@@ -2,9 +2,15 @@
 //!
 //! A kernel is generic over [`Simd`] and knows the vector width only as [`Simd::LANES`]. Lanes
 //! always hold independent results or whole tree nodes, so the width cannot change a bit.
+//!
+//! Only kernels that are bound by arithmetic use 512-bit vectors. The others would gain nothing from
+//! a third copy of their code, and those that read a row for each lane would follow more streams
+//! than a cache has ways.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod portable;
 
 use std::fmt;
@@ -16,6 +22,8 @@ pub(crate) const SCALAR: portable::Portable<1> = portable::Portable;
 
 /// The width of the widest vector.
 pub(crate) const MAX_LANES: usize = 16;
+/// The most that [`Simd::VECTORS`] can be.
+pub(crate) const MAX_VECTORS: usize = 4;
 
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +34,8 @@ enum Token {
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
 }
 
 impl Isa {
@@ -37,6 +47,8 @@ impl Isa {
         let tuned = [
             #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(Token::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            avx512::Avx512::detect().map(Token::Avx512),
         ];
         [Some(Token::Portable)].into_iter().chain(tuned).flatten().map(Isa).collect()
     }
@@ -52,6 +64,8 @@ impl Isa {
             Token::Portable => "portable",
             #[cfg(target_arch = "x86_64")]
             Token::Avx2(_) => "avx2+fma",
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(_) => "avx512",
         }
     }
 
@@ -62,7 +76,9 @@ impl Isa {
         match self.0 {
             Token::Portable => body(),
             #[cfg(target_arch = "x86_64")]
-            Token::Avx2(simd) => Simd::<f32>::enter(simd, body),
+            Token::Avx2(simd) | Token::Avx512(avx512::Avx512(simd)) => {
+                Simd::<f32>::enter(simd, body)
+            }
         }
     }
 }
@@ -77,12 +93,23 @@ impl fmt::Display for Isa {
 pub trait Simd<T: Float>: Copy {
     /// [`LANES`](Simd::LANES) elements.
     type Vector: Copy;
+    /// The vectors of at most 256 bits that come with these.
+    type Narrow: Simd<T>;
     /// A power of two: from 4 to 16 for an [`Isa`], and 1 for `SCALAR`.
     const LANES: usize;
+    /// The vectors in each of the six rows of a register tile. One more row of them and a vector
+    /// for the other operand must fit in the registers too.
+    const VECTORS: usize = 2;
+    /// The bytes of a packed strip: under half of the second-level cache that such processors have,
+    /// so that the next strip's source fits beside it.
+    const STRIP_BYTES: usize = 192 << 10;
 
     /// Calls `body` in a function of its own that may use the instruction set. Everything between
     /// here and the operations below must be `#[inline(always)]`, or they stay slow calls.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
+
+    /// The proof of [`Narrow`](Simd::Narrow).
+    fn narrow(self) -> Self::Narrow;
 
     /// `value` in every lane.
     fn splat(self, value: T) -> Self::Vector;
@@ -93,8 +120,14 @@ pub trait Simd<T: Float>: Copy {
     /// `a * b`.
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
+    /// `a / b`.
+    fn div(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
     /// `a * b + c`, rounded once.
     fn fma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+
+    /// `-a * b + c`, rounded once.
+    fn fnma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
 
     /// [`Float::minimum`] in every lane.
     fn minimum(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -124,6 +157,28 @@ pub trait Simd<T: Float>: Copy {
     /// # Safety
     /// `LANES` elements at `to` must be writable.
     unsafe fn store(self, to: *mut T, vector: Self::Vector);
+
+    /// A row of a register tile, in the first [`VECTORS`](Simd::VECTORS) places.
+    ///
+    /// # Safety
+    /// That many vectors at `from` must be readable.
+    #[inline(always)]
+    unsafe fn load_row(self, from: *const T) -> [Self::Vector; MAX_VECTORS] {
+        let mut row = [self.splat(T::ZERO); MAX_VECTORS];
+        for (index, vector) in row[..Self::VECTORS].iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            *vector = unsafe { self.load(from.add(index * Self::LANES)) };
+        }
+        row
+    }
+
+    /// [`prefetch`](Simd::prefetch) for a row of a register tile.
+    #[inline(always)]
+    fn prefetch_row(self, address: *const T) {
+        for line in 0..(Self::VECTORS * size_of::<Self::Vector>()).div_ceil(64) {
+            self.prefetch(address.wrapping_byte_add(64 * line));
+        }
+    }
 
     /// [`load`](Simd::load) for elements that are `stride` apart.
     ///
@@ -168,8 +223,13 @@ pub trait Kernel<T: Float> {
 
 /// An element type that every instruction set has vectors of.
 pub trait Vectorised: Sized {
-    /// Runs `kernel` with the vectors of `isa`.
+    /// Runs `kernel` with the [narrow](Simd::Narrow) vectors of `isa`.
     fn dispatch(isa: Isa, kernel: impl Kernel<Self>)
+    where
+        Self: Float;
+
+    /// Runs `kernel` with the widest vectors of `isa`.
+    fn dispatch_widest(isa: Isa, kernel: impl Kernel<Self>)
     where
         Self: Float;
 }
@@ -181,7 +241,15 @@ macro_rules! vectorised {
                 match isa.0 {
                     Token::Portable => kernel.run(portable::Portable::<4>),
                     #[cfg(target_arch = "x86_64")]
-                    Token::Avx2(simd) => kernel.run(simd),
+                    Token::Avx2(simd) | Token::Avx512(avx512::Avx512(simd)) => kernel.run(simd),
+                }
+            }
+
+            fn dispatch_widest(isa: Isa, kernel: impl Kernel<Self>) {
+                match isa.0 {
+                    #[cfg(target_arch = "x86_64")]
+                    Token::Avx512(simd) => kernel.run(simd),
+                    _ => Self::dispatch(isa, kernel),
                 }
             }
         }

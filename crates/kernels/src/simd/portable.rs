@@ -10,11 +10,17 @@ pub(crate) struct Portable<const LANES: usize>;
 
 impl<T: Float, const LANES: usize> Simd<T> for Portable<LANES> {
     type Vector = [T; LANES];
+    type Narrow = Self;
     const LANES: usize = LANES;
 
     #[inline(never)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
         body()
+    }
+
+    #[inline(always)]
+    fn narrow(self) -> Self {
+        self
     }
 
     #[inline(always)]
@@ -33,8 +39,18 @@ impl<T: Float, const LANES: usize> Simd<T> for Portable<LANES> {
     }
 
     #[inline(always)]
+    fn div(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        from_fn(|lane| a[lane] / b[lane])
+    }
+
+    #[inline(always)]
     fn fma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
         from_fn(|lane| a[lane].fma(b[lane], c[lane]))
+    }
+
+    #[inline(always)]
+    fn fnma(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
+        from_fn(|lane| (-a[lane]).fma(b[lane], c[lane]))
     }
 
     #[inline(always)]

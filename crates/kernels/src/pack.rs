@@ -1,38 +1,59 @@
-//! Copying a block of an operand into the order in which the micro-kernel reads it.
+//! Copying a block of an operand into the order in which a micro-kernel reads it.
 //!
 //! Both operands are packed alike, in *panels* of as many rows as a tile needs of them. A panel has
 //! each term's elements side by side, so the micro-kernel reads two plain streams.
 
 use std::marker::PhantomData;
-use std::ops::Range;
 
 use smallvec::smallvec;
 
-use super::operand::{Operand, Strided};
 use crate::simd::Simd;
+use crate::strided::Strided;
 use crate::{Float, Isa, View, ViewMut, copy};
 
+/// A register tile has up to this many rows, of [`Simd::VECTORS`] vectors each.
+pub(crate) const ROWS: usize = 6;
+
+/// The panels of the operand that has a tile's rows.
+pub(crate) struct TileRows;
+impl Width for TileRows {
+    const ROWS: usize = ROWS;
+}
+
+/// The panels of the operand that has a tile's columns.
+pub(crate) struct TileColumns<T, S>(PhantomData<(T, S)>);
+impl<T: Float, S: Simd<T>> Width for TileColumns<T, S> {
+    const ROWS: usize = S::VECTORS * S::LANES;
+}
+
+/// Whether the tiles of `S` cover so many `columns` with little more waste than narrow ones would.
+pub(crate) fn is_well_filled<T: Float, S: Simd<T>>(columns: usize) -> bool {
+    let wide = columns.next_multiple_of(TileColumns::<T, S>::ROWS);
+    let narrow = columns.next_multiple_of(TileColumns::<T, S::Narrow>::ROWS);
+    wide <= narrow + narrow / 6
+}
+
 /// Room for panels of `W::ROWS` rows each.
-pub(super) struct Panels<T, W> {
+pub(crate) struct Panels<T, W> {
     first: *mut T,
     /// The distance from one to the next.
-    pub(super) stride: usize,
+    pub(crate) stride: usize,
     width: PhantomData<W>,
 }
 
 /// A number of rows that is known at compile time.
-pub(super) trait Width {
+pub(crate) trait Width {
     const ROWS: usize;
 }
 
 impl<T: Float, W: Width> Panels<T, W> {
     /// The elements that it takes to hold `rows` rows of `depth` terms.
-    pub(super) fn len(rows: usize, depth: usize) -> usize {
+    pub(crate) fn len(rows: usize, depth: usize) -> usize {
         rows.div_ceil(W::ROWS) * Self::stride(depth)
     }
 
     /// Panels for up to `depth` terms each, from `first` on.
-    pub(super) fn new(first: *mut T, depth: usize) -> Self {
+    pub(crate) fn new(first: *mut T, depth: usize) -> Self {
         Panels { first, stride: Self::stride(depth), width: PhantomData }
     }
 
@@ -42,52 +63,59 @@ impl<T: Float, W: Width> Panels<T, W> {
         (W::ROWS * depth).next_multiple_of(line) + line
     }
 
-    pub(super) fn panel(&self, index: usize) -> Strided<T> {
+    pub(crate) fn panel(&self, index: usize) -> Strided<T> {
         Strided { first: self.first.wrapping_add(index * self.stride), down: 1, across: W::ROWS }
     }
 
-    /// Packs `terms` of `rows` of `operand` into the panels from `first` on. Rows that the last one
-    /// lacks are zero: stale values would do no harm, but could be subnormal, and slow.
+    /// The room from a term of a panel on.
+    pub(crate) fn from(&self, panel: usize, term: usize) -> Self {
+        Panels { first: self.panel(panel).at(0, term).cast_mut(), ..*self }
+    }
+
+    /// Packs `terms` terms of `rows` rows. Rows that the last panel lacks are zero: stale values
+    /// would do no harm, but could be subnormal, and slow.
     ///
     /// # Safety
-    /// The operand must have these elements, and there must be room for them.
-    pub(super) unsafe fn pack<S: Simd<T>>(
+    /// `from` must have these terms in `readable` rows, at least `rows`, and there must be room.
+    pub(crate) unsafe fn pack<S: Simd<T>>(
         &self,
         (simd, isa): (S, Isa),
-        operand: &Operand<T>,
-        rows: Range<usize>,
-        terms: &Range<usize>,
-        first: usize,
+        from: Strided<T>,
+        rows: usize,
+        readable: usize,
+        terms: usize,
     ) {
-        for (run, place) in operand.runs(terms.clone()) {
-            let from = |panel: usize| run.from(rows.start + panel * W::ROWS, 0);
-            let to = |panel: usize| self.panel(first + panel).from(0, place.start);
-            let dealt = if run.down == 1 { rows.len() / W::ROWS } else { 0 };
-            // SAFETY: the caller's promise.
-            unsafe {
-                if dealt > 0 {
-                    simd.enter(
-                        #[inline(always)]
-                        || self.deal(simd, from(0), to(0), dealt, place.len()),
-                    );
+        let dealt = if from.down == 1 { rows / W::ROWS } else { 0 };
+        // SAFETY: the caller's promise.
+        unsafe {
+            if dealt > 0 {
+                simd.enter(
+                    #[inline(always)]
+                    || self.deal(simd, from, self.panel(0), dealt, terms),
+                );
+            }
+            for panel in dealt..rows.div_ceil(W::ROWS) {
+                let (from, to) = (from.from(panel * W::ROWS, 0), self.panel(panel));
+                let count = W::ROWS.min(rows - panel * W::ROWS);
+                if count < W::ROWS {
+                    to.first.cast_mut().write_bytes(0, terms * W::ROWS);
                 }
-                for panel in dealt..rows.len().div_ceil(W::ROWS) {
-                    let count = W::ROWS.min(rows.len() - panel * W::ROWS);
-                    if count < W::ROWS {
-                        to(panel).first.cast_mut().write_bytes(0, place.len() * W::ROWS);
-                    }
-                    let can_turn = run.across == 1
-                        && count == W::ROWS
-                        && rows.start + panel * W::ROWS + S::LANES <= operand.rows();
-                    let turned = if can_turn { place.len() / 4 * 4 } else { 0 };
-                    simd.enter(
-                        #[inline(always)]
-                        || Self::turn(simd, from(panel), to(panel), turned),
+                let can_turn = from.across == 1
+                    && count == W::ROWS
+                    && panel * W::ROWS + S::Narrow::LANES <= readable;
+                let turned = if can_turn { terms / 4 * 4 } else { 0 };
+                simd.narrow().enter(
+                    #[inline(always)]
+                    || Self::turn(simd.narrow(), from, to, turned),
+                );
+                if turned < terms {
+                    copy_matrix(
+                        isa,
+                        from.from(0, turned),
+                        to.from(0, turned),
+                        count,
+                        terms - turned,
                     );
-                    if turned < place.len() {
-                        let (from, to) = (from(panel).from(0, turned), to(panel).from(0, turned));
-                        copy_matrix(isa, from, to, count, place.len() - turned);
-                    }
                 }
             }
         }
@@ -140,7 +168,9 @@ impl<T: Float, W: Width> Panels<T, W> {
                     unsafe { from.copy_to_nonoverlapping(to.cast_mut(), W::ROWS) }
                 }
                 for term in band + BAND..band + 2 * BAND {
-                    simd.prefetch(from.at(0, term).wrapping_add(panel * W::ROWS));
+                    for row in (0..W::ROWS).step_by(64 / size_of::<T>()) {
+                        simd.prefetch(from.at(0, term).wrapping_add(panel * W::ROWS + row));
+                    }
                 }
             }
         }
@@ -149,7 +179,7 @@ impl<T: Float, W: Width> Panels<T, W> {
 
 /// # Safety
 /// Both matrices must have this shape and lie apart, and `to` must be writable.
-unsafe fn copy_matrix<T: Float>(
+pub(crate) unsafe fn copy_matrix<T: Float>(
     isa: Isa,
     from: Strided<T>,
     to: Strided<T>,
