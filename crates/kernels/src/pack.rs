@@ -130,14 +130,26 @@ impl<T: Float, W: Width> Panels<T, W> {
     /// As for [`Panels::pack`], and `from` must have a whole vector of rows.
     #[inline(always)]
     unsafe fn turn<S: Simd<T>>(simd: S, from: Strided<T>, to: Strided<T>, terms: usize) {
-        for term in (0..terms).step_by(4) {
+        // Rows that lie a power of two apart share a cache set, so each line is used up at once.
+        let line = 64 / size_of::<T>();
+        for start in (0..terms).step_by(line) {
             for row in (0..W::ROWS).step_by(S::LANES) {
                 let row = row.min(W::ROWS.saturating_sub(S::LANES));
-                // SAFETY: the caller's promise; no vector is longer than a cache line.
-                unsafe {
-                    let vectors = simd.load_columns(from.at(row, 0).add(term), from.down);
-                    for (index, &vector) in vectors.iter().enumerate() {
-                        simd.store(to.first.cast_mut().add((term + index) * W::ROWS + row), vector);
+                // A wide panel has more rows than the processor can follow by itself.
+                for row in (row..row + S::LANES).filter(|_| W::ROWS > ROWS) {
+                    simd.prefetch(from.at(row, 0).wrapping_add(start + 2 * line));
+                }
+                for term in (0..line / 4).map(|quad| start + 4 * quad).filter(|&term| term < terms)
+                {
+                    // SAFETY: the caller's promise; no vector is longer than a cache line.
+                    unsafe {
+                        let vectors = simd.load_columns(from.at(row, 0).add(term), from.down);
+                        for (index, &vector) in vectors.iter().enumerate() {
+                            simd.store(
+                                to.first.cast_mut().add((term + index) * W::ROWS + row),
+                                vector,
+                            );
+                        }
                     }
                 }
             }

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use super::coming::Coming;
+use super::lanes::{self, GROUP};
 use super::micro::{self, Tiles};
 use super::{Order, Triangle, sides, source, target};
 use crate::pack::{Panels, ROWS, TileColumns, TileRows, copy_matrix, is_well_filled};
@@ -94,6 +95,34 @@ impl<T: Float> Update<T> {
         }
     }
 
+    /// Updates a single column, by an `a` with adjacent terms.
+    fn by_lanes<S: Simd<T>>(&self, simd: S) {
+        let Update { rows, terms, a, b, c, order, .. } = *self;
+        let whole = rows / GROUP * GROUP;
+        // A column of a wide matrix would crowd into one cache set.
+        with_scratch(terms, |first| {
+            let vector = Strided { first, down: 0, across: 1 };
+            // SAFETY: the update has these elements, and narrow vectors have four or eight lanes.
+            unsafe {
+                copy_matrix(self.isa, b, vector, 1, terms);
+                for (row, next) in (0..whole).step_by(GROUP).map(|row| (row, row + GROUP)) {
+                    let coming = Coming::new(a.from(next, 0), GROUP.min(rows - next), terms);
+                    lanes::update(
+                        simd,
+                        [a.from(row, 0), vector, c.from(row, 0)],
+                        terms,
+                        order,
+                        coming,
+                    );
+                }
+            }
+        });
+        if whole < rows {
+            let (a, c) = (a.from(whole, 0), c.from(whole, 0));
+            Driver::run(simd, &Update { rows: rows - whole, a, c, ..*self });
+        }
+    }
+
     /// The block of up to `depth` terms that follows `done` others, which may be empty.
     fn block(&self, done: usize, depth: usize) -> Range<usize> {
         let end = self.terms.min(done + depth);
@@ -118,6 +147,8 @@ impl<T: Float> Kernel<T> for Update<T> {
                     copy_matrix(isa, copy, c, rows, columns);
                 }
             });
+        } else if columns == 1 && rows >= GROUP && self.a.across == 1 && self.only.is_none() {
+            self.by_lanes(simd.narrow());
         } else if is_well_filled::<T, S>(columns) {
             Driver::run(simd, &self);
         } else {

@@ -13,6 +13,7 @@
 mod cholesky;
 mod coming;
 mod eliminate;
+mod lanes;
 mod lu;
 mod micro;
 mod solve;
