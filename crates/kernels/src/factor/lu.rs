@@ -10,8 +10,8 @@ use crate::scratch::with_scratch;
 use crate::simd::{Kernel, MAX_LANES, Simd};
 use crate::{Float, Isa, ViewMut, copy};
 
-/// A panel is copied once it has no more than this many bytes...
-const COPY_BYTES: usize = 2 << 20;
+/// A panel is copied once it has no more than this many bytes, which stay in the cache...
+const COPY_BYTES: usize = 512 << 10;
 /// ...or columns, however tall it is.
 const COPY_COLUMNS: usize = 16;
 

@@ -34,7 +34,7 @@ macro_rules! simd {
             type Narrow = Avx2;
             const LANES: usize = $lanes;
             const VECTORS: usize = 4;
-            const STRIP_BYTES: usize = 512 << 10;
+            const STRIP_BYTES: usize = 320 << 10;
 
             #[inline(always)]
             fn enter<R>(self, body: impl FnOnce() -> R) -> R {

@@ -156,7 +156,7 @@ fn lu() {
         both!(check_lu(rng, rows, columns));
     }
     // Too large to be copied whole.
-    for (rows, columns) in [(16_000, 17), (3, 90_000)].repeat(2) {
+    for (rows, columns) in [(4000, 37), (5000, 16), (3, 30_000)].repeat(2) {
         check_lu::<f64>(rng, rows, columns);
     }
 }
