@@ -13,6 +13,7 @@ mod loops;
 mod map;
 pub mod math;
 mod memory;
+pub mod orthogonal;
 mod pack;
 pub mod random;
 mod reduce;

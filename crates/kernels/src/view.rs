@@ -205,6 +205,19 @@ impl<'a, T: Copy> ViewMut<'a, T> {
         ViewMut { view: self.view.transposed(), borrow: PhantomData }
     }
 
+    /// The rows of a matrix, which must each be contiguous.
+    pub(crate) fn into_rows(mut self) -> Vec<&'a mut [T]> {
+        let (first, &[rows, len], &[down, across]) = (self.pointer(), self.shape(), self.strides())
+        else {
+            panic!("only a matrix has rows")
+        };
+        assert!(len == 1 || (len > 1 && across == 1), "the rows are not contiguous");
+        // SAFETY: each row is a run of the view's elements, which are distinct and exclusive.
+        (0..rows)
+            .map(|row| unsafe { std::slice::from_raw_parts_mut(first.add(row * down), len) })
+            .collect()
+    }
+
     /// Cuts `axis` into the part before `index` and the rest.
     #[must_use]
     pub fn split_at(self, axis: usize, index: usize) -> (Self, Self) {

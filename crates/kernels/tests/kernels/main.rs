@@ -3,6 +3,7 @@
 mod arrays;
 mod copy;
 mod map;
+mod orthogonal;
 mod random;
 mod reduce;
 mod twin;
