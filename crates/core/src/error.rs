@@ -35,6 +35,10 @@ pub enum ErrorKind {
     OutOfMemory,
     /// A traced array was used where it has no value.
     Traced,
+    /// A matrix that was to have a Cholesky factor has none.
+    NotPositiveDefinite,
+    /// A matrix that was to be solved with has a pivot of exactly zero.
+    Singular,
     /// A task could not run, or panicked.
     Task,
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use isoshard_layout::{Device, Region};
 
+use crate::linalg::{self, Movement};
 use crate::plan::{Cargo, Kernel, Origin, Plan, Value};
 use crate::trace::Node;
 
@@ -33,20 +34,31 @@ pub struct PlannedTransfer {
 impl Explanation {
     /// The bytes of all transfers.
     pub fn bytes_moved(&self) -> u64 {
-        self.plans().map(Plan::bytes_moved).fold(0, u64::saturating_add)
+        let bytes = |node: &Node| match node {
+            Node::Apply(plan, _) => plan.bytes_moved(),
+            Node::Call { movements, .. } => bytes_of(movements),
+            Node::Input(_) | Node::Result { .. } => 0,
+        };
+        self.nodes.iter().map(bytes).fold(0, u64::saturating_add)
     }
 
     /// Every transfer, in the order of the listing.
     pub fn transfers(&self) -> impl Iterator<Item = PlannedTransfer> {
-        self.plans().flat_map(Plan::moves).flat_map(|(_, from, to)| transfers(from, to))
-    }
-
-    fn plans(&self) -> impl Iterator<Item = &Plan> {
-        self.nodes.iter().filter_map(|node| match node {
-            Node::Input(_) => None,
-            Node::Apply(plan, _) => Some(&**plan),
+        self.nodes.iter().flat_map(|node| {
+            let (plan, movements) = match node {
+                Node::Apply(plan, _) => (Some(&**plan), &[][..]),
+                Node::Call { movements, .. } => (None, &movements[..]),
+                Node::Input(_) | Node::Result { .. } => (None, &[][..]),
+            };
+            let moves = plan.into_iter().flat_map(Plan::moves);
+            let tiles = movements.iter().map(|(_, transfer)| transfer.clone());
+            moves.flat_map(|(_, from, to)| transfers(from, to)).chain(tiles)
         })
     }
+}
+
+fn bytes_of(movements: &[Movement]) -> u64 {
+    movements.iter().map(|(_, transfer)| transfer.bytes).fold(0, u64::saturating_add)
 }
 
 fn transfers<'a>(from: &'a Value, to: &'a Value) -> impl Iterator<Item = PlannedTransfer> + 'a {
@@ -70,6 +82,16 @@ impl fmt::Display for Explanation {
                     writeln!(f, "%{id} = {name}({list}): {}", plan.output)?;
                     plan.values.iter().try_for_each(|value| list_value(f, plan, value, &names))?;
                 }
+                Node::Call { call, operands, movements } => {
+                    let names: Vec<_> = operands.iter().map(|id| format!("%{id}")).collect();
+                    write!(f, "%{id} = {}({})", call.routine.name(), names.join(", "))?;
+                    match &call.results[..] {
+                        [only] => writeln!(f, ": {only}")?,
+                        _ => writeln!(f)?,
+                    }
+                    list_movements(f, movements, &names)?;
+                }
+                Node::Result { call, index, of } => writeln!(f, "%{id} = %{call}.{index}: {of}")?,
             }
         }
         write!(f, "moved in all: {}", ByteSize(self.bytes_moved()))
@@ -99,13 +121,34 @@ fn list_value(
                 Cargo::Result => "distribute the result".to_owned(),
             };
             writeln!(f, "  {what}: {}", ByteSize(plan.values[from].bytes_to(value)))?;
-            transfers(&plan.values[from], value).try_for_each(|transfer| {
-                let PlannedTransfer { from, to, region, bytes } = transfer;
-                writeln!(f, "    {from} -> {to}  {region}  {bytes} bytes")
-            })
+            transfers(&plan.values[from], value)
+                .try_for_each(|transfer| list_transfer(f, &transfer))
         }
         _ => Ok(()),
     }
+}
+
+fn list_movements(
+    f: &mut fmt::Formatter<'_>,
+    movements: &[Movement],
+    operands: &[String],
+) -> fmt::Result {
+    for alike in movements.chunk_by(|a, b| a.0 == b.0) {
+        let what = match alike[0].0 {
+            linalg::Cargo::Placed(operand) => format!("place {}", operands[operand]),
+            linalg::Cargo::Gathered(operand) => format!("gather tiles of {}", operands[operand]),
+            linalg::Cargo::Tiles => "exchange computed tiles".to_owned(),
+            linalg::Cargo::Result => "distribute the result".to_owned(),
+        };
+        writeln!(f, "  {what}: {}", ByteSize(bytes_of(alike)))?;
+        alike.iter().try_for_each(|(_, transfer)| list_transfer(f, transfer))?;
+    }
+    Ok(())
+}
+
+fn list_transfer(f: &mut fmt::Formatter<'_>, transfer: &PlannedTransfer) -> fmt::Result {
+    let PlannedTransfer { from, to, region, bytes } = transfer;
+    writeln!(f, "    {from} -> {to}  {region}  {bytes} bytes")
 }
 
 /// A number of bytes that prints in binary units: `512 B`, `1.5 MiB`.

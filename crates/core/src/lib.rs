@@ -21,6 +21,7 @@ mod file;
 mod fingerprint;
 pub mod internal;
 mod key;
+pub mod linalg;
 mod lower;
 mod npy;
 mod operation;

@@ -39,6 +39,7 @@ pub struct RuntimeBuilder {
     is_isolated: bool,
     forbids_gathers: bool,
     is_portable: bool,
+    tile: Option<NonZeroUsize>,
     /// The least work that is worth a task of its own, in elements streamed.
     pub(crate) grain: usize,
 }
@@ -56,8 +57,9 @@ impl RuntimeBuilder {
     }
 
     /// Makes it an error of kind [`ErrorKind::Gather`] for an operation to move an operand between
-    /// devices. It is still allowed to place an unplaced array, to exchange partial results, and to
-    /// finish a leaf of a dot product that a shard's edge cuts.
+    /// devices. It is still allowed to place an unplaced array, to exchange partial results and
+    /// the computed tiles of a factorisation, and to finish a leaf of a dot product that a shard's
+    /// edge cuts.
     pub fn forbid_gathers(self, forbids_gathers: bool) -> Self {
         RuntimeBuilder { forbids_gathers, ..self }
     }
@@ -65,6 +67,12 @@ impl RuntimeBuilder {
     /// Uses the portable kernels instead of the fastest that the processor has.
     pub fn portable(self, is_portable: bool) -> Self {
         RuntimeBuilder { is_portable, ..self }
+    }
+
+    /// Sets the side of the tiles in which linear algebra works, or with 0 leaves it to the library.
+    /// It is raised where a matrix would have more than 256 tiles along both sides.
+    pub fn tile(self, side: usize) -> Self {
+        RuntimeBuilder { tile: NonZeroUsize::new(side), ..self }
     }
 
     /// Starts the runtime.
@@ -96,6 +104,7 @@ impl Runtime {
             is_isolated: false,
             forbids_gathers: false,
             is_portable: false,
+            tile: None,
             grain: 1 << 16,
         }
     }
@@ -158,6 +167,10 @@ impl Runtime {
 
     pub(crate) fn forbids_gathers(&self) -> bool {
         self.0.settings.forbids_gathers
+    }
+
+    pub(crate) fn tile(&self) -> Option<usize> {
+        self.0.settings.tile.map(NonZeroUsize::get)
     }
 
     pub(crate) fn grain(&self) -> usize {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::Error;
+use crate::linalg::{Call, Movement};
 use crate::operation::ArrayType;
 use crate::plan::Plan;
 
@@ -20,6 +21,18 @@ pub(crate) enum Node {
     /// An argument of the function, or an array that it captured.
     Input(ArrayType),
     Apply(Arc<Plan>, SmallVec<[NodeId; 2]>),
+    /// A routine of linear algebra, with its transfers. If it has just one result, this is its node.
+    Call {
+        call: Call,
+        operands: SmallVec<[NodeId; 2]>,
+        movements: Vec<Movement>,
+    },
+    /// One of several results of a call.
+    Result {
+        call: NodeId,
+        index: usize,
+        of: ArrayType,
+    },
 }
 
 /// A graph in the making. Its nodes are in program order.

@@ -12,6 +12,7 @@ mod float;
 mod loops;
 mod map;
 pub mod math;
+pub mod matrix;
 mod memory;
 pub mod orthogonal;
 mod pack;

@@ -11,7 +11,7 @@ use crate::error::refuse;
 use crate::lower::lower;
 use crate::operation::{ArrayType, Map, Operand, Operation, Primitive, in_order};
 use crate::plan::{self, Plan};
-use crate::trace::{Node, Trace};
+use crate::trace::{Node, NodeId, Trace};
 use crate::{DType, Error, ErrorKind, Runtime};
 
 impl Array {
@@ -95,11 +95,7 @@ impl Array {
         let runtime = Runtime::current();
         let chosen = operation.sharding.clone();
         let plan = plan::cached(operation, runtime.forbids_gathers())?;
-        let mut traces = operands.iter().filter_map(|operand| match &operand.0.data {
-            Data::Traced(trace, _) => Some(trace),
-            _ => None,
-        });
-        let trace = traces.next();
+        let trace = operands.iter().find_map(Array::trace);
         let attempt = || {
             plan.check_gathers(runtime.forbids_gathers())?;
             match trace {
@@ -120,6 +116,22 @@ impl Array {
     pub(crate) fn stand_in(&self, trace: &Arc<Trace>) -> Array {
         let id = trace.push(Node::Input(self.0.of.clone()));
         Array::new(self.0.of.clone(), Data::Traced(Arc::clone(trace), id))
+    }
+
+    /// The trace that it records into.
+    pub(super) fn trace(&self) -> Option<&Arc<Trace>> {
+        match &self.0.data {
+            Data::Traced(trace, _) => Some(trace),
+            _ => None,
+        }
+    }
+
+    /// Its node in `trace`. An array with values becomes an input there.
+    pub(super) fn node_in(&self, trace: &Arc<Trace>) -> Result<NodeId, Error> {
+        match &self.0.data {
+            Data::Traced(other, id) if Arc::ptr_eq(trace, other) => Ok(*id),
+            _ => self.shards().map(|_| trace.push(Node::Input(self.0.of.clone()))),
+        }
     }
 
     /// The array, or the error that it is already known to hold.
@@ -152,11 +164,7 @@ fn run(plan: &Plan, operands: &[Array], runtime: &Runtime) -> Result<Data, Error
 }
 
 fn record(trace: &Arc<Trace>, plan: &Arc<Plan>, operands: &[Array]) -> Result<Data, Error> {
-    let node_of = |operand: &Array| match &operand.0.data {
-        Data::Traced(other, id) if Arc::ptr_eq(trace, other) => Ok(*id),
-        _ => operand.shards().map(|_| trace.push(Node::Input(operand.0.of.clone()))),
-    };
-    let operands = operands.iter().map(node_of).collect::<Result<_, _>>()?;
+    let operands = operands.iter().map(|array| array.node_in(trace)).collect::<Result<_, _>>()?;
     Ok(Data::Traced(Arc::clone(trace), trace.push(Node::Apply(Arc::clone(plan), operands))))
 }
 

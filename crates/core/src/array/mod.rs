@@ -7,6 +7,7 @@ mod dimensions;
 mod host;
 mod product;
 mod reduce;
+mod routine;
 mod shards;
 
 use std::fmt;

@@ -1,0 +1,43 @@
+//! Linear algebra on arrays.
+//!
+//! A public function checks its arguments and calls a `Routine`. That is a primitive with several
+//! results: it is recorded if an operand is traced, and otherwise its algorithm, a serial loop over
+//! tiles, runs as a `Program`. Each file has a family's public functions and then its algorithms.
+
+mod cholesky;
+#[expect(dead_code, reason = "the other routines are on their way")]
+mod program;
+mod routine;
+
+pub use self::cholesky::cholesky;
+pub(crate) use self::program::{Cargo, Movement};
+pub(crate) use self::routine::{Call, Routine};
+use crate::error::refuse;
+use crate::{Array, Error};
+
+/// The rows and columns of `a`, which must be a matrix of floats.
+fn check_matrix(name: &str, a: &Array) -> Result<[usize; 2], Error> {
+    Array::promote(name, [a].into_iter())?;
+    match *a.shape() {
+        [rows, columns] => Ok([rows, columns]),
+        [] | [_] => refuse!(Shape, "{name}: {a} is not a matrix"),
+        _ => refuse!(Shape, "{name}: {a} is not a matrix, and batches are not supported"),
+    }
+}
+
+/// The side of `a`, which must be a square matrix of floats.
+fn check_square(name: &str, a: &Array) -> Result<usize, Error> {
+    let [rows, columns] = check_matrix(name, a)?;
+    if rows != columns {
+        refuse!(Shape, "{name}: {a} is not square");
+    }
+    Ok(rows)
+}
+
+/// `result`, once it is known that the data allowed it. A traced one has no data to wait for.
+fn finished(result: Array) -> Result<Array, Error> {
+    if !result.is_traced() {
+        result.wait()?;
+    }
+    Ok(result)
+}

@@ -1,0 +1,99 @@
+//! All contact between programs and the runtime.
+
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+use isoshard_kernels::{self as kernels, Isa};
+use isoshard_layout::Device;
+use isoshard_runtime::{Access, Cause, Part, Read, Weight, Write};
+
+use crate::dtype::with_type;
+use crate::operation::ArrayType;
+use crate::{DType, Error, Runtime, lower};
+
+/// The most tiles along a matrix's shorter side. Tasks grow with the cube of it.
+const MOST_TILES: usize = 256;
+
+/// What a program runs on.
+pub(crate) struct Machine<'a> {
+    runtime: &'a Runtime,
+    is_rehearsal: bool,
+    tile: usize,
+}
+
+impl<'a> Machine<'a> {
+    /// The machine for a routine whose first operand has the type `of`.
+    pub(crate) fn new(runtime: &'a Runtime, of: &ArrayType, is_rehearsal: bool) -> Self {
+        Machine { runtime, is_rehearsal, tile: tile_size(runtime, of) }
+    }
+
+    pub(super) fn tile(&self) -> usize {
+        self.tile
+    }
+
+    pub(super) fn is_rehearsal(&self) -> bool {
+        self.is_rehearsal
+    }
+
+    pub(super) fn has_private_memory(&self) -> bool {
+        self.is_rehearsal || self.runtime.is_isolated()
+    }
+
+    /// A new buffer for `device`. In a rehearsal no task touches it, so it never gets memory.
+    pub(crate) fn allocate(&self, shape: &[usize], dtype: DType, device: Device) -> Part {
+        if self.is_rehearsal {
+            return Part::new(shape, dtype.size(), Some(device));
+        }
+        self.runtime.allocate(shape, dtype, device)
+    }
+
+    #[track_caller]
+    pub(super) fn spawn(
+        &self,
+        name: &'static str,
+        reads: Vec<Part>,
+        writes: Vec<Part>,
+        body: impl FnOnce(Isa, &[Read], &mut [Write<'_>]) -> Result<(), Error> + Send + 'static,
+    ) {
+        if self.is_rehearsal {
+            return;
+        }
+        let parts = || reads.iter().chain(&writes);
+        assert!(
+            !self.runtime.is_isolated() || parts().all(|part| part.owner() == writes[0].owner()),
+            "{name}: not this device's memory"
+        );
+        let is_light = parts().map(Part::size).sum::<usize>() < self.runtime.grain() / 4;
+        let (weight, isa) =
+            (if is_light { Weight::Light } else { Weight::Heavy }, self.runtime.isa());
+        self.runtime.executor().try_spawn(
+            Access::new(reads, writes),
+            weight,
+            move |reads, writes| {
+                body(isa, reads, writes).map_err(|error| Cause::Error(Arc::new(error)))
+            },
+        );
+    }
+
+    pub(super) fn copy(&self, dtype: DType, from: &Part, to: &Part, is_transfer: bool) {
+        if !self.is_rehearsal {
+            lower::copy(self.runtime, dtype, from, to, is_transfer);
+        }
+    }
+
+    /// Fills a tile with zeros. It may have been written before, if it was cleared since.
+    pub(super) fn zero(&self, dtype: DType, tile: &Part) {
+        self.spawn("zero", Vec::new(), vec![tile.clone()], move |_, _, writes| {
+            with_type!(any T = dtype => kernels::fill(T::zeroed(), writes[0].view()));
+            Ok(())
+        });
+    }
+}
+
+/// The side of a tile, which never changes a result. Large tiles spend less of their time packing,
+/// but the threads need enough of them to stay busy while a diagonal tile is factored.
+fn tile_size(runtime: &Runtime, of: &ArrayType) -> usize {
+    let side = of.shape.iter().copied().min().unwrap_or(1);
+    let fitting = || (side / (4 * runtime.threads())).next_multiple_of(64).clamp(128, 512);
+    runtime.tile().unwrap_or_else(fitting).max(side.div_ceil(MOST_TILES))
+}

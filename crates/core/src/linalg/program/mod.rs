@@ -1,0 +1,214 @@
+//! Serial loops over tiles, which run in parallel and across devices.
+//!
+//! An algorithm cuts its operands into [`Matrix`]es, and states one task after another on their
+//! [`Block`]s. `cholesky.rs` is the shortest example. It never learns which of three modes it is in:
+//!
+//! - **Shared memory.** A matrix is one buffer. Blocks are views of it, and so are a result's shards.
+//! - **Isolated.** Each device has its own buffer for a matrix, and is sent the tiles that its tasks
+//!   need. A copy stays valid until someone writes the tile, so it travels once.
+//! - **Rehearsal**, for `explain`: as isolated, but transfers are only noted and no task is spawned.
+//!
+//! Each tile has a *home*, and a task runs at the home of the first tile that it writes. Tiles are
+//! filled when a task first needs them, so a part of an operand that nobody reads is never copied,
+//! and one that is only read is usually read in place.
+//!
+//! A task's data must fit in a memory budget: a few tiles or one panel, never a whole matrix.
+
+mod directory;
+mod grid;
+mod machine;
+
+use std::sync::Arc;
+
+use isoshard_kernels::Isa;
+use isoshard_layout::{Device, Mesh, Placement};
+use isoshard_runtime::{Part, Read, Write};
+
+pub(crate) use self::directory::{Cargo, Movement};
+use self::directory::{Content, Tiled};
+pub(crate) use self::grid::{Block, Edges, Matrix};
+pub(crate) use self::machine::Machine;
+use crate::lower::Shards;
+use crate::operation::ArrayType;
+use crate::{DType, Error};
+
+/// An array that a program starts from. A vector counts as one column, and a scalar as one element.
+pub(crate) struct Operand {
+    pub(crate) of: ArrayType,
+    pub(crate) placement: Arc<Placement>,
+    pub(crate) shards: Shards,
+}
+
+/// One run of an algorithm.
+pub(crate) struct Program<'a> {
+    machine: &'a Machine<'a>,
+    mesh: &'a Mesh,
+    operands: &'a [Operand],
+    matrices: Vec<Tiled>,
+    /// What a rehearsal has noted.
+    movements: Vec<Movement>,
+}
+
+impl<'a> Program<'a> {
+    pub(super) fn new(machine: &'a Machine<'a>, mesh: &'a Mesh, operands: &'a [Operand]) -> Self {
+        Program { machine, mesh, operands, matrices: Vec::new(), movements: Vec::new() }
+    }
+
+    /// The type of an operand.
+    pub(crate) fn type_of(&self, operand: usize) -> &'a ArrayType {
+        &self.operands[operand].of
+    }
+
+    /// Cuts that suit all these sides, each named by its operand and dimension: the edges of tiles
+    /// joined with those of the shards. They are as long as the longest side, and cut at the end of
+    /// each other one.
+    pub(crate) fn edges(&self, sides: &[(usize, usize)]) -> Edges {
+        let (mut ends, mut shards) = (Vec::new(), Vec::new());
+        for &(operand, dim) in sides {
+            let Operand { of, placement, .. } = &self.operands[operand];
+            ends.push(of.shape.get(dim).copied().unwrap_or(1));
+            shards.extend(placement.cuts().get(dim).into_iter().flatten().map(|cut| cut.start));
+        }
+        Edges::new(self.machine.tile(), &ends, shards)
+    }
+
+    /// Cuts for a side that no operand has.
+    pub(crate) fn edges_for(&self, len: usize) -> Edges {
+        Edges::new(self.machine.tile(), &[len], Vec::new())
+    }
+
+    /// A matrix that starts with an operand's values. Writing it leaves the operand as it is. A
+    /// tile's home is a device that holds its first element. The edges may be longer than the sides.
+    pub(crate) fn operand(&mut self, operand: usize, rows: &Edges, columns: &Edges) -> Matrix {
+        let Operand { of, placement, .. } = &self.operands[operand];
+        let side = |dim: usize| of.shape.get(dim).copied().unwrap_or(1);
+        let edges = [rows.up_to(side(0)), columns.up_to(side(1))];
+        let matrix = self.add(of.dtype, edges, Content::Operand(operand));
+        if !of.sharding.is_unplaced() {
+            self.matrices[matrix.id].place(|corner| {
+                let corner = corner[..of.shape.len()].iter().map(|&index| index..index + 1);
+                placement.mesh().devices()[placement.sources(&corner.collect())[0].1[0]]
+            });
+        }
+        matrix
+    }
+
+    /// A matrix of zeros, at home on the mesh's first device.
+    pub(crate) fn zeros(&mut self, dtype: DType, rows: &Edges, columns: &Edges) -> Matrix {
+        self.add(dtype, [rows.clone(), columns.clone()], Content::Zeros)
+    }
+
+    /// A matrix of zeros with the type, the tiles and the homes of `model`.
+    pub(crate) fn zeros_like(&mut self, model: Matrix) -> Matrix {
+        let Tiled { dtype, edges, .. } = &self.matrices[model.id];
+        let matrix = self.add(*dtype, edges.clone(), Content::Zeros);
+        self.place_like(matrix, model);
+        matrix
+    }
+
+    /// Gives each tile of `matrix` the home of the element of `model` that is nearest to its corner.
+    pub(crate) fn place_like(&mut self, matrix: Matrix, model: Matrix) {
+        if model.rows > 0 && model.columns > 0 {
+            let both = self.matrices.get_disjoint_mut([matrix.id, model.id]);
+            let [tiled, other] = both.expect("the matrices differ");
+            tiled.place(|[i, j]| other.home([i.min(model.rows - 1), j.min(model.columns - 1)]));
+        }
+    }
+
+    /// Gives each column of tiles one home, for algorithms whose tasks take whole panels. The
+    /// devices that share a column take turns.
+    pub(crate) fn place_by_columns(&mut self, matrix: Matrix) {
+        self.matrices[matrix.id].place_by_columns();
+    }
+
+    /// Makes the whole tiles of `block` zero, whatever they were. Zeros are never sent.
+    pub(crate) fn clear(&mut self, block: &Block) {
+        self.matrices[block.matrix].clear(&block.region);
+    }
+
+    /// Starts to state a task. Its body gets the blocks in this order, each as a 2-D view, and may
+    /// also read those that it writes. A written block must not overlap another of the task.
+    pub(crate) fn task<const READS: usize, const WRITES: usize>(
+        &mut self,
+        name: &'static str,
+        reads: [Block; READS],
+        writes: [Block; WRITES],
+    ) -> Task<'_, 'a, READS, WRITES> {
+        Task { device: self.home(&writes[0]), program: self, name, reads, writes }
+    }
+
+    /// The shards of results that have these values and placements, and what a rehearsal has noted.
+    pub(super) fn finish<'r>(
+        mut self,
+        results: impl Iterator<Item = (&'r Block, &'r ArrayType, Arc<Placement>)>,
+    ) -> (Vec<Shards>, Vec<Movement>) {
+        let shards = results.map(|(block, of, to)| self.distribute(block, of, &to)).collect();
+        (shards, self.movements)
+    }
+
+    fn add(&mut self, dtype: DType, edges: [Edges; 2], content: Content) -> Matrix {
+        let (rows, columns) = (edges[0].end(), edges[1].end());
+        self.matrices.push(Tiled::new(dtype, edges, content, self.mesh.devices()[0]));
+        Matrix { id: self.matrices.len() - 1, rows, columns }
+    }
+
+    fn home(&self, block: &Block) -> Device {
+        if block.region.is_empty() {
+            return self.mesh.devices()[0];
+        }
+        self.matrices[block.matrix].home([0, 1].map(|dim| block.region.ranges()[dim].start))
+    }
+
+    /// Brings the blocks to `device`, and names them there.
+    fn prepare(&mut self, device: Device, reads: &[Block], writes: &[Block]) -> [Vec<Part>; 2] {
+        let device =
+            if self.machine.has_private_memory() { device } else { self.mesh.devices()[0] };
+        let reads = reads.iter().map(|block| self.readable(block, device)).collect();
+        [reads, writes.iter().map(|block| self.writable(block, device)).collect()]
+    }
+}
+
+/// A task that lacks only its body.
+#[must_use]
+pub(crate) struct Task<'p, 'a, const READS: usize, const WRITES: usize> {
+    program: &'p mut Program<'a>,
+    name: &'static str,
+    device: Device,
+    reads: [Block; READS],
+    writes: [Block; WRITES],
+}
+
+impl<const READS: usize, const WRITES: usize> Task<'_, '_, READS, WRITES> {
+    /// Runs it at the home of `block` instead, so that a large block stays where it is.
+    pub(crate) fn near(self, block: &Block) -> Self {
+        Task { device: self.program.home(block), ..self }
+    }
+
+    /// Submits it.
+    #[track_caller]
+    pub(crate) fn run(
+        self,
+        body: impl FnOnce(Isa, &[Read; READS], &mut [Write<'_>; WRITES]) + Send + 'static,
+    ) {
+        self.try_run(|isa, reads, writes| {
+            body(isa, reads, writes);
+            Ok(())
+        });
+    }
+
+    /// Submits it with a body that can fail. The error poisons all that follows from the written
+    /// blocks. Of several errors, a result gives the one that comes first in the program.
+    #[track_caller]
+    pub(crate) fn try_run(
+        self,
+        body: impl FnOnce(Isa, &[Read; READS], &mut [Write<'_>; WRITES]) -> Result<(), Error>
+        + Send
+        + 'static,
+    ) {
+        let [reads, writes] = self.program.prepare(self.device, &self.reads, &self.writes);
+        self.program.machine.spawn(self.name, reads, writes, move |isa, reads, writes| {
+            let declared = "a body gets the parts that were declared";
+            body(isa, reads.try_into().expect(declared), writes.try_into().expect(declared))
+        });
+    }
+}

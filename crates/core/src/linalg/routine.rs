@@ -1,0 +1,141 @@
+//! The primitives of linear algebra: what each is called, takes and gives, and its algorithm.
+
+use std::sync::Arc;
+
+use isoshard_kernels::Dims;
+use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Placement};
+
+use super::cholesky;
+use super::program::{Block, Cargo, Machine, Movement, Operand, Program};
+use crate::dtype::with_type;
+use crate::error::refuse;
+use crate::lower::Shards;
+use crate::operation::ArrayType;
+use crate::{DType, Error, Runtime};
+
+/// A primitive that lowers to a tiled program. Its first operand is a matrix, and those of its
+/// operands that are floats have one type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Routine {
+    /// `a -> l`.
+    Cholesky,
+}
+
+impl Routine {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Routine::Cholesky => "cholesky",
+        }
+    }
+
+    /// The types of the results, for operands whose shapes the public functions have checked.
+    fn results(self, operands: &[ArrayType], mesh: &Mesh) -> Vec<ArrayType> {
+        let a = &operands[0];
+        match self {
+            Routine::Cholesky => vec![like(a, a.dtype, &a.shape, mesh)],
+        }
+    }
+
+    /// States the tasks, and names the block that holds each result.
+    fn algorithm(self, program: &mut Program) -> Vec<Block> {
+        with_type!(float T = program.type_of(0).dtype => match self {
+            Routine::Cholesky => vec![cholesky::factor::<T>(program)],
+        })
+    }
+}
+
+/// A type on `mesh` whose leading dimensions are split as those of `model` are.
+fn like(model: &ArrayType, dtype: DType, shape: &[usize], mesh: &Mesh) -> ArrayType {
+    let spec = PartitionSpec::new(model.sharding.spec().dims().take(shape.len()));
+    let sharding = NamedSharding::new(mesh, spec).expect("the model is on the mesh, or is whole");
+    ArrayType { dtype, shape: Dims::from(shape), sharding }
+}
+
+/// A routine with the types of its operands and results.
+#[derive(Debug)]
+pub(crate) struct Call {
+    pub(crate) routine: Routine,
+    operands: Vec<ArrayType>,
+    pub(crate) results: Vec<ArrayType>,
+    mesh: Mesh,
+}
+
+impl Call {
+    pub(crate) fn new(routine: Routine, operands: Vec<ArrayType>) -> Result<Self, Error> {
+        let shardings = operands.iter().map(|operand| &operand.sharding);
+        let mut placed = shardings.filter(|s| !s.is_unplaced()).map(NamedSharding::mesh);
+        let mesh = placed.next().unwrap_or(operands[0].sharding.mesh()).clone();
+        if let Some(other) = placed.find(|other| **other != mesh) {
+            refuse!(
+                Layout,
+                "{}: the operands lie on different meshes, {mesh} and {other}; \
+                 move one to the other's with device_put",
+                routine.name()
+            );
+        }
+        Ok(Call { routine, results: routine.results(&operands, &mesh), operands, mesh })
+    }
+
+    /// Submits the tasks, given each operand's shards, and returns each result's.
+    pub(crate) fn lower(
+        &self,
+        shards: Vec<Shards>,
+        runtime: &Runtime,
+    ) -> Vec<(Arc<Placement>, Shards)> {
+        let (made, _) = self.perform(&Machine::new(runtime, &self.operands[0], false), shards);
+        self.results.iter().map(placement).zip(made).collect()
+    }
+
+    /// The transfers that isolated devices would make, sorted by their cargo.
+    ///
+    /// # Errors
+    /// If one of them takes a part of an operand from its device, and the runtime forbids that.
+    pub(crate) fn rehearse(&self, runtime: &Runtime) -> Result<Vec<Movement>, Error> {
+        let devices = self.mesh.devices();
+        if devices.len() == 1
+            && self.operands.iter().all(|o| o.sharding.mesh().devices() == devices)
+        {
+            return Ok(Vec::new());
+        }
+        let machine = Machine::new(runtime, &self.operands[0], true);
+        let stand_ins = |of: &ArrayType| {
+            let placement = placement(of);
+            let shard = |(position, &device)| {
+                let shape: Dims = placement.block(position)?.shape().collect();
+                Some(machine.allocate(&shape, of.dtype, device))
+            };
+            of.sharding.mesh().devices().iter().enumerate().map(shard).collect()
+        };
+        let (_, mut movements) =
+            self.perform(&machine, self.operands.iter().map(stand_ins).collect());
+        movements.sort_by_key(|(cargo, _)| *cargo);
+        for (cargo, _) in movements.iter().filter(|_| runtime.forbids_gathers()) {
+            if let &Cargo::Gathered(operand) = cargo {
+                refuse!(
+                    Gather,
+                    "{} would move parts of operand {operand}, {}, and gathers are forbidden; \
+                     `explain` shows them, and the manual says which layouts stay in place",
+                    self.routine.name(),
+                    self.operands[operand]
+                );
+            }
+        }
+        Ok(movements)
+    }
+
+    fn perform(&self, machine: &Machine, shards: Vec<Shards>) -> (Vec<Shards>, Vec<Movement>) {
+        let operand = |(of, shards): (&ArrayType, _)| Operand {
+            of: of.clone(),
+            placement: placement(of),
+            shards,
+        };
+        let operands: Vec<_> = self.operands.iter().zip(shards).map(operand).collect();
+        let mut program = Program::new(machine, &self.mesh, &operands);
+        let blocks = self.routine.algorithm(&mut program);
+        program.finish(blocks.iter().zip(&self.results).map(|(b, of)| (b, of, placement(of))))
+    }
+}
+
+fn placement(of: &ArrayType) -> Arc<Placement> {
+    Arc::new(Placement::of(&of.sharding, &of.shape).expect("a type's sharding fits its shape"))
+}
