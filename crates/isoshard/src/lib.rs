@@ -39,6 +39,7 @@
 #![forbid(unsafe_code)]
 
 mod explain;
+pub mod linalg;
 mod mesh;
 pub mod shape;
 mod tensor;

@@ -37,6 +37,10 @@ pub trait Float:
     /// The square root, rounded once.
     fn sqrt(self) -> Self;
 
+    /// The largest normal power of two that is at most the magnitude, or else the smallest there is.
+    /// A NaN counts as an infinity.
+    fn binade(self) -> Self;
+
     /// The smaller of two, as IEEE 754-2019 has it: any NaN wins, and -0 is less than +0.
     fn minimum(self, other: Self) -> Self;
 
@@ -82,6 +86,12 @@ macro_rules! float {
             #[inline(always)]
             fn sqrt(self) -> Self {
                 $T::sqrt(self)
+            }
+
+            #[inline(always)]
+            fn binade(self) -> Self {
+                let (least, exponent) = ($T::MIN_POSITIVE.to_bits(), $T::INFINITY.to_bits());
+                $T::from_bits((self.to_bits() & exponent).clamp(least, exponent - least))
             }
 
             #[inline(always)]

@@ -17,6 +17,8 @@ pub enum UnaryOp {
     Abs,
     /// The square root.
     Sqrt,
+    /// [`Float::binade`].
+    Binade,
 }
 
 impl UnaryOp {
@@ -26,6 +28,7 @@ impl UnaryOp {
             UnaryOp::Neg => "negative",
             UnaryOp::Abs => "absolute",
             UnaryOp::Sqrt => "sqrt",
+            UnaryOp::Binade => "binade",
         }
     }
 }
@@ -70,6 +73,7 @@ pub fn unary<T: Float>(isa: Isa, op: UnaryOp, x: &View<T>, out: ViewMut<T>) {
         UnaryOp::Neg => map(isa, x, out, T::neg),
         UnaryOp::Abs => map(isa, x, out, T::abs),
         UnaryOp::Sqrt => map(isa, x, out, T::sqrt),
+        UnaryOp::Binade => map(isa, x, out, T::binade),
     }
 }
 

@@ -91,7 +91,7 @@ impl Array {
     }
 
     #[track_caller]
-    fn unary(&self, op: UnaryOp) -> Array {
+    pub(crate) fn unary(&self, op: UnaryOp) -> Array {
         let primitive = Primitive::Map(Map::Unary(op));
         or_panic(Array::combine(
             op.name(),

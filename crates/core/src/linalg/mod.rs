@@ -3,15 +3,28 @@
 //! A public function checks its arguments and calls a `Routine`. That is a primitive with several
 //! results: it is recorded if an operand is traced, and otherwise its algorithm, a serial loop over
 //! tiles, runs as a `Program`. Each file has a family's public functions and then its algorithms.
+//!
+//! `isoshard::linalg` gives these functions their types, and documents them for users.
 
+mod checks;
 mod cholesky;
-#[expect(dead_code, reason = "the other routines are on their way")]
+mod lu;
+mod mixed;
+mod norm;
 mod program;
 mod routine;
+mod solve;
+mod structure;
 
+pub use self::checks::{Flaws, Residual, seeded_positive_definite};
 pub use self::cholesky::cholesky;
+pub use self::lu::{det, lu, lu_det};
+pub use self::mixed::{Refinement, solve_mixed};
+pub use self::norm::{MatrixNorm, VectorNorm, matrix_norm, vector_norm};
 pub(crate) use self::program::{Cargo, Movement};
 pub(crate) use self::routine::{Call, Routine};
+pub use self::solve::{Triangular, cho_solve, inv, lu_solve, solve, solve_triangular};
+pub use self::structure::{unit_lower, upper};
 use crate::error::refuse;
 use crate::{Array, Error};
 

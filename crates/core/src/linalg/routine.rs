@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use isoshard_kernels::Dims;
+use isoshard_kernels::factor::{Diagonal, Triangle};
 use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Placement};
 
-use super::cholesky;
 use super::program::{Block, Cargo, Machine, Movement, Operand, Program};
-use crate::dtype::with_type;
+use super::{checks, cholesky, lu, solve, structure};
+use crate::dtype::{Literal, with_type};
 use crate::error::refuse;
 use crate::lower::Shards;
 use crate::operation::ArrayType;
@@ -19,20 +20,55 @@ use crate::{DType, Error, Runtime};
 pub(crate) enum Routine {
     /// `a -> l`.
     Cholesky,
+    /// `a -> factors, permutation`.
+    Lu,
+    /// `t, b -> x`.
+    SolveTriangular(Triangle, Diagonal),
+    /// `factors, b, permutation -> x`.
+    LuSolve,
+    /// `factors, permutation -> inverse`.
+    LuInverse,
+    /// `factors, permutation -> determinant, sign, logarithm`, in `f64`.
+    Determinant,
+    /// `a -> t`, without the rows or columns that are all zero.
+    Triangle(Triangle, Diagonal),
+    /// `a -> s`: symmetric with the lower triangle of `a`, and this number added to the diagonal.
+    Mirror(Literal),
+    /// `a -> not finite, asymmetric`: a mark for each row.
+    Flaws,
 }
 
 impl Routine {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Routine::Cholesky => "cholesky",
+            Routine::Lu => "lu",
+            Routine::SolveTriangular(..) => "solve_triangular",
+            Routine::LuSolve => "lu_solve",
+            Routine::LuInverse => "lu_inverse",
+            Routine::Determinant => "determinant",
+            Routine::Triangle(Triangle::Lower, _) => "tril",
+            Routine::Triangle(Triangle::Upper, _) => "triu",
+            Routine::Mirror(_) => "mirror",
+            Routine::Flaws => "flaws",
         }
     }
 
     /// The types of the results, for operands whose shapes the public functions have checked.
     fn results(self, operands: &[ArrayType], mesh: &Mesh) -> Vec<ArrayType> {
         let a = &operands[0];
+        let same = |model: &ArrayType| like(model, model.dtype, &model.shape, mesh);
+        let sharding = NamedSharding::replicated(mesh);
+        let indices = ArrayType { dtype: DType::U64, shape: a.shape[..1].into(), sharding };
         match self {
-            Routine::Cholesky => vec![like(a, a.dtype, &a.shape, mesh)],
+            Routine::Cholesky | Routine::LuInverse | Routine::Mirror(_) => vec![same(a)],
+            Routine::Lu => vec![same(a), indices],
+            Routine::SolveTriangular(..) | Routine::LuSolve => vec![same(&operands[1])],
+            Routine::Determinant => vec![like(a, DType::F64, &[], mesh); 3],
+            Routine::Triangle(triangle, _) => {
+                vec![like(a, a.dtype, &structure::triangle_shape(triangle, &a.shape), mesh)]
+            }
+            Routine::Flaws => vec![indices; 2],
         }
     }
 
@@ -40,6 +76,18 @@ impl Routine {
     fn algorithm(self, program: &mut Program) -> Vec<Block> {
         with_type!(float T = program.type_of(0).dtype => match self {
             Routine::Cholesky => vec![cholesky::factor::<T>(program)],
+            Routine::Lu => lu::factor::<T>(program),
+            Routine::SolveTriangular(triangle, diagonal) => {
+                vec![solve::triangular::<T>(program, triangle, diagonal)]
+            }
+            Routine::LuSolve => vec![solve::with_lu::<T>(program)],
+            Routine::LuInverse => vec![solve::inverse::<T>(program)],
+            Routine::Determinant => lu::determinant::<T>(program),
+            Routine::Triangle(triangle, diagonal) => {
+                vec![structure::triangle::<T>(program, triangle, diagonal)]
+            }
+            Routine::Mirror(shift) => vec![structure::mirror::<T>(program, shift)],
+            Routine::Flaws => checks::flaws::<T>(program),
         })
     }
 }

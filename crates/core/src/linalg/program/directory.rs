@@ -87,6 +87,10 @@ impl Tiled {
         }
     }
 
+    pub(super) fn is_spread(&self) -> bool {
+        self.tiles.iter().any(|tile| tile.home != self.tiles[0].home)
+    }
+
     pub(super) fn clear(&mut self, region: &Region) {
         for number in self.touched(region) {
             assert!(region.contains(&self.region(number)), "only whole tiles can be cleared");

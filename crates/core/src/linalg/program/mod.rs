@@ -121,6 +121,11 @@ impl<'a> Program<'a> {
         self.matrices[matrix.id].place_by_columns();
     }
 
+    /// Whether its tiles have more than one home.
+    pub(crate) fn is_spread(&self, matrix: Matrix) -> bool {
+        self.matrices[matrix.id].is_spread()
+    }
+
     /// Makes the whole tiles of `block` zero, whatever they were. Zeros are never sent.
     pub(crate) fn clear(&mut self, block: &Block) {
         self.matrices[block.matrix].clear(&block.region);

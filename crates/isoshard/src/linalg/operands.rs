@@ -1,0 +1,93 @@
+//! What the functions take, and the types of what they give for it.
+
+use crate::shape::{Axes, Named};
+use crate::{Array, Axis, Float, Prime, Tensor};
+
+/// The seal of this module's traits, and their way to the untyped functions.
+pub trait Wrapper: Clone {
+    fn array(&self) -> &Array;
+
+    /// Gives `array` this type, which the caller knows to describe it.
+    fn wrap(array: Array) -> Self;
+}
+
+impl Wrapper for Array {
+    fn array(&self) -> &Array {
+        self
+    }
+
+    fn wrap(array: Array) -> Self {
+        array
+    }
+}
+
+impl<S, T> Wrapper for Tensor<S, T> {
+    fn array(&self) -> &Array {
+        self.as_array()
+    }
+
+    fn wrap(array: Array) -> Self {
+        Tensor::unchecked(array)
+    }
+}
+
+/// An [`Array`], or a [`Tensor`] of floats. The trait is sealed.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not an array or a tensor of floats")]
+pub trait Operand: Wrapper {
+    /// One number of its kind: an `Array`, or a `Tensor<(), T>`.
+    type Scalar: Operand;
+}
+
+impl Operand for Array {
+    type Scalar = Array;
+}
+
+impl<S: Axes, T: Float> Operand for Tensor<S, T> {
+    type Scalar = Tensor<(), T>;
+}
+
+/// An [`Array`], or a [`Tensor`] of floats with two axes. The trait is sealed.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a matrix of floats")]
+pub trait Matrix: Operand {
+    /// A `u64` for each row, whole on every device.
+    type RowIndices: Wrapper;
+}
+
+impl Matrix for Array {
+    type RowIndices = Array;
+}
+
+#[diagnostic::do_not_recommend]
+impl<R: Axis, C: Axis, T: Float> Matrix for Tensor<(R, C), T> {
+    type RowIndices = Tensor<R::Name, u64>;
+}
+
+/// An [`Array`], or a [`Tensor`] with the axes `(N, Prime<N>)`, each sharded or not. The trait is
+/// sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a square matrix",
+    note = "a square matrix has the axes `(N, Prime<N>)`; `rename` changes a name"
+)]
+pub trait Square: Matrix {}
+
+impl Square for Array {}
+
+#[diagnostic::do_not_recommend]
+impl<R: Axis, C: Named<Prime<R::Name>>, T: Float> Square for Tensor<(R, C), T> {}
+
+/// What a system with the matrix `M` can be solved for. With an [`Array`] that is another. With a
+/// [`Tensor`] it is a vector or a matrix whose first axis is that of `M`, sharded alike. The trait
+/// is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a right-hand side for `{M}`",
+    note = "it must have the matrix's element type and first axis, sharded alike, and at most one more"
+)]
+pub trait RightHandSide<M>: Operand {}
+
+impl RightHandSide<Array> for Array {}
+
+#[diagnostic::do_not_recommend]
+impl<R: Axis, C, T: Float> RightHandSide<Tensor<(R, C), T>> for Tensor<R, T> {}
+
+#[diagnostic::do_not_recommend]
+impl<R: Axis, C, K: Axis, T: Float> RightHandSide<Tensor<(R, C), T>> for Tensor<(R, K), T> {}
