@@ -7,10 +7,11 @@ use isoshard_layout::LayoutError;
 use isoshard_runtime::{Cause, Failure};
 
 /// Why something that depends on data or on the machine failed. It prints as one line.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
+    task_error: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// The broad cause of an [`Error`].
@@ -39,13 +40,15 @@ pub enum ErrorKind {
     NotPositiveDefinite,
     /// A matrix that was to be solved with has a pivot of exactly zero.
     Singular,
-    /// A task could not run, or panicked.
+    /// A task could not run, panicked, or returned an error of its own.
     Task,
+    /// A flow or a task was cancelled.
+    Cancelled,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Error { kind, message: message.to_string().into() }
+        Error { kind, message: message.to_string().into(), task_error: None }
     }
 
     /// The broad cause.
@@ -53,9 +56,14 @@ impl Error {
         self.kind
     }
 
+    /// The error that a task's body returned, if that is the cause and it is an `E`.
+    pub fn task_error<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        self.task_error.as_deref()?.downcast_ref()
+    }
+
     /// The same error, said of `subject`: an operation or a file.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
-        Error::new(self.kind, format_args!("{subject}: {self}"))
+        Error { message: format!("{subject}: {self}").into(), ..self }
     }
 }
 
@@ -82,16 +90,35 @@ impl From<LayoutError> for Error {
     }
 }
 
-/// Not a `From`, which would make the runtime's type part of the public interface.
+/// The error of an operation. Not a `From`, which would make the runtime's type public.
 pub(crate) fn task_error(failure: Failure) -> Error {
-    if let Cause::Error(error) = &failure.cause
-        && let Some(error) = error.downcast_ref::<Error>()
-    {
-        return error.clone();
-    }
-    let is_memory = matches!(failure.cause, Cause::OutOfMemory { .. });
-    Error::new(if is_memory { ErrorKind::OutOfMemory } else { ErrorKind::Task }, failure)
+    // The library's own errors say all that is needed, and their site means nothing to a user.
+    let error = flow_error(failure);
+    error.task_error::<Error>().cloned().unwrap_or(error)
 }
+
+/// The error of a flow, which names the failed task's spawn site.
+pub fn flow_error(failure: Failure) -> Error {
+    let (kind, task_error) = match &failure.cause {
+        Cause::OutOfMemory { .. } | Cause::OverBudget { .. } => (ErrorKind::OutOfMemory, None),
+        Cause::Spill(..) => (ErrorKind::Io, None),
+        Cause::Overlap(..) => (ErrorKind::Argument, None),
+        Cause::Cancelled => (ErrorKind::Cancelled, None),
+        Cause::FloatingPointMode | Cause::Panic(_) => (ErrorKind::Task, None),
+        Cause::Error(error) => {
+            (error.downcast_ref().map_or(ErrorKind::Task, Error::kind), Some(Arc::clone(error)))
+        }
+    };
+    Error { task_error, ..Error::new(kind, failure) }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.message == other.message
+    }
+}
+
+impl Eq for Error {}
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

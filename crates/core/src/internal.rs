@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 pub use isoshard_kernels::BinaryOp;
+use isoshard_kernels::Isa;
 use isoshard_layout::NamedSharding;
+use isoshard_runtime::Executor;
 
+pub use crate::array::{copy_into_buffer, from_buffer, with_private_shards};
+pub use crate::error::flow_error;
 use crate::error::or_panic;
 pub use crate::explanation::ByteSize;
 pub use crate::file::{display_path, link_target, write_atomically};
 pub use crate::npy::peek_npy;
 use crate::operation::{ArrayType, Fold, Map, Primitive};
 use crate::trace::Trace;
-use crate::{Array, DType, Error, ErrorKind, Explanation, RuntimeBuilder};
+use crate::{Array, DType, Error, ErrorKind, Explanation, Runtime, RuntimeBuilder};
 
 /// The dot product in index form: dimension `d` of `a` runs along the index `a_axes[d]`. The result
 /// has the indices `0..rank`; the others are contracted, with the highest innermost.
@@ -72,4 +76,9 @@ pub fn error(kind: ErrorKind, message: String) -> Error {
 pub fn with_grain(mut builder: RuntimeBuilder, grain: usize) -> RuntimeBuilder {
     builder.grain = grain.max(1);
     builder
+}
+
+/// What a flow needs of `runtime`: its executor, its instruction set, and whether it is isolated.
+pub fn engine(runtime: &Runtime) -> (&Executor, Isa, bool) {
+    (runtime.executor(), runtime.isa(), runtime.is_isolated())
 }

@@ -35,4 +35,4 @@ pub use error::{Error, ErrorKind};
 pub use explanation::{Explanation, PlannedTransfer};
 pub use fingerprint::Fingerprint;
 pub use key::Key;
-pub use runtime::{Runtime, RuntimeBuilder};
+pub use runtime::{CostModel, MemoryUse, Runtime, RuntimeBuilder, Timeline};

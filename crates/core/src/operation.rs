@@ -79,7 +79,29 @@ pub(crate) enum Fold {
     Reduce(ReduceOp),
 }
 
+impl Map {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Map::Copy => "copy",
+            Map::Cast => "cast",
+            Map::Unary(op) => op.name(),
+            Map::Binary(op) => op.name(),
+            Map::Fill(_) => "full",
+            Map::RandomBits(_) => "random_bits",
+            Map::Uniform(..) => "uniform",
+            Map::Normal(_) => "normal",
+        }
+    }
+}
+
 impl Fold {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Fold::Dot => "dot",
+            Fold::Reduce(op) => op.name(),
+        }
+    }
+
     /// The operation at the tree's inner nodes.
     pub(crate) fn merge(self) -> ReduceOp {
         match self {
@@ -100,15 +122,8 @@ impl Operation {
             Primitive::Map(Map::Copy) if self.sharding.is_some() => "device_put",
             Primitive::Map(Map::Copy) if self.rank < self.operands[0].indices.len() => "diagonal",
             Primitive::Map(Map::Copy) => "transpose",
-            Primitive::Map(Map::Cast) => "cast",
-            Primitive::Map(Map::Unary(op)) => op.name(),
-            Primitive::Map(Map::Binary(op)) => op.name(),
-            Primitive::Map(Map::Fill(_)) => "full",
-            Primitive::Map(Map::RandomBits(_)) => "random_bits",
-            Primitive::Map(Map::Uniform(..)) => "uniform",
-            Primitive::Map(Map::Normal(_)) => "normal",
-            Primitive::Fold(Fold::Dot) => "dot",
-            Primitive::Fold(Fold::Reduce(op)) => op.name(),
+            Primitive::Map(map) => map.name(),
+            Primitive::Fold(fold) => fold.name(),
         }
     }
 }

@@ -39,6 +39,7 @@
 #![forbid(unsafe_code)]
 
 mod explain;
+pub mod flow;
 pub mod linalg;
 mod mesh;
 pub mod shape;
@@ -48,7 +49,7 @@ mod type_level;
 
 pub use isoshard_core::{
     Array, DType, Dimensions, Element, Error, ErrorKind, Explanation, Fingerprint, Float, Key,
-    PlannedTransfer, Runtime, RuntimeBuilder, Shard,
+    MemoryUse, PlannedTransfer, Runtime, RuntimeBuilder, Shard,
 };
 
 pub use crate::explain::explain;

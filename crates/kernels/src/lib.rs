@@ -27,7 +27,7 @@ mod view;
 pub use copy::{copy, fill};
 pub use dot::{Carry, dot};
 pub use float::Float;
-pub use map::{BinaryOp, UnaryOp, binary, narrow, unary, widen};
+pub use map::{BinaryOp, UnaryOp, binary, canonical, narrow, unary, widen};
 pub use memory::Memory;
 pub use reduce::{ReduceOp, merge, reduce};
 pub use simd::Isa;

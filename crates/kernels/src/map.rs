@@ -101,6 +101,14 @@ pub fn binary<T: Float>(isa: Isa, op: BinaryOp, a: &View<T>, b: &View<T>, out: V
     }
 }
 
+/// Copies `x`, with every NaN as the one NaN.
+///
+/// # Panics
+/// If the shapes differ.
+pub fn canonical<T: Float>(isa: Isa, x: &View<T>, out: ViewMut<T>) {
+    map(isa, x, out, |x| x);
+}
+
 /// Converts `f32` to `f64`, which is exact.
 ///
 /// # Panics

@@ -48,6 +48,12 @@ impl Memory {
         self.len
     }
 
+    /// All the bytes.
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: it owns them, they are initialised, and `self` is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.pointer(), self.len) }
+    }
+
     /// The first byte.
     pub fn pointer(&self) -> *mut u8 {
         self.start.as_ptr()

@@ -1,58 +1,57 @@
-//! What a task declares, and the views that it is lent in return.
+//! What a task declares, and how it takes its place in program order.
 
 use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::time::Instant;
 
-use bytemuck::Pod;
-use isoshard_kernels::{View, ViewMut};
+use isoshard_layout::Device;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::queue::Queue;
-use crate::task::Task;
-use crate::{Cause, Failure, Part};
+use crate::lease::{self, Lease, Loan};
+use crate::order::Grid;
+use crate::schedule::{self, Place, Task, Tasks, enter_body};
+use crate::{Cause, Failure, Group, Monitor, Name, Part, Read, Write, lent};
 
-/// The parts that a task reads, and those that it may read and write.
+/// The number of the last task. With one lock over all of a task's buffers, two submitters cannot
+/// weave a cycle.
+static SEQUENCE: Mutex<u64> = Mutex::new(0);
+
+/// A number that comes after every task so far, and before every later one.
+pub(crate) fn next_sequence() -> u64 {
+    let mut sequence = SEQUENCE.lock();
+    *sequence += 1;
+    *sequence
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Read,
+    Update,
+    /// Every element is stored before any is read.
+    Overwrite,
+}
+
+/// The parts that a task reads, those that it may read and write, and what the scheduler should know.
 #[derive(Debug)]
+#[must_use]
 pub struct Access {
-    reads: SmallVec<[Read; 2]>,
-    writes: SmallVec<[Part; 1]>,
-    site: &'static Location<'static>,
+    pub(crate) parts: SmallVec<[(Part, Mode); 3]>,
+    pub(crate) site: &'static Location<'static>,
+    pub(crate) name: Name,
+    pub(crate) group: Option<Arc<schedule::Group>>,
+    pub(crate) device: Option<Device>,
+    pub(crate) is_transfer: bool,
 }
 
-/// A part that the running task may read. Only a body sees one, and only by reference.
-#[derive(Debug)]
-pub struct Read(Part);
-
-/// A part that the running task has to itself.
-#[derive(Debug)]
-pub struct Write<'task>(&'task Part);
-
-impl Read {
-    /// The elements.
-    ///
-    /// # Panics
-    /// If `T` does not have the buffer's element size.
-    pub fn view<T: Pod>(&self) -> View<'_, T> {
-        let (first, strides) = self.0.locate();
-        // SAFETY: a part lies within its buffer, whose bytes are initialised. The body that was lent
-        // `self` runs after every earlier writer of these elements, and before every later one.
-        unsafe { View::from_raw(first, self.0.shape(), strides) }
-    }
-}
-
-impl Write<'_> {
-    /// The elements.
-    ///
-    /// # Panics
-    /// If `T` does not have the buffer's element size.
-    pub fn view<T: Pod>(&mut self) -> ViewMut<'_, T> {
-        let (first, strides) = self.0.locate();
-        // SAFETY: as for `Read`, with readers ordered too. A part names each element once, and
-        // `Access::new` refuses an overlap with another part of the same task.
-        unsafe { ViewMut::from_raw(first, self.0.shape(), strides) }
-    }
+/// A task's place in program order.
+pub(crate) struct Registration {
+    pub(crate) task: Arc<Task>,
+    pub(crate) earlier: Tasks,
+    /// The bytes that it is the first to write, and which will take memory.
+    pub(crate) fresh: usize,
 }
 
 impl Access {
@@ -65,47 +64,100 @@ impl Access {
         reads: impl IntoIterator<Item = Part>,
         writes: impl IntoIterator<Item = Part>,
     ) -> Self {
-        let reads: SmallVec<_> = reads.into_iter().map(Read).collect();
-        let access =
-            Access { reads, writes: writes.into_iter().collect(), site: Location::caller() };
-        for (index, write) in access.writes.iter().enumerate() {
-            let mut others = access.parts().take(access.reads.len() + index);
-            assert!(!others.any(|other| other.overlaps(write)), "a written part overlaps another");
-        }
+        let mut access = Access::empty(Location::caller());
+        access.parts.extend(reads.into_iter().map(|part| (part, Mode::Read)));
+        access.parts.extend(writes.into_iter().map(|part| (part, Mode::Update)));
+        assert!(access.conflict().is_none(), "a written part overlaps another");
         access
+    }
+
+    pub(crate) fn empty(site: &'static Location<'static>) -> Self {
+        let name = Name::Site(site);
+        Access { parts: SmallVec::new(), site, name, group: None, device: None, is_transfer: false }
+    }
+
+    /// Promises that the body stores every written element before it reads any, so that their old
+    /// values need not be fetched.
+    pub fn overwriting(mut self) -> Self {
+        let writes = self.parts.iter_mut().filter(|(_, mode)| *mode != Mode::Read);
+        writes.for_each(|(_, mode)| *mode = Mode::Overwrite);
+        self
+    }
+
+    /// Names the task, for traces and learned costs.
+    pub fn named(self, name: &'static str) -> Self {
+        Access { name: Name::Given(name), ..self }
+    }
+
+    /// Ranks the task by its critical path, among the others of `group`.
+    pub fn in_group(self, group: &Group) -> Self {
+        Access { group: Some(Arc::clone(&group.0)), ..self }
+    }
+
+    /// Counts what the task reads as sent from one device to another.
+    pub fn transfer(self) -> Self {
+        Access { is_transfer: true, ..self }
     }
 
     /// Runs `body` as a task on this thread, now, after waiting for the earlier tasks that conflict.
     /// This is how data enters and leaves. A panic in `body` poisons what it writes, and goes on.
     ///
     /// # Errors
-    /// If a buffer is poisoned or cannot be allocated.
+    /// If a buffer is poisoned, or memory cannot be found for it.
     pub fn run<R>(self, body: impl FnOnce(&[Read], &mut [Write<'_>]) -> R) -> Result<R, Failure> {
-        let (task, earlier) = self.register(None);
+        self.run_on_loans(&[], |loans| Ok(lent::with_views(&self, loans, body)))
+    }
+
+    /// Waits for the earlier tasks that conflict, without touching any element.
+    ///
+    /// # Errors
+    /// If a buffer is poisoned.
+    pub fn wait(self) -> Result<(), Failure> {
+        let Registration { task, earlier, .. } = self.register(None);
         earlier.iter().for_each(|earlier| earlier.wait());
+        task.finish(0);
+        self.inherited(task.sequence).map_or(Ok(()), Err)
+    }
+
+    /// [`Access::run`], which also waits for the tasks in `after`.
+    pub(crate) fn run_on_loans<R>(
+        &self,
+        after: &[Arc<Task>],
+        body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
+    ) -> Result<R, Failure> {
+        let Registration { task, earlier, .. } = self.register(None);
+        earlier.iter().chain(after).for_each(|earlier| earlier.wait());
         let mut panic = None;
-        let result = self.perform(task.sequence, |reads, writes| {
-            catch_unwind(AssertUnwindSafe(|| body(reads, writes)))
-                .map_err(|payload| Cause::of_panic(&**panic.insert(payload)))
+        let result = self.perform(task.sequence, None, |loans| {
+            enter_body(|| body(loans))
+                .unwrap_or_else(|payload| Err(Cause::of_panic(&**panic.insert(payload))))
         });
-        task.finish();
+        task.finish(0);
         panic.map_or(result, |payload| resume_unwind(payload))
     }
 
     /// Gives the task its place in program order, and finds the tasks that it must follow.
-    pub(crate) fn register(&self, queue: Option<Arc<Queue>>) -> (Arc<Task>, Vec<Arc<Task>>) {
-        // With one lock over all of a task's buffers, two submitters cannot weave a cycle.
-        static SEQUENCE: Mutex<u64> = Mutex::new(0);
+    pub(crate) fn register(&self, place: Option<Place>) -> Registration {
+        let is_queued = place.is_some();
         let mut sequence = SEQUENCE.lock();
         *sequence += 1;
-        let (task, mut earlier) = (Task::new(*sequence, queue), Vec::new());
-        for Read(part) in &self.reads {
-            part.buffer.history.lock().read(&part.region, &task, &mut earlier);
+        let (task, mut earlier, mut fresh) = (Task::new(*sequence, place), Tasks::new(), 0_usize);
+        for (part, mode) in &self.parts {
+            let (buffer, is_write) = (&part.buffer, *mode != Mode::Read);
+            let mut history = buffer.history.lock();
+            history.record(part.outline(), is_write, &task, &mut earlier);
+            if is_write && history.written < buffer.size && buffer.takes_memory() {
+                let bytes = part.size().min(buffer.size - history.written);
+                (history.written, fresh) = (history.written + bytes, fresh.saturating_add(bytes));
+            }
         }
-        for part in &self.writes {
-            part.buffer.history.lock().write(&part.region, &task, &mut earlier);
+        if is_queued {
+            lease::for_each_use(self, |store, tile| store.expect(tile, task.sequence));
         }
-        (task, earlier)
+        drop(sequence);
+        earlier.sort_unstable_by_key(|task| task.sequence);
+        earlier.dedup_by_key(|task| task.sequence);
+        Registration { task, earlier, fresh }
     }
 
     /// Runs `body`, unless an earlier failure or this machine prevents it, and spreads any failure
@@ -113,35 +165,86 @@ impl Access {
     pub(crate) fn perform<R>(
         &self,
         sequence: u64,
-        body: impl FnOnce(&[Read], &mut [Write<'_>]) -> Result<R, Cause>,
+        monitor: Option<&Monitor>,
+        body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
     ) -> Result<R, Failure> {
         let attempt = || {
             check_floating_point_mode()?;
-            self.parts().try_for_each(|part| part.allocate().map(drop))?;
-            body(&self.reads, &mut self.writes.iter().map(Write).collect::<SmallVec<[_; 1]>>())
+            let lease = Lease::new(self, sequence, monitor)?;
+            let start =
+                monitor.filter(|_| self.is_transfer).map(|monitor| (monitor, Instant::now()));
+            let result = body(&lease.loans)?;
+            if let Some((monitor, start)) = start {
+                monitor.moved(crate::Link::Devices, self.bytes_read(), start);
+            }
+            lease.end().map(|()| result)
         };
-        let poisons =
-            self.parts().filter_map(|part| part.buffer.history.lock().poison_before(sequence));
-        let result = match poisons.min_by_key(|failure| failure.sequence) {
+        let result = match self.inherited(sequence) {
             Some(failure) => Err(failure),
-            None => attempt().map_err(|cause| Failure { sequence, site: self.site, cause }),
+            // A fault in the lending must poison the result as surely as one in the body.
+            None => catch_unwind(AssertUnwindSafe(attempt))
+                .unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
+                .map_err(|cause| Failure { sequence, site: self.site, cause }),
         };
-        result.inspect_err(|failure| {
-            self.writes.iter().for_each(|part| part.buffer.history.lock().poison(failure));
-        })
+        result.inspect_err(|failure| self.poison(failure))
     }
 
-    pub(crate) fn bytes_written(&self) -> usize {
-        self.writes.iter().map(Part::size).fold(0, usize::saturating_add)
+    /// The earliest failure before `sequence` that has poisoned one of the buffers.
+    fn inherited(&self, sequence: u64) -> Option<Failure> {
+        let poisons = self.parts.iter().filter_map(|(part, _)| part.buffer.poison_before(sequence));
+        poisons.min_by_key(|failure| failure.sequence)
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Part> {
-        self.reads.iter().map(|read| &read.0).chain(&self.writes)
+    pub(crate) fn poison(&self, failure: &Failure) {
+        let writes = self.parts.iter().filter(|(_, mode)| *mode != Mode::Read);
+        writes.for_each(|(part, _)| part.buffer.poison(failure));
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.parts.iter().map(|(part, _)| part.size()).fold(0, usize::saturating_add)
+    }
+
+    pub(crate) fn bytes_read(&self) -> usize {
+        let reads = self.parts.iter().filter(|(_, mode)| *mode == Mode::Read);
+        reads.map(|(part, _)| part.size()).sum()
+    }
+
+    /// The places of two parts that overlap though one of them is written.
+    pub(crate) fn conflict(&self) -> Option<(usize, usize)> {
+        let writes = || self.parts.iter().enumerate().filter(|(_, (_, mode))| *mode != Mode::Read);
+        if writes().count() <= 8 {
+            return writes().find_map(|(index, (write, _))| {
+                let clashes = |(other, (part, _)): (usize, &(Part, Mode))| {
+                    let is_same = other != index && Arc::ptr_eq(&part.buffer, &write.buffer);
+                    (is_same && part.outline().overlaps(write.outline())).then_some((index, other))
+                };
+                self.parts.iter().enumerate().find_map(clashes)
+            });
+        }
+        // Writes go first, so that each part meets all those before it in the index.
+        let reads = self.parts.iter().enumerate().filter(|(_, (_, mode))| *mode == Mode::Read);
+        let (mut written, mut found) = (FxHashMap::default(), None);
+        for (index, (part, mode)) in writes().chain(reads).filter(|(_, (part, _))| part.size() > 0)
+        {
+            let grid = (written.entry(Arc::as_ptr(&part.buffer)))
+                .or_insert_with(|| Grid::new(&part.buffer.shape));
+            grid.retain_near(part.outline(), |outline, &other| {
+                found = found.or(outline.overlaps(part.outline()).then_some((other, index)));
+                true
+            });
+            if found.is_some() {
+                break;
+            } else if *mode != Mode::Read {
+                grid.insert(part.outline(), index);
+            }
+        }
+        found
     }
 }
 
 /// Foreign code can change a thread's mode at any time, so each task checks, for three additions.
-fn check_floating_point_mode() -> Result<(), Cause> {
+#[inline]
+pub(crate) fn check_floating_point_mode() -> Result<(), Cause> {
     let sum = |a: f32, b: f32| (black_box(a) + black_box(b)).to_bits();
     let (tiny, one) = (f32::from_bits(1), 1_f32.to_bits());
     let is_default = sum(tiny, tiny) == 2

@@ -2,25 +2,31 @@
 
 use std::io;
 use std::num::NonZeroUsize;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
-use crate::queue::{Queue, State};
-use crate::{Access, Cause, Read, Write};
+use crate::access::{Registration, next_sequence};
+use crate::lease::{self, Loan};
+use crate::monitor::{Estimate, Kind};
+use crate::schedule::{self, Place, Queue, Task, enter_body, is_in_body};
+use crate::{
+    Access, Budget, Cause, Failure, Link, Log, Monitor, Read, Schedule, TaskEvent, Write, lent,
+};
 
 /// The most unfinished tasks. Past it, the submitter runs tasks instead of adding more.
 const WINDOW: usize = 4096;
-/// The window also closes when unfinished tasks write this many bytes, so that cheap producers
-/// cannot run far ahead of a slow consumer, but only once each thread has a few tasks.
-const WINDOW_BYTES: u128 = 256 << 20;
+/// The window also closes when unfinished tasks write this many bytes for the first time, so that
+/// cheap producers cannot run far ahead of a slow consumer, but only once each thread has a few tasks.
+const WINDOW_BYTES: usize = 256 << 20;
 const TASKS_PER_THREAD: usize = 16;
 
 /// Runs tasks on a fixed number of threads. Dropping it finishes them all.
 #[derive(Debug)]
 pub struct Executor {
-    queue: Arc<Queue>,
+    pub(crate) queue: Arc<Queue>,
     workers: Vec<JoinHandle<()>>,
+    budget: Option<Budget>,
 }
 
 /// Whether a task is worth handing to another thread.
@@ -32,17 +38,64 @@ pub enum Weight {
     Heavy,
 }
 
+/// Tasks that are ranked among themselves by critical path, and before all that begin later.
+#[derive(Clone, Debug)]
+pub struct Group(pub(crate) Arc<schedule::Group>);
+
+impl Group {
+    /// A group that begins now.
+    pub fn begin() -> Self {
+        Group::new(false)
+    }
+
+    pub(crate) fn new(is_flow: bool) -> Self {
+        Group(Arc::new(schedule::Group {
+            sequence: next_sequence(),
+            is_flow,
+            unfinished: 0.into(),
+        }))
+    }
+}
+
+/// What a task's submitter decides, beside its [`Access`].
+pub(crate) struct Terms<'a> {
+    pub(crate) weight: Weight,
+    pub(crate) estimate: Arc<Estimate>,
+    /// Whether to time it even if it is not due a sample.
+    pub(crate) is_timed: bool,
+    pub(crate) priority: i32,
+    pub(crate) thread: Option<usize>,
+    /// Tasks to follow, whatever they access.
+    pub(crate) after: &'a [Arc<Task>],
+}
+
+/// A task whose turn has come.
+pub(crate) struct Turn<'a> {
+    pub(crate) access: &'a Access,
+    pub(crate) task: &'a Task,
+    thread: usize,
+    is_timed: bool,
+    /// The numbers of the tasks that it followed, if it is logged.
+    earlier: Option<Vec<u64>>,
+}
+
 impl Executor {
     /// Starts one worker fewer than `threads`, since a thread that waits for a task runs tasks.
     ///
     /// # Errors
     /// If the system cannot start a thread.
-    pub fn new(threads: NonZeroUsize) -> io::Result<Self> {
-        let mut executor = Executor { queue: Arc::default(), workers: Vec::new() };
+    pub fn new(
+        threads: NonZeroUsize,
+        schedule: Schedule,
+        monitor: Arc<Monitor>,
+        budget: Option<Budget>,
+    ) -> io::Result<Self> {
+        let queue = Arc::new(Queue::new(threads.get(), schedule, budget.is_some(), monitor));
+        let mut executor = Executor { queue, workers: Vec::new(), budget };
         for number in 1..threads.get() {
             let queue = Arc::clone(&executor.queue);
             let builder = thread::Builder::new().name(format!("isoshard-{number}"));
-            executor.workers.push(builder.spawn(move || queue.work())?);
+            executor.workers.push(builder.spawn(move || queue.work(number))?);
         }
         Ok(executor)
     }
@@ -50,6 +103,16 @@ impl Executor {
     /// The number of threads, counting the one that waits.
     pub fn threads(&self) -> usize {
         self.workers.len() + 1
+    }
+
+    /// What it has observed.
+    pub fn monitor(&self) -> &Monitor {
+        &self.queue.monitor
+    }
+
+    /// The budget that it was given.
+    pub fn budget(&self) -> Option<&Budget> {
+        self.budget.as_ref()
     }
 
     /// Submits a task. It runs after every earlier task that writes what it touches or reads what it
@@ -75,48 +138,137 @@ impl Executor {
         weight: Weight,
         body: impl FnOnce(&[Read], &mut [Write<'_>]) -> Result<(), Cause> + Send + 'static,
     ) {
-        self.queue.help_until(|state| self.has_room(state));
-        let bytes = access.bytes_written();
-        self.queue.admit(bytes);
+        let estimate = self.monitor().estimate(Kind::new(access.name, access.bytes()));
+        if access.is_transfer {
+            estimate.guess(|| self.monitor().seconds(Link::Devices, access.bytes_read()));
+        }
+        let terms =
+            Terms { weight, estimate, is_timed: false, priority: 0, thread: None, after: &[] };
+        self.submit(
+            access,
+            terms,
+            Box::new(|turn: Turn| {
+                let access = turn.access;
+                // A failure reaches whoever reads the result, through the poison.
+                let _ = turn.perform(|loans| lent::with_views(access, loans, body));
+            }),
+        );
+    }
 
-        let (task, earlier) = access.register(Some(Arc::clone(&self.queue)));
-        for earlier in earlier {
-            match &earlier.queue {
-                // Another executor may have no thread that would run it.
-                Some(queue) if !Arc::ptr_eq(queue, &self.queue) => earlier.wait(),
-                _ => task.follow(&earlier),
+    /// Returns when no task is left. Inside a task, that moment cannot come, so it returns at once.
+    pub fn drain(&self) {
+        self.queue.help_until(|| is_in_body() || self.queue.unfinished()[0] == 0);
+    }
+
+    /// Calls `body`, waits for all tasks, and returns those that were spawned meanwhile. It does
+    /// nothing if another log is being kept.
+    pub fn record<R>(&self, body: impl FnOnce() -> R) -> Option<(R, Log)> {
+        struct Recording<'a>(&'a Monitor);
+        impl Drop for Recording<'_> {
+            fn drop(&mut self) {
+                self.0.end_log();
             }
         }
-        let sequence = task.sequence;
-        let job = move || {
-            // A failure reaches whoever reads the result, through the poison.
-            let _ = access.perform(sequence, |reads, writes| {
-                catch_unwind(AssertUnwindSafe(|| body(reads, writes)))
-                    .unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
-            });
-        };
-        task.set_job(Box::new(job), bytes);
-        match (task.unblock(), weight) {
-            (true, Weight::Light) => task.run(),
-            (true, Weight::Heavy) => self.queue.push(task),
-            (false, _) => {}
+        if !self.monitor().start_log(next_sequence()) {
+            return None;
         }
+        let recording = Recording(self.monitor());
+        let result = body();
+        self.drain();
+        std::mem::forget(recording);
+        Some((result, self.monitor().end_log()))
     }
 
-    /// Returns when no task is left.
-    pub fn drain(&self) {
-        self.queue.help_until(|state| state.unfinished == 0);
+    /// Queues `work`, which calls [`Turn::perform`] or else poisons what the task writes.
+    pub(crate) fn submit(
+        &self,
+        mut access: Access,
+        terms: Terms,
+        work: Box<dyn FnOnce(Turn) + Send>,
+    ) -> Arc<Task> {
+        let Terms { weight, estimate, is_timed, priority, thread, after } = terms;
+        let queue = &self.queue;
+        if !self.has_room() && !is_in_body() {
+            queue.help_until(|| self.has_room());
+        }
+        let place = Place {
+            queue: Arc::clone(queue),
+            group: access.group.take(),
+            estimate,
+            priority,
+            thread,
+        };
+        let Registration { task, mut earlier, fresh } = access.register(Some(place));
+        earlier.extend(after.iter().cloned());
+        let numbers = task.is_logged().then(|| earlier.iter().map(|task| task.sequence).collect());
+
+        let job = Box::new(move |task: &Task, thread| {
+            work(Turn { access: &access, task, thread, is_timed, earlier: numbers });
+            lease::for_each_use(&access, |store, tile| store.served(tile.key, task.sequence));
+        });
+        let is_serial = queue.schedule == Schedule::Serial || (is_in_body() && task.is_of_flow());
+        if is_serial {
+            earlier.iter().for_each(|earlier| earlier.wait());
+        }
+        let is_light = weight == Weight::Light && !matches!(queue.schedule, Schedule::Random(_));
+        let stays_here = (is_serial || is_light) && (thread.is_none() || is_in_body());
+        match task.arm(job, fresh.min(WINDOW_BYTES), &earlier) {
+            true if stays_here => task.run(0),
+            is_ready => {
+                queue.watch(&task);
+                if is_ready {
+                    queue.push(&task, 0);
+                }
+            }
+        }
+        if is_serial {
+            task.wait();
+        }
+        task
     }
 
-    fn has_room(&self, state: &State) -> bool {
-        let is_hungry = state.unfinished < TASKS_PER_THREAD * self.threads();
-        is_hungry || (state.unfinished < WINDOW && state.unfinished_bytes < WINDOW_BYTES)
+    fn has_room(&self) -> bool {
+        let [tasks, bytes] = self.queue.unfinished();
+        tasks < TASKS_PER_THREAD * self.threads() || (tasks < WINDOW && bytes < WINDOW_BYTES)
+    }
+}
+
+impl Turn<'_> {
+    /// Runs `body` on the task's memory, catches its panic, and learns from its time.
+    pub(crate) fn perform<R>(
+        self,
+        body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
+    ) -> Result<R, Failure> {
+        let Turn { access, task, thread, is_timed, earlier } = self;
+        let (Place { queue, estimate, .. }, sequence) = (task.place(), task.sequence);
+        access.perform(sequence, Some(&queue.monitor), |loans| {
+            let is_timed = is_timed || earlier.is_some() || estimate.wants_sample(sequence);
+            let start = is_timed.then(Instant::now);
+            let result = enter_body(|| body(loans));
+            if let Some((start, duration)) = start.map(|start| (start, start.elapsed())) {
+                estimate.observe(duration);
+                if let Some(earlier) = earlier {
+                    let (name, device) = (access.name, access.device);
+                    queue.monitor.ran(TaskEvent {
+                        sequence,
+                        earlier,
+                        name,
+                        device,
+                        thread,
+                        start,
+                        duration,
+                    });
+                }
+            }
+            result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
+        })
     }
 }
 
 impl Drop for Executor {
     fn drop(&mut self) {
-        self.drain();
+        // Even inside a task of another executor, since none of these can be waiting for that one.
+        self.queue.help_until(|| self.queue.unfinished()[0] == 0);
         self.queue.close();
         for worker in self.workers.drain(..) {
             // A body's panic is caught where it runs, so there is none to pass on.

@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::error::Error;
-use std::fmt;
 use std::panic::Location;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::{fmt, io};
 
 /// A task's failure. It poisons the buffers that the task writes, and so all that follows from them.
 #[derive(Clone, Debug)]
@@ -27,7 +28,22 @@ pub enum Cause {
         wanted: usize,
         /// The bytes that other buffers held.
         in_use: usize,
+        /// The bytes that all may hold.
+        limit: usize,
     },
+    /// The task's data alone is more than the budget allows.
+    OverBudget {
+        /// Its bytes.
+        needed: usize,
+        /// The budget's.
+        budget: usize,
+    },
+    /// The spill file in this folder could not be read or written.
+    Spill(PathBuf, Arc<io::Error>),
+    /// Two of the task's parts overlap, and one of them is written.
+    Overlap(usize, usize),
+    /// The task, or one that it needs the value of, was cancelled before it ran.
+    Cancelled,
     /// The thread does not round as IEEE 754 does by default.
     FloatingPointMode,
     /// The body panicked with this message.
@@ -46,11 +62,23 @@ impl Cause {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.cause {
-            Cause::OutOfMemory { wanted, in_use } => write!(
+            Cause::OutOfMemory { wanted, in_use, limit } => write!(
                 f,
-                "out of memory: cannot allocate {wanted} bytes with {in_use} in use, of {}",
-                crate::memory_limit()
+                "out of memory: cannot allocate {wanted} bytes with {in_use} in use, of {limit}"
             ),
+            Cause::OverBudget { needed, budget } => write!(
+                f,
+                "the task from {} needs {needed} bytes at once, and the memory budget is {budget} \
+                 bytes; raise the budget, or use smaller tiles",
+                self.site
+            ),
+            Cause::Spill(folder, error) => write!(f, "cannot spill to {folder:?}: {error}"),
+            Cause::Overlap(first, second) => write!(
+                f,
+                "arguments {first} and {second} of the task from {} overlap, and one is written",
+                self.site
+            ),
+            Cause::Cancelled => write!(f, "cancelled before the task from {} ran", self.site),
             Cause::FloatingPointMode => f.write_str(
                 "this thread flushes subnormal numbers or does not round to nearest, which would \
                  change results; a library built with -ffast-math is the usual cause",

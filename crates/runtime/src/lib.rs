@@ -4,10 +4,14 @@
 //! only names elements; a task's body is lent views of the parts that it declared, once every
 //! earlier task that conflicts with it has finished. The runtime knows no tensors.
 //!
-//! ```
-//! use isoshard_runtime::{Access, Executor, Part, Weight};
+//! The way of a task: `access` declares it, `order` finds what it must follow, `schedule` gives it its
+//! turn, `lease` lends it `memory`, and `monitor` learns from it. [`flow`] puts types on all that.
 //!
-//! let executor = Executor::new(2.try_into()?)?;
+//! ```
+//! use isoshard_runtime::{Access, Costs, Executor, Monitor, Part, Schedule, Weight};
+//!
+//! let monitor = Monitor::new("cpu", &Costs::default());
+//! let executor = Executor::new(2.try_into()?, Schedule::Learned, monitor, None)?;
 //! let part = Part::new(&[3], size_of::<u32>(), None);
 //! executor.spawn(Access::new([], [part.clone()]), Weight::Heavy, |_, writes| {
 //!     writes[0].view().set(&[1], 7_u32);
@@ -16,19 +20,25 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! This crate is internal to isoshard and has no stable interface.
+//! This crate is internal to isoshard, which re-exports the stable part of it.
 
 mod access;
-mod buffer;
+mod data;
 mod executor;
 mod failure;
-mod history;
-mod pool;
-mod queue;
-mod task;
+pub mod flow;
+mod lease;
+mod lent;
+mod memory;
+mod monitor;
+mod order;
+mod schedule;
 
-pub use access::{Access, Read, Write};
-pub use buffer::Part;
-pub use executor::{Executor, Weight};
+pub use access::Access;
+pub use data::Part;
+pub use executor::{Executor, Group, Weight};
 pub use failure::{Cause, Failure};
-pub use pool::memory_limit;
+pub use lent::{Read, Write};
+pub use memory::{Budget, memory_limit};
+pub use monitor::{Costs, Link, LinkCost, LinkEvent, Log, Monitor, Name, TaskCost, TaskEvent};
+pub use schedule::Schedule;

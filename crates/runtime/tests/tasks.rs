@@ -5,13 +5,14 @@ use std::sync::{Arc, Barrier};
 
 use isoshard_kernels::{View, ViewMut, for_each_index};
 use isoshard_layout::Region;
-use isoshard_runtime::{Access, Cause, Executor, Failure, Part, Weight};
+use isoshard_runtime::{Access, Cause, Costs, Executor, Failure, Monitor, Part, Schedule, Weight};
 use rand::prelude::*;
 
 const SIDE: usize = 8;
 
 fn executor(threads: usize) -> Executor {
-    Executor::new(threads.try_into().unwrap()).unwrap()
+    let monitor = Monitor::new("cpu", &Costs::default());
+    Executor::new(threads.try_into().unwrap(), Schedule::Learned, monitor, None).unwrap()
 }
 
 fn zeros(shape: &[usize]) -> Part {
@@ -169,5 +170,5 @@ fn several_threads_may_submit() {
 #[should_panic = "a written part overlaps another"]
 fn a_task_cannot_write_what_it_also_reads() {
     let part = zeros(&[4]);
-    Access::new([part.clone()], [part]);
+    let _ = Access::new([part.clone()], [part]);
 }

@@ -1,10 +1,11 @@
 //! Values on their way in and out. Both ways they stream in row-major order through a small chunk,
 //! so that nobody needs room for the whole.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use isoshard_kernels::{self as kernels, Dims, View, ViewMut, for_each_index};
-use isoshard_layout::{Placement, Region};
+use isoshard_layout::{Device, Placement, Region};
 use isoshard_runtime::{Access, Part};
 use smallvec::smallvec;
 
@@ -14,6 +15,7 @@ use crate::error::{refuse, task_error};
 use crate::explanation::ByteSize;
 use crate::lower::{self, Shards};
 use crate::operation::ArrayType;
+use crate::runtime::Room;
 use crate::{Element, Error, Runtime};
 
 /// The most elements in a chunk.
@@ -26,7 +28,7 @@ impl Array {
     /// If an operation that they depend on failed, or the array is traced.
     pub fn wait(&self) -> Result<(), Error> {
         let shards = self.shards()?.1.iter().flatten().cloned();
-        Access::new(shards, []).run(|_, _| ()).map_err(task_error)
+        Access::new(shards, []).wait().map_err(task_error)
     }
 
     /// Waits for the values and copies them out, in row-major order.
@@ -71,18 +73,24 @@ impl Array {
         mut take: impl FnMut(&[T]) -> Result<(), E>,
     ) -> Result<(), E> {
         let (placement, shards) = self.shards()?;
-        let isa = Runtime::current().isa();
-        for_each_chunk(self.shape(), |region, chunk: &mut [T]| {
-            for (within, part) in parts_of(region, placement, shards) {
+        let runtime = Runtime::current();
+        let room = runtime.room_for(shards.iter().flatten());
+        // Rows that cross the grain of spilled tiles would have each of those read many times.
+        let straighten = |shard: &Part| {
+            if room.is_none() || !shard.is_transposed() {
+                return shard.clone();
+            }
+            let copy = runtime.allocate(&shard.shape(), self.dtype(), Device::cpu(0));
+            lower::copy(&runtime, self.dtype(), shard, &copy, false);
+            copy
+        };
+        let shards: Shards = shards.iter().map(|shard| shard.as_ref().map(straighten)).collect();
+        for_each_chunk(self.shape(), room, |region, chunk: &mut [T]| {
+            for (within, part) in parts_of(region, placement, &shards) {
                 let whole = ViewMut::new(&mut *chunk, &region.shape().collect::<Dims>());
-                let to = within
-                    .ranges()
-                    .iter()
-                    .enumerate()
-                    .fold(whole, |to, (dim, range)| to.narrow(dim, range.clone()));
-                let access = Access::new([part], []);
-                access
-                    .run(|reads, _| kernels::copy(isa, &reads[0].view(), to))
+                let to = narrowed(whole, &within, ViewMut::narrow);
+                Access::new([part], [])
+                    .run(|reads, _| kernels::copy(runtime.isa(), &reads[0].view(), to))
                     .map_err(task_error)?;
             }
             chunk.iter_mut().for_each(|value| *value = value.outward());
@@ -107,17 +115,13 @@ impl Array {
                 || runtime.allocate(&block.shape().collect::<Dims>(), of.dtype, devices[position]);
             shards[position] = Some(shared.unwrap_or_else(new));
         }
-        for_each_chunk(&of.shape, |region, chunk: &mut [T]| {
+        for_each_chunk(&of.shape, runtime.room_for([]), |region, chunk: &mut [T]| {
             fill(region, chunk)?;
             for (within, part) in parts_of(region, &placement, &shards) {
                 let whole = View::new(chunk, &region.shape().collect::<Dims>());
-                let from = within
-                    .ranges()
-                    .iter()
-                    .enumerate()
-                    .fold(whole, |from, (dim, range)| from.narrow(dim, range.clone()));
-                let access = Access::new([], [part]);
-                access
+                let from = narrowed(whole, &within, View::narrow);
+                Access::new([], [part])
+                    .overwriting()
                     .run(|_, writes| kernels::copy(runtime.isa(), &from, writes[0].view()))
                     .map_err(task_error)?;
             }
@@ -151,8 +155,17 @@ pub(super) fn check_fits(of: &ArrayType, runtime: &Runtime) -> Result<(), Error>
     Ok(())
 }
 
+/// The box `region` of a view.
+fn narrowed<V>(view: V, region: &Region, narrow: fn(V, usize, Range<usize>) -> V) -> V {
+    region
+        .ranges()
+        .iter()
+        .enumerate()
+        .fold(view, |view, (dim, range)| narrow(view, dim, range.clone()))
+}
+
 /// The boxes that make up `region`, counted from its corner, each with its first holder's part.
-fn parts_of(
+pub(super) fn parts_of(
     region: &Region,
     placement: &Placement,
     shards: &[Option<Part>],
@@ -168,14 +181,15 @@ fn parts_of(
 /// Calls `visit` with boxes that are consecutive in row-major order, and room for their elements.
 fn for_each_chunk<T: Element, E>(
     shape: &[usize],
+    room: Option<Room>,
     mut visit: impl FnMut(&Region, &mut [T]) -> Result<(), E>,
 ) -> Result<(), E> {
     // A chunk spans whole inner dimensions, part of one more, and one index of the rest.
-    let mut room = CHUNK;
+    let mut left = room.map_or(CHUNK, |room| CHUNK.min(8 * room.elements()));
     let mut steps = Dims::from(shape);
     for step in steps.iter_mut().rev() {
-        *step = room.min(*step).max(1);
-        room /= *step;
+        *step = left.min(*step).max(1);
+        left /= *step;
     }
     let counts: Dims = shape.iter().zip(&steps).map(|(len, step)| len.div_ceil(*step)).collect();
     let mut chunk = vec![T::zeroed(); steps.iter().product()];

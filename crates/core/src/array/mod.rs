@@ -2,6 +2,7 @@
 
 mod apply;
 mod arithmetic;
+mod buffers;
 mod create;
 mod dimensions;
 mod host;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use isoshard_layout::{NamedSharding, Placement};
 
 pub(crate) use self::apply::size_mismatch;
+pub use self::buffers::{copy_into_buffer, from_buffer, with_private_shards};
 pub use self::dimensions::Dimensions;
 pub use self::shards::Shard;
 use crate::lower::Shards;

@@ -8,8 +8,9 @@ use isoshard_runtime::Part;
 use smallvec::smallvec;
 
 use super::task::{Argument, Call, Task};
-use super::tiles;
+use super::{Pieces, bounded, tiles};
 use crate::operation::{Fold, Map, in_order};
+use crate::runtime::halves;
 use crate::{DType, Runtime};
 
 /// The making of one block on `device`, beside others that the same threads work on.
@@ -32,6 +33,11 @@ impl<'a> Job<'a> {
         Job { blocks: 1, ..self }
     }
 
+    /// The same job, as one of so many that none needs cutting for the threads' sake.
+    fn among_many(self) -> Self {
+        Job { blocks: usize::MAX, ..self }
+    }
+
     /// Reduces `space` into `out`. Its first `carried` terms are in a last argument already.
     pub(super) fn fold(
         self,
@@ -41,6 +47,11 @@ impl<'a> Job<'a> {
         carried: usize,
         out: &Part,
     ) {
+        if let Some(index) =
+            bounded::index_to_halve(self.runtime, Some(fold), (arguments, space), out)
+        {
+            return self.fold_halves(fold, (arguments, space), index, carried, out);
+        }
         let shape = out.shape();
         let (kept, span) = (shape.len(), &space.ranges()[shape.len()]);
         let subtree = |job: Self, terms: &Range<usize>, out: &Part| {
@@ -67,14 +78,56 @@ impl<'a> Job<'a> {
         let stack: Dims = [spans.len()].iter().chain(&shape).copied().collect();
         let nodes = self.runtime.allocate(&stack, self.dtype, self.device);
         for (slot, terms) in spans.iter().enumerate() {
-            subtree(Job { blocks: usize::MAX, ..self }, terms, &nodes.at(slot));
+            subtree(self.among_many(), terms, &nodes.at(slot));
         }
-        let indices = [Some(kept)].into_iter().chain(in_order(kept)).collect();
-        let nodes = Argument { pieces: smallvec![(Region::whole(&stack), nodes)], indices };
-        let space = shape.iter().chain([&spans.len()]).map(|&len| 0..len).collect();
+        self.merge(
+            fold,
+            smallvec![(Region::whole(&stack), nodes)],
+            tree::merges(&spans, leaf),
+            out,
+        );
+    }
+
+    /// [`Job::fold`], as two jobs that each take half of `index`.
+    fn fold_halves(
+        self,
+        fold: Fold,
+        (arguments, space): (&[Argument], &Region),
+        index: usize,
+        carried: usize,
+        out: &Part,
+    ) {
+        let (job, shape) = (self.among_many(), out.shape());
+        if index < shape.len() {
+            return for_each_half(space, index, out, |space, out| {
+                job.fold(fold, arguments, space, carried, out)
+            });
+        }
+        let leaf = fold.leaf(index, space.ranges().len());
+        let (spans, slot): (_, Dims) =
+            (halves(&space.ranges()[index], leaf), [1].iter().chain(&shape).copied().collect());
+        let nodes = [(0, carried), (1, 0)].map(|(half, carried)| {
+            let node = self.runtime.allocate(&slot, self.dtype, self.device);
+            job.fold(
+                fold,
+                arguments,
+                &space.with(index, spans[half].clone()),
+                carried,
+                &node.at(0),
+            );
+            (Region::whole(&slot).with(0, half..half + 1), node)
+        });
+        job.merge(fold, nodes.into_iter().collect(), tree::merges(&spans, leaf), out);
+    }
+
+    /// Finishes the trees of `out` from `nodes`, which are stacked along a first dimension.
+    fn merge(self, fold: Fold, nodes: Pieces, merges: Vec<u8>, out: &Part) {
+        let shape = out.shape();
+        let indices = [Some(shape.len())].into_iter().chain(in_order(shape.len())).collect();
+        let space = shape.iter().chain([&merges.len()]).map(|&len| 0..len).collect();
         self.tiles(
-            &Call::Merge(fold.merge(), tree::merges(&spans, leaf).into()),
-            &[nodes],
+            &Call::Merge(fold.merge(), merges.into()),
+            &[Argument { pieces: nodes, indices }],
             &space,
             out,
         );
@@ -82,6 +135,11 @@ impl<'a> Job<'a> {
 
     /// Submits `call` over `space`, in tiles of `out`.
     pub(super) fn tiles(self, call: &Call, arguments: &[Argument], space: &Region, out: &Part) {
+        if let Some(index) = bounded::index_to_halve(self.runtime, None, (arguments, space), out) {
+            return for_each_half(space, index, out, |space, out| {
+                self.among_many().tiles(call, arguments, space, out)
+            });
+        }
         let (shape, work) = (out.shape(), work(call, arguments, space));
         // Cutting an index that an operand of a product lacks has both tiles pack that operand.
         let is_free =
@@ -98,6 +156,15 @@ impl<'a> Job<'a> {
                 tiles::weight(self.runtime, work),
             );
         }
+    }
+}
+
+/// Calls `visit` with each half of `space` along `index`, and the share of `out` that it gives.
+fn for_each_half(space: &Region, index: usize, out: &Part, mut visit: impl FnMut(&Region, &Part)) {
+    let whole = Region::whole(&out.shape());
+    for half in halves(&whole.ranges()[index], 1) {
+        let tile = whole.with(index, half);
+        visit(&tiles::shifted(&tile, space), &out.slice(&tile));
     }
 }
 

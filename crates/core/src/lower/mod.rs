@@ -6,7 +6,9 @@
 //! block that is only wanted as part of a larger one is computed in place there, and an exchange
 //! among many devices goes through one buffer.
 
+mod bounded;
 mod compute;
+mod copy;
 mod job;
 mod task;
 mod tiles;
@@ -17,7 +19,7 @@ use isoshard_runtime::Part;
 use smallvec::{SmallVec, smallvec};
 
 use self::compute::Share;
-pub(crate) use self::task::copy;
+pub(crate) use self::copy::{copy, copy_out};
 use crate::Runtime;
 use crate::plan::{Origin, Plan, Value, ValueId};
 

@@ -1,7 +1,6 @@
 //! Single tasks: the parts that each declares, and the kernel that its body calls.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use isoshard_kernels::random::{self, Counters};
 use isoshard_kernels::{self as kernels, Carry, Dims, Isa, ReduceOp, View};
@@ -9,7 +8,7 @@ use isoshard_layout::Region;
 use isoshard_runtime::{Access, Part, Read, Weight, Write};
 use smallvec::SmallVec;
 
-use super::{Pieces, tiles};
+use super::Pieces;
 use crate::dtype::with_type;
 use crate::operation::{Fold, Indices, Map};
 use crate::{DType, Element, Key, Runtime};
@@ -51,6 +50,15 @@ pub(super) enum Call {
 }
 
 impl Call {
+    /// What traces and learned costs know its tasks by.
+    fn name(&self) -> &'static str {
+        match self {
+            Call::Map(map, _) => map.name(),
+            Call::Fold(fold, _) => fold.name(),
+            Call::Merge(..) => "merge",
+        }
+    }
+
     pub(super) fn is_dot(&self) -> bool {
         matches!(self, Call::Fold(Fold::Dot, _))
     }
@@ -95,7 +103,8 @@ impl Task {
             }
         }
         let isa = runtime.isa();
-        runtime.executor().spawn(Access::new(reads, [out]), weight, move |reads, writes| {
+        let access = Access::new(reads, [out]).overwriting().named(self.call.name());
+        runtime.executor().spawn(access, weight, move |reads, writes| {
             self.run(isa, &Inputs { reads, slabs: &slabs }, &mut writes[0]);
         });
     }
@@ -179,22 +188,5 @@ impl<'a> Inputs<'a> {
             unreachable!("it was copied together")
         };
         view
-    }
-}
-
-/// Submits the tasks that copy `from` into `to`. Those of a transfer count the bytes that they move.
-pub(crate) fn copy(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, is_transfer: bool) {
-    let (shape, isa) = (from.shape(), runtime.isa());
-    let elements = from.size() / dtype.size();
-    let tasks = tiles::count(runtime, &shape, elements, 1);
-    for tile in tiles::cut(&shape, tasks, |_| true) {
-        let traffic = is_transfer.then(|| runtime.traffic());
-        let access = Access::new([from.slice(&tile)], [to.slice(&tile)]);
-        runtime.executor().spawn(access, tiles::weight(runtime, elements), move |reads, writes| {
-            with_type!(any T = dtype => kernels::copy::<T>(isa, &reads[0].view(), writes[0].view()));
-            if let Some(traffic) = traffic {
-                traffic.fetch_add((tile.len() * dtype.size()) as u64, Ordering::Relaxed);
-            }
-        });
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use isoshard_kernels::{Dims, for_each_index};
 use isoshard_layout::Region;
 use isoshard_runtime::Weight;
 use smallvec::{SmallVec, smallvec};
@@ -66,6 +67,19 @@ pub(super) fn cut(
             .collect();
     }
     tiles
+}
+
+/// Cuts an array of the given shape into boxes of the shape `tile`, in row-major order.
+pub(super) fn grid(shape: &[usize], tile: &[usize]) -> SmallVec<[Region; 2]> {
+    let counts: Dims =
+        shape.iter().zip(tile).map(|(len, side)| len.div_ceil(*side.max(&1))).collect();
+    let mut boxes = SmallVec::new();
+    for_each_index(&counts, |index| {
+        let range =
+            |dim: usize| index[dim] * tile[dim]..shape[dim].min((index[dim] + 1) * tile[dim]);
+        boxes.push((0..shape.len()).map(range).collect());
+    });
+    boxes
 }
 
 /// `space` narrowed to `tile`, which counts from its corner and may leave out its last indices.

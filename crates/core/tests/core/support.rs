@@ -3,6 +3,7 @@
 use isoshard_core::{Array, Element, Explanation, Runtime, internal};
 use isoshard_kernels::for_each_index;
 use isoshard_layout::{Device, Mesh, NamedSharding, PartitionSpec};
+use isoshard_runtime::Schedule;
 use rand::prelude::*;
 
 pub(crate) fn sharding(mesh: &str, spec: &str) -> NamedSharding {
@@ -13,11 +14,19 @@ pub(crate) fn isolated() -> Runtime {
     Runtime::builder().isolated(true).build().unwrap()
 }
 
-/// Mostly isolated; any thread count and instruction set; and tasks small enough to cut tiny arrays.
+/// Mostly isolated; any thread count, instruction set and schedule; tasks small enough to cut tiny
+/// arrays; and at times a budget that has them spill.
 pub(crate) fn random_runtime(rng: &mut SmallRng) -> (Runtime, bool) {
     let is_isolated = rng.random_bool(0.7);
     let builder =
         Runtime::builder().threads(rng.random_range(1..=4)).portable(rng.random_bool(0.3));
+    let builder =
+        if rng.random() { builder.schedule(Schedule::Random(rng.random())) } else { builder };
+    let builder = if rng.random_bool(0.25) {
+        builder.memory(rng.random_range(64..256) << 10)
+    } else {
+        builder
+    };
     let grain = *[1, 16, 1 << 16].choose(rng).unwrap();
     (internal::with_grain(builder.isolated(is_isolated), grain).build().unwrap(), is_isolated)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use isoshard_kernels::{self as kernels, Isa};
 use isoshard_layout::Device;
-use isoshard_runtime::{Access, Cause, Part, Read, Weight, Write};
+use isoshard_runtime::{Access, Cause, Group, Part, Read, Weight, Write};
 
 use crate::dtype::with_type;
 use crate::operation::ArrayType;
@@ -19,12 +19,13 @@ pub(crate) struct Machine<'a> {
     runtime: &'a Runtime,
     is_rehearsal: bool,
     tile: usize,
+    group: Group,
 }
 
 impl<'a> Machine<'a> {
     /// The machine for a routine whose first operand has the type `of`.
     pub(crate) fn new(runtime: &'a Runtime, of: &ArrayType, is_rehearsal: bool) -> Self {
-        Machine { runtime, is_rehearsal, tile: tile_size(runtime, of) }
+        Machine { runtime, is_rehearsal, tile: tile_size(runtime, of), group: Group::begin() }
     }
 
     pub(super) fn tile(&self) -> usize {
@@ -67,7 +68,7 @@ impl<'a> Machine<'a> {
         let (weight, isa) =
             (if is_light { Weight::Light } else { Weight::Heavy }, self.runtime.isa());
         self.runtime.executor().try_spawn(
-            Access::new(reads, writes),
+            Access::new(reads, writes).named(name).in_group(&self.group),
             weight,
             move |reads, writes| {
                 body(isa, reads, writes).map_err(|error| Cause::Error(Arc::new(error)))

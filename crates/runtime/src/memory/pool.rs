@@ -33,14 +33,22 @@ pub(crate) struct Block(Option<Memory>);
 impl Block {
     pub(crate) fn new(size: usize) -> Result<Self, Cause> {
         let memory = if size < SMALLEST_KEPT { Memory::new(size) } else { POOL.lock().take(size) };
-        let memory = memory
-            .ok_or_else(|| Cause::OutOfMemory { wanted: size, in_use: POOL.lock().in_use })?;
+        let mut memory = memory.ok_or_else(|| Block::refusal(size))?;
         if cfg!(debug_assertions) {
             // A recycled block may hold the right answer, and so hide an element left unwritten.
-            // SAFETY: the block is this long, and not yet shared.
-            unsafe { memory.pointer().write_bytes(0x7b, size) }
+            memory.bytes().fill(0x7b);
         }
         Ok(Block(Some(memory)))
+    }
+
+    pub(crate) fn refusal(size: usize) -> Cause {
+        Cause::OutOfMemory { wanted: size, in_use: POOL.lock().in_use, limit: memory_limit() }
+    }
+
+    pub(crate) fn zeroed(size: usize) -> Result<Self, Cause> {
+        let mut block = Block::new(size)?;
+        block.0.iter_mut().for_each(|memory| memory.bytes().fill(0));
+        Ok(block)
     }
 
     pub(crate) fn pointer(&self) -> *mut u8 {
@@ -66,7 +74,9 @@ impl Pool {
             Some(index) => self.remove(index),
             None => {
                 let needed = self.in_use + size;
-                self.trim(self.most_in_use.saturating_sub(needed) + SLACK);
+                self.trim(
+                    (self.most_in_use.saturating_sub(needed) + SLACK).min(memory_limit() - needed),
+                );
                 Memory::new(size)?
             }
         };

@@ -1,0 +1,50 @@
+//! The tasks that copy one part into another.
+
+use isoshard_kernels as kernels;
+use isoshard_runtime::{Access, Part};
+
+use super::tiles;
+use crate::dtype::with_type;
+use crate::{DType, Runtime};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Local,
+    Transfer,
+    /// For a user's eyes, so every NaN becomes the one NaN.
+    Outward,
+}
+
+/// Submits the tasks that copy `from` into `to`. Those of a transfer count the bytes that they move.
+pub(crate) fn copy(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, is_transfer: bool) {
+    submit(runtime, dtype, from, to, if is_transfer { Purpose::Transfer } else { Purpose::Local });
+}
+
+/// [`copy`] for values that leave an array.
+pub(crate) fn copy_out(runtime: &Runtime, dtype: DType, from: &Part, to: &Part) {
+    submit(runtime, dtype, from, to, Purpose::Outward);
+}
+
+fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purpose) {
+    let (shape, isa) = (from.shape(), runtime.isa());
+    let elements = from.size() / dtype.size();
+    let cut = match runtime.room_for([from, to]) {
+        Some(room) => tiles::grid(&shape, &room.tile(&shape)),
+        None => tiles::cut(&shape, tiles::count(runtime, &shape, elements, 1), |_| true),
+    };
+    for tile in cut {
+        let access = Access::new([from.slice(&tile)], [to.slice(&tile)]).overwriting();
+        let access = match purpose {
+            Purpose::Transfer => access.named("transfer").transfer(),
+            _ => access.named("copy"),
+        };
+        runtime.executor().spawn(access, tiles::weight(runtime, elements), move |reads, writes| {
+            let (from, to) = (&reads[0], &mut writes[0]);
+            if purpose == Purpose::Outward && dtype.is_float() {
+                with_type!(float T = dtype => kernels::canonical::<T>(isa, &from.view(), to.view()));
+            } else {
+                with_type!(any T = dtype => kernels::copy::<T>(isa, &from.view(), to.view()));
+            }
+        });
+    }
+}

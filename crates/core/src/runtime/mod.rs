@@ -1,0 +1,182 @@
+//! The threads and modes under which operations run.
+
+mod builder;
+mod cost_model;
+mod room;
+mod timeline;
+
+use std::cell::RefCell;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use isoshard_kernels::Isa;
+use isoshard_layout::Device;
+use isoshard_runtime::{Budget, Executor, Link, Part};
+
+pub use self::builder::RuntimeBuilder;
+pub use self::cost_model::CostModel;
+pub(crate) use self::room::{Room, halves};
+pub use self::timeline::Timeline;
+use crate::DType;
+
+thread_local!(static CURRENT: RefCell<Option<Runtime>> = const { RefCell::new(None) });
+
+/// Worker threads and settings. None of them can change a result. Cloning is cheap.
+///
+/// Operations use a default runtime with one thread for each core, except inside
+/// [`run`](Runtime::run). Arrays are not tied to the runtime that made them.
+#[derive(Clone, Debug)]
+pub struct Runtime(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    executor: Executor,
+    settings: RuntimeBuilder,
+    isa: Isa,
+}
+
+/// What a runtime's [memory budget](RuntimeBuilder::memory) holds and has moved, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// The tiles that are in memory now.
+    pub resident: usize,
+    /// The most that tiles and copies of them have taken at once.
+    pub peak: usize,
+    /// Written to the spill file so far.
+    pub written: u64,
+    /// Read from it so far.
+    pub read: u64,
+}
+
+impl Runtime {
+    /// The default settings, to change and then [`build`](RuntimeBuilder::build).
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::new()
+    }
+
+    /// The runtime that this thread's operations use.
+    pub fn current() -> Runtime {
+        static DEFAULT: LazyLock<Runtime> = LazyLock::new(|| {
+            let runtime =
+                Runtime::builder().build().or_else(|_| Runtime::builder().threads(1).build());
+            runtime.expect("a runtime of one thread starts none")
+        });
+        CURRENT.with_borrow(Clone::clone).unwrap_or_else(|| DEFAULT.clone())
+    }
+
+    /// Calls `body` with this runtime as the calling thread's current one.
+    pub fn run<R>(&self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Runtime>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0.take());
+            }
+        }
+        let _restore = Restore(CURRENT.replace(Some(self.clone())));
+        body()
+    }
+
+    /// The number of threads.
+    pub fn threads(&self) -> usize {
+        self.0.executor.threads()
+    }
+
+    /// The kernels' instruction set: `avx512`, `avx2+fma` or `portable`.
+    pub fn instruction_set(&self) -> &'static str {
+        self.0.isa.name()
+    }
+
+    /// The most bytes that arrays may hold at once: the machine's memory, or its container's. Under a
+    /// [budget](RuntimeBuilder::memory), it is that plus the space that the spill folder had free.
+    pub fn memory_limit(&self) -> usize {
+        self.0.executor.budget().map_or_else(isoshard_runtime::memory_limit, Budget::capacity)
+    }
+
+    /// Waits for all work, then tells how the [budget](RuntimeBuilder::memory) is used, if there is one.
+    pub fn memory_use(&self) -> Option<MemoryUse> {
+        let executor = &self.0.executor;
+        executor.drain();
+        let (resident, peak) = executor.budget()?.resident();
+        let [written, read] =
+            [Link::ToDisk, Link::FromDisk].map(|link| executor.monitor().bytes(link));
+        Some(MemoryUse { resident, peak, written, read })
+    }
+
+    /// What the runtime has learned so far of the costs of tasks and transfers.
+    pub fn cost_model(&self) -> CostModel {
+        CostModel(self.0.executor.monitor().costs())
+    }
+
+    /// Like [`run`](Runtime::run), but also waits for all work, and returns a record of the tasks that
+    /// were spawned meanwhile. It takes memory for each.
+    ///
+    /// # Panics
+    /// If the runtime is being recorded already.
+    #[track_caller]
+    pub fn record<R>(&self, body: impl FnOnce() -> R) -> (R, Timeline) {
+        self.0.executor.drain();
+        let start = Instant::now();
+        let recorded = self.0.executor.record(|| self.run(body));
+        let (result, log) = recorded.expect("record: the runtime is being recorded already");
+        (result, Timeline::new(log, start, self.threads()))
+    }
+
+    /// Waits for all work, then gives the bytes that tasks have copied from one device's private
+    /// memory to another's. That happens only in [isolated](RuntimeBuilder::isolated) mode.
+    pub fn bytes_copied(&self) -> u64 {
+        self.0.executor.drain();
+        self.0.executor.monitor().bytes(Link::Devices)
+    }
+
+    pub(crate) fn executor(&self) -> &Executor {
+        &self.0.executor
+    }
+
+    pub(crate) fn isa(&self) -> Isa {
+        self.0.isa
+    }
+
+    pub(crate) fn is_isolated(&self) -> bool {
+        self.0.settings.is_isolated
+    }
+
+    pub(crate) fn forbids_gathers(&self) -> bool {
+        self.0.settings.forbids_gathers
+    }
+
+    pub(crate) fn tile(&self) -> Option<usize> {
+        self.0.settings.tile.map(usize::from)
+    }
+
+    pub(crate) fn grain(&self) -> usize {
+        self.0.settings.grain
+    }
+
+    /// How large a task on `parts` may be, if they or this runtime are under a budget.
+    pub(crate) fn room_for<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Option<Room> {
+        let own = self.0.executor.budget().map(Budget::bytes);
+        let least = parts.into_iter().filter_map(Part::budget).chain(own).min();
+        least.map(|budget| Room::new(budget, self.threads()))
+    }
+
+    /// A new buffer for `device`.
+    pub(crate) fn allocate(&self, shape: &[usize], dtype: DType, device: Device) -> Part {
+        match self.room_for([]) {
+            Some(room) => self.allocate_tiled(shape, &room.tile(shape), dtype, device),
+            None => Part::new(shape, dtype.size(), self.is_isolated().then_some(device)),
+        }
+    }
+
+    /// A new buffer of zeros for `device`, whose tiles take memory only while they are needed.
+    pub(crate) fn allocate_tiled(
+        &self,
+        shape: &[usize],
+        tile: &[usize],
+        dtype: DType,
+        device: Device,
+    ) -> Part {
+        let (owner, budget) = (self.is_isolated().then_some(device), self.0.executor.budget());
+        Part::tiled((shape, tile), dtype.size(), owner, budget)
+    }
+}

@@ -1,0 +1,41 @@
+//! How large tiles and tasks may be under a memory budget. None of this can change a result.
+
+use std::ops::Range;
+
+use isoshard_kernels::{Dims, tree};
+
+/// The size of a tile, and of each operand of a task, under some budget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Room {
+    /// The side of a square tile. It is a power of two, so that tiles end where tree nodes do.
+    pub(crate) side: usize,
+}
+
+impl Room {
+    /// Leaves room for 16 tiles of the widest elements on each thread. Tiles past the largest side
+    /// would be no quicker.
+    pub(crate) fn new(budget: usize, threads: usize) -> Self {
+        let elements = budget / (16 * size_of::<f64>() * threads.max(2));
+        Room { side: 1 << elements.isqrt().clamp(4, 1024).ilog2() }
+    }
+
+    pub(crate) fn elements(self) -> usize {
+        self.side * self.side
+    }
+
+    /// The tile for a buffer of the given shape: what is left after halving the longest side enough.
+    pub(crate) fn tile(self, shape: &[usize]) -> Dims {
+        let mut tile = Dims::from(shape);
+        while tile.iter().fold(1, |len, &side| side.saturating_mul(len)) > self.elements() {
+            let longest = tile.iter_mut().rev().max_by_key(|side| **side).expect("it has elements");
+            *longest = tree::left_len(*longest, 1);
+        }
+        tile
+    }
+}
+
+/// The two subtrees of `range`, which has more than one `leaf`.
+pub(crate) fn halves(range: &Range<usize>, leaf: usize) -> [Range<usize>; 2] {
+    let middle = range.start + tree::left_len(range.len(), leaf);
+    [range.start..middle, middle..range.end]
+}

@@ -1,0 +1,49 @@
+//! The textbook tiled Cholesky factorisation, as a flow. Try `--release -- 4096 512`.
+
+#![forbid(unsafe_code)]
+
+use isoshard::flow::kernels::{cholesky, eliminate, solve};
+use isoshard::flow::{self, read, rw};
+use isoshard::{Error, Runtime};
+
+/// Factors the lower triangle of the `n` by `n` matrix `a` in place, in tiles of side `b`.
+fn factor(a: &mut [f64], n: usize, b: usize) -> Result<(), Error> {
+    flow::run(|f| {
+        let a = f.bind(a, [n, n]);
+        let (t, tiles) = (|i, j| a.tile([b, b], [i, j]), n.div_ceil(b));
+        for k in 0..tiles {
+            f.spawn(rw(t(k, k).lower()), cholesky)?;
+            for i in k + 1..tiles {
+                f.spawn((read(t(k, k).lower()), rw(t(i, k).transposed())), |(l, x)| solve(l, x))?;
+            }
+            for j in k + 1..tiles {
+                for i in j..tiles {
+                    let c = if i == j { t(j, j).lower() } else { t(i, j) };
+                    let (p, q) = (t(i, k), t(j, k).transposed());
+                    f.spawn((read(p), read(q), rw(c)), |(p, q, c)| eliminate(p, q, c))?;
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let argument =
+        |place, default| std::env::args().nth(place).map_or(Ok(default), |text| text.parse());
+    let (n, b): (usize, usize) = (argument(1, 1000)?, argument(2, 256)?);
+    // Symmetric, and positive definite because its diagonal dominates.
+    let element = |i: usize, j: usize| if i == j { n as f64 } else { 1.0 / (1 + i + j) as f64 };
+    let matrix: Vec<f64> = (0..n * n).map(|at| element(at / n, at % n)).collect();
+
+    let mut tiled = matrix.clone();
+    let (result, timeline) = Runtime::current().record(|| factor(&mut tiled, n, b));
+    result?;
+    println!("{timeline}");
+
+    let mut whole = matrix;
+    factor(&mut whole, n, n)?;
+    assert!(tiled == whole);
+    println!("tiles of {b} give the bits of one tile of {n}");
+    Ok(())
+}

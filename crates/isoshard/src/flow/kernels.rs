@@ -1,0 +1,69 @@
+//! The library's own tuned kernels, for the bodies of tasks.
+//!
+//! Each runs on the calling thread. All but [`dot`] give an element one chain of operations in which
+//! no tile size appears, so a factorisation made of them has the same bits however it is tiled, and
+//! those of [`linalg`](crate::linalg). A view's triangle tells a kernel which one to use.
+//!
+//! They panic if shapes do not fit, or if a view lacks elements that they need.
+
+use isoshard_core::internal;
+use isoshard_runtime::flow::kernels;
+
+use super::{View, ViewMut};
+use crate::{Error, ErrorKind, Float};
+
+/// Replaces the lower triangle of `a` by its Cholesky factor.
+///
+/// # Errors
+/// If a pivot is not positive. The message counts it from the tile's corner.
+#[track_caller]
+pub fn cholesky<T: Float>(a: ViewMut<T>) -> Result<(), Error> {
+    kernels::cholesky(a).map_err(|pivot| {
+        let message = format!(
+            "the matrix is not positive definite: pivot {pivot} of the tile is not positive"
+        );
+        internal::error(ErrorKind::NotPositiveDefinite, message)
+    })
+}
+
+/// Overwrites `b` with the `x` for which `t x = b`. To solve `x t = b`, transpose both.
+///
+/// `t` is a [lower](super::Part::lower) or [upper](super::Part::upper) triangle. A
+/// [strict](super::Part::strictly_lower) one stands for a triangle with ones on its diagonal.
+#[track_caller]
+pub fn solve<T: Float>(t: View<T>, b: ViewMut<T>) {
+    kernels::solve(t, b);
+}
+
+/// Subtracts the product `a b` from `c`, one fused multiply-add for each term, in ascending order.
+/// If `c` is a lower or upper triangle, only that is computed.
+#[track_caller]
+pub fn eliminate<T: Float>(a: View<T>, b: View<T>, c: ViewMut<T>) {
+    kernels::eliminate(a, b, false, c);
+}
+
+/// [`eliminate`] in descending order, which is that of back substitution.
+#[track_caller]
+pub fn eliminate_backwards<T: Float>(a: View<T>, b: View<T>, c: ViewMut<T>) {
+    kernels::eliminate(a, b, true, c);
+}
+
+/// Stores the product `a b` in `c`, with the bits of [`Array::matmul`](crate::Array::matmul).
+#[track_caller]
+pub fn dot<T: Float>(a: View<T>, b: View<T>, c: ViewMut<T>) {
+    kernels::dot(a, b, c);
+}
+
+/// Replaces the panel `a` by its LU factors with partial pivoting, and returns for each step the row
+/// that was swapped in.
+#[track_caller]
+#[must_use]
+pub fn lu<T: Float>(a: ViewMut<T>) -> Vec<usize> {
+    kernels::lu(a).into_iter().map(|row| row as usize).collect()
+}
+
+/// Makes the swaps that [`lu`] returned, in other columns of the same rows.
+#[track_caller]
+pub fn swap_rows<T: Float>(pivots: &[usize], a: ViewMut<T>) {
+    kernels::swap_rows(&pivots.iter().map(|&row| row as u64).collect::<Vec<_>>(), a);
+}

@@ -1,0 +1,174 @@
+//! Buffers that the runtime owns.
+
+use std::array::from_fn;
+use std::fmt;
+use std::marker::PhantomData;
+
+use isoshard_core::internal::{self, ByteSize};
+
+use super::{Pod, read, write};
+use crate::layout::NamedSharding;
+use crate::{Array, Element, Error, ErrorKind, Runtime};
+
+const MOST_TILES: usize = 1 << 24;
+
+/// An array of `N` axes that is stored tile by tile, and outlives the flows that work on it.
+///
+/// A tile takes memory only once a task touches it, and under a [budget](crate::RuntimeBuilder::memory)
+/// it spills to disk. Tasks may name any region. One that lies within a tile is used in place, and
+/// one that spans tiles is copied together for the task.
+///
+/// ```
+/// use isoshard::flow::{self, Tiled, rw};
+///
+/// let mut matrix = Tiled::from_fn([4, 4], [2, 2], |[row, _]| row as f32)?;
+/// flow::run(|f| f.spawn(rw(f.bind_tiled(&mut matrix).upper()), |mut upper| upper.fill(9.0)))?;
+/// assert_eq!(matrix.to_vec()?[8..12], [2.0, 2.0, 9.0, 9.0]);
+/// # Ok::<(), isoshard::Error>(())
+/// ```
+pub struct Tiled<T, const N: usize = 2> {
+    pub(super) buffer: isoshard_runtime::Part,
+    shape: [usize; N],
+    tile: [usize; N],
+    element: PhantomData<T>,
+}
+
+impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
+    /// Zeros, in tiles of the shape `tile`, under the budget of the [current runtime](Runtime::current).
+    ///
+    /// # Errors
+    /// If a side of the tile is zero, there would be over 2^24 tiles, or the whole would not fit in
+    /// memory, or under a budget on disk.
+    pub fn zeros(shape: [usize; N], tile: [usize; N]) -> Result<Self, Error> {
+        const { assert!(size_of::<T>() > 0, "an element has at least one byte") };
+        let refuse = |kind, why: String| {
+            Err(internal::error(kind, format!("{shape:?} in tiles of {tile:?}: {why}")))
+        };
+        if tile.contains(&0) {
+            return refuse(ErrorKind::Argument, "a tile has no elements".to_owned());
+        }
+        // An empty buffer must be as modest as one that has elements.
+        let product = |lens: [usize; N], first| {
+            lens.iter().fold(first, |n: usize, &len| n.saturating_mul(len.max(1)))
+        };
+        let (runtime, bytes) = (Runtime::current(), product(shape, size_of::<T>()));
+        let limit = runtime.memory_limit().min(isize::MAX as usize / 4);
+        if bytes > limit {
+            let (bytes, limit) = (ByteSize(bytes as u64), ByteSize(limit as u64));
+            return refuse(
+                ErrorKind::OutOfMemory,
+                format!("it takes {bytes}, and there is room for {limit}"),
+            );
+        } else if product(from_fn(|axis| shape[axis].div_ceil(tile[axis])), 1) > MOST_TILES {
+            return refuse(ErrorKind::Argument, format!("there may be at most {MOST_TILES} tiles"));
+        }
+        let budget = internal::engine(&runtime).0.budget();
+        let buffer = isoshard_runtime::Part::tiled((&shape, &tile), size_of::<T>(), None, budget);
+        Ok(Tiled { buffer, shape, tile, element: PhantomData })
+    }
+
+    /// What `element` returns for each index. Tiles are filled in parallel.
+    ///
+    /// # Errors
+    /// If `element` panics or a tile cannot be stored, and as [`Tiled::zeros`].
+    #[track_caller]
+    pub fn from_fn(
+        shape: [usize; N],
+        tile: [usize; N],
+        element: impl Fn([usize; N]) -> T + Sync,
+    ) -> Result<Self, Error> {
+        let (mut tiled, element) = (Tiled::zeros(shape, tile)?, &element);
+        let indices = tiled.indices();
+        super::run(|f| {
+            let all = f.bind_tiled(&mut tiled);
+            indices.into_iter().try_for_each(|place| {
+                f.task().name("from_fn").spawn(write(all.tile(tile, place)), move |mut view| {
+                    view.for_each_mut(|index, slot| {
+                        *slot = element(from_fn(|axis| place[axis] * tile[axis] + index[axis]))
+                    });
+                })
+            })
+        })?;
+        Ok(tiled)
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> [usize; N] {
+        self.shape
+    }
+
+    /// The shape of a tile. The last along an axis may be shorter.
+    pub fn tile_shape(&self) -> [usize; N] {
+        self.tile
+    }
+
+    /// The number of tiles along each axis.
+    pub fn tile_counts(&self) -> [usize; N] {
+        from_fn(|axis| self.shape[axis].div_ceil(self.tile[axis]))
+    }
+
+    /// Copies the elements out, in row-major order.
+    ///
+    /// # Errors
+    /// If a flow that wrote here failed, or a tile cannot be fetched.
+    pub fn to_vec(&self) -> Result<Vec<T>, Error> {
+        let (shape, tile) = (self.shape, self.tile);
+        let mut values = vec![T::zeroed(); shape.iter().product()];
+        super::run(|f| {
+            let (from, to) = (f.bind_tiled_ref(self), f.bind(&mut values, shape));
+            self.indices().try_for_each(|place| {
+                let arguments = (read(from.tile(tile, place)), super::rw(to.tile(tile, place)));
+                f.task().name("to_vec").spawn(arguments, |(from, mut to)| to.copy_from(from))
+            })
+        })?;
+        Ok(values)
+    }
+
+    /// The place of each tile, in row-major order.
+    fn indices(&self) -> impl Iterator<Item = [usize; N]> + use<T, N> {
+        let counts = self.tile_counts();
+        let stride = move |axis: usize| counts[axis + 1..].iter().product::<usize>();
+        (0..counts.iter().product())
+            .map(move |number| from_fn(|axis| number / stride(axis) % counts[axis]))
+    }
+}
+
+impl<T: Element, const N: usize> Tiled<T, N> {
+    /// A copy of `array`, in tiles of the shape `tile`.
+    ///
+    /// # Errors
+    /// If `T` and `N` are not its element type and rank, it is traced or known to be poisoned, and as
+    /// [`Tiled::zeros`].
+    pub fn from_array(array: &Array, tile: [usize; N]) -> Result<Self, Error> {
+        check_type::<T, N>(array)?;
+        let tiled = Tiled::zeros(from_fn(|axis| array.shape()[axis]), tile)?;
+        internal::copy_into_buffer(array, &tiled.buffer)?;
+        Ok(tiled)
+    }
+
+    /// A copy as an array with the given sharding, or an unplaced one for `None`.
+    ///
+    /// # Errors
+    /// As [`Array::full`].
+    pub fn to_array<'a>(
+        &self,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        internal::from_buffer(&self.buffer, T::DTYPE, sharding.into())
+    }
+}
+
+pub(super) fn check_type<T: Element, const N: usize>(array: &Array) -> Result<(), Error> {
+    let kind = match (array.dtype() == T::DTYPE, array.rank() == N) {
+        (true, true) => return Ok(()),
+        (false, _) => ErrorKind::DType,
+        (true, false) => ErrorKind::Shape,
+    };
+    Err(internal::error(kind, format!("cannot take {array} as {} of rank {N}", T::DTYPE)))
+}
+
+impl<T, const N: usize> fmt::Debug for Tiled<T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tiled").field("shape", &self.shape).field("tile", &self.tile).finish()
+    }
+}

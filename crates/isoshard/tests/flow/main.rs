@@ -1,0 +1,11 @@
+//! Task flows, through the public interface alone.
+
+#![forbid(unsafe_code)]
+
+mod failures;
+mod programs;
+mod scheduling;
+mod shards;
+mod spilling;
+mod support;
+mod values;

@@ -1,0 +1,304 @@
+//! Programs against their serial run.
+
+use std::ops::Range;
+
+use isoshard::ErrorKind;
+use isoshard::flow::{self, Part, Schedule, Tiled, View, ViewMut, read, rw, write};
+use rand::prelude::*;
+
+use crate::support::{everywhere, threads};
+
+const SIDE: usize = 12;
+
+/// A region, in a form that the serial program can follow without the library.
+#[derive(Clone, Debug)]
+struct Region {
+    buffer: usize,
+    ranges: [Range<usize>; 2],
+    steps: [usize; 2],
+    is_transposed: bool,
+    diagonals: Option<Range<isize>>,
+}
+
+impl Region {
+    fn random(rng: &mut SmallRng) -> Self {
+        let most = *[2, 5, SIDE].choose(rng).unwrap();
+        let ranges = [(); 2].map(|()| {
+            let start = rng.random_range(0..SIDE);
+            start..SIDE.min(start + rng.random_range(0..=most))
+        });
+        let steps = [(); 2].map(|()| *[1, 1, 1, 2, 3].choose(rng).unwrap());
+        let low = isize::from(rng.random_range(-5..3_i8));
+        let diagonals =
+            rng.random_bool(0.4).then(|| low..low + isize::from(rng.random_range(0..7_i8)));
+        Region {
+            buffer: rng.random_range(0..3),
+            ranges,
+            steps,
+            is_transposed: rng.random(),
+            diagonals,
+        }
+    }
+
+    fn of<'f>(&self, buffers: &[Part<'f, u64>]) -> Part<'f, u64> {
+        let part = buffers[self.buffer].slice(self.ranges.clone()).step_by(self.steps);
+        let part = if self.is_transposed { part.transposed() } else { part };
+        self.diagonals.clone().map_or(part, |diagonals| part.diagonals(diagonals))
+    }
+
+    /// Its places in the serial program's memory, in the order of its view.
+    fn places(&self) -> Vec<usize> {
+        let offsets = |axis: usize| {
+            let indices = self.ranges[axis].clone().step_by(self.steps[axis]);
+            (0..).zip(indices.map(move |index| index * [SIDE, 1][axis]))
+        };
+        let outer = usize::from(self.is_transposed);
+        let all = offsets(outer)
+            .flat_map(|(i, row)| offsets(1 - outer).map(move |(j, column)| (j - i, row + column)));
+        all.filter(|(diagonal, _)| {
+            self.diagonals.as_ref().is_none_or(|band| band.contains(diagonal))
+        })
+        .map(|(_, offset)| self.buffer * SIDE * SIDE + offset)
+        .collect()
+    }
+}
+
+fn mix(hash: u64, value: u64) -> u64 {
+    (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23)
+}
+
+/// Mixes all of `from` into each element of `to`, so that any wrong order shows.
+fn mix_views(salt: u64, from: View<u64>, mut to: ViewMut<u64>) {
+    let mut hash = from.to_vec().into_iter().fold(salt, mix);
+    to.for_each_mut(|_, value| {
+        hash = mix(hash, *value);
+        *value = hash;
+    });
+}
+
+#[test]
+fn random_programs_give_the_serial_result() {
+    let mut spilled = 0;
+    for seed in 0..150 {
+        let rng = &mut SmallRng::seed_from_u64(seed);
+        let schedules = [
+            Schedule::Learned,
+            Schedule::WorkStealing,
+            Schedule::Serial,
+            Schedule::Random(seed),
+            Schedule::Random(!seed),
+        ];
+        let builder = threads(rng.random_range(1..=4)).schedule(*schedules.choose(rng).unwrap());
+        // The largest task takes two whole buffers and a tile.
+        let runtime = if seed % 3 == 0 { builder.memory(2600) } else { builder }.build().unwrap();
+        runtime.run(|| {
+            let start = |buffer: usize| {
+                move |[i, j]: [usize; 2]| (buffer * SIDE * SIDE + i * SIDE + j) as u64
+            };
+            let mut serial: Vec<u64> = (0..3 * (SIDE * SIDE) as u64).collect();
+            let mut borrowed = serial[..SIDE * SIDE].to_vec();
+            let mut tiled = [1, 2].map(|buffer| {
+                Tiled::from_fn([SIDE; 2], [(); 2].map(|()| rng.random_range(1..=6)), start(buffer))
+                    .unwrap()
+            });
+            let result = flow::run(|f| {
+                let [first, second] = &mut tiled;
+                let buffers =
+                    [f.bind(&mut borrowed, [SIDE; 2]), f.bind_tiled(first), f.bind_tiled(second)];
+                for salt in 0..400 {
+                    let (from, to) = (Region::random(rng), Region::random(rng));
+                    let (sources, targets) = (from.places(), to.places());
+                    if rng.random_bool(0.02) {
+                        let expected: Vec<_> = sources.iter().map(|&at| serial[at]).collect();
+                        assert_eq!(f.get(from.of(&buffers))?, expected, "seed {seed}");
+                    }
+                    // A band on a stride may be refused though it only comes near.
+                    let is_exact = [&from, &to].iter().all(|r| r.steps == [1, 1])
+                        || [&from, &to].iter().all(|r| r.diagonals.is_none());
+                    if from.buffer == to.buffer
+                        && (!is_exact || sources.iter().any(|at| targets.contains(at)))
+                    {
+                        continue;
+                    }
+                    let (replaces, dawdles) = (rng.random_bool(0.1), rng.random_bool(0.1));
+                    let mut hash = sources.iter().map(|&at| serial[at]).fold(salt, mix);
+                    for &at in &targets {
+                        hash = mix(hash, if replaces { 0 } else { serial[at] });
+                        serial[at] = hash;
+                    }
+                    let task =
+                        f.task().priority(if dawdles { rng.random_range(-1..=1) } else { 0 });
+                    let (from, to) = (read(from.of(&buffers)), to.of(&buffers));
+                    if replaces {
+                        task.on_thread(salt as usize)
+                            .spawn((from, write(to)), move |(from, to)| {
+                                mix_views(salt, from, to)
+                            })?;
+                    } else {
+                        task.spawn((from, rw(to)), move |(from, to)| {
+                            dawdles.then(std::thread::yield_now);
+                            mix_views(salt, from, to);
+                        })?;
+                    }
+                }
+                Ok(())
+            });
+            assert_eq!(result, Ok(()), "seed {seed}");
+            let all = [borrowed, tiled[0].to_vec().unwrap(), tiled[1].to_vec().unwrap()];
+            assert!(all.concat() == serial, "seed {seed}");
+        });
+        if let Some(used) = runtime.memory_use() {
+            assert!(used.peak <= 2600);
+            spilled += usize::from(used.written > 0 && used.read > 0);
+        }
+    }
+    assert!(spilled > 25, "only {spilled} programs spilled");
+}
+
+#[test]
+fn a_box_across_tiles_gives_the_serial_result() {
+    everywhere(|| {
+        let mut matrix = Tiled::from_fn([10, 10], [2, 2], |[i, j]| (10 * i + j) as i32).unwrap();
+        flow::run(|f| {
+            let inside = f.bind_tiled(&mut matrix).slice([0..5, 2..6]);
+            f.spawn(rw(inside), |mut view| (0..5).for_each(|i| view.row_mut(i).reverse()))
+        })
+        .unwrap();
+        let expected = |at: i32| {
+            if at < 50 && (2..6).contains(&(at % 10)) { at / 10 * 10 + 7 - at % 10 } else { at }
+        };
+        assert_eq!(matrix.to_vec().unwrap(), (0..100).map(expected).collect::<Vec<_>>());
+    });
+}
+
+#[test]
+fn one_tiling_writes_and_another_updates() {
+    everywhere(|| {
+        let mut matrix = Tiled::<u64>::zeros([12, 12], [5, 5]).unwrap();
+        let sums = flow::run(|f| {
+            let (all, mut sums) = (f.bind_tiled(&mut matrix), Vec::new());
+            for round in 0..4 {
+                for tile in 0..12 {
+                    f.spawn(write(all.tile([3, 4], [tile / 3, tile % 3])), move |mut view| {
+                        view.fill(round)
+                    })?;
+                }
+                sums.push(f.future(read(all), |view| view.to_vec().iter().sum::<u64>())?);
+                for column in 0..6 {
+                    f.spawn(rw(all.tile([12, 2], [0, column])), |mut view| {
+                        view.for_each_mut(|_, x| *x += 10)
+                    })?;
+                }
+            }
+            sums.into_iter().map(|sum| f.take(sum)).collect::<Result<Vec<_>, _>>()
+        });
+        assert_eq!(
+            (sums.unwrap(), matrix.to_vec().unwrap()),
+            (vec![0, 144, 288, 432], vec![13; 144])
+        );
+    });
+}
+
+#[test]
+fn boxes_have_any_rank() {
+    everywhere(|| {
+        let mut tiled = Tiled::<u8, 7>::zeros([3; 7], [2; 7]).unwrap();
+        let (mut scalar, mut borrowed) = ([0_u32], vec![0_u8; 2187]);
+        flow::run(|f| {
+            let (parts, scalar) = (
+                [f.bind_tiled(&mut tiled), f.bind(&mut borrowed, [3; 7])],
+                f.bind(&mut scalar, []),
+            );
+            for (axis, part) in (0..7).flat_map(|axis| parts.map(|part| (axis, part))) {
+                let last = part
+                    .slice(std::array::from_fn(|other| if other == axis { 2..3 } else { 0..3 }));
+                f.spawn((rw(last), rw(scalar)), |(mut view, mut count)| {
+                    view.for_each_mut(|_, x| *x += 1);
+                    count[[]] += 1;
+                })?;
+            }
+            Ok(())
+        })
+        .unwrap();
+        let twos = |at: u32| (0..7).filter(|digit| at / 3_u32.pow(*digit) % 3 == 2).count() as u8;
+        assert_eq!(borrowed, (0..2187).map(twos).collect::<Vec<_>>());
+        assert_eq!((tiled.to_vec().unwrap(), scalar), (borrowed, [14]));
+    });
+}
+
+#[test]
+fn a_recurrence_of_100_000_terms_finishes() {
+    let step = |a: f64, b: f64| 0.3 * a + 0.7 * b;
+    let serial = (2..100_000).fold((0.0, 1.0), |(a, b), _| (b, step(a, b))).1;
+    for schedule in [Schedule::Learned, Schedule::WorkStealing] {
+        let last = threads(2).schedule(schedule).build().unwrap().run(|| {
+            flow::run(|f| {
+                let mut pair = (f.future((), |()| [0.0; 10])?, f.future((), |()| [1.0; 10])?);
+                for _ in 2..100_000 {
+                    let next = f.future((read(&pair.0), read(&pair.1)), move |(a, b)| {
+                        std::array::from_fn::<f64, 10, _>(|i| step(a[i], b[i]))
+                    })?;
+                    pair = (pair.1, next);
+                }
+                f.take(pair.1)
+            })
+        });
+        assert_eq!(last, Ok([serial; 10]));
+    }
+}
+
+#[test]
+fn reads_of_growing_prefixes_depend_on_the_writer_alone() {
+    let (runtime, mut data) = (threads(2).build().unwrap(), vec![0_u32; 10_000]);
+    let (result, timeline) = runtime.record(|| {
+        flow::run(|f| {
+            let all = f.bind(&mut data, [10_000]);
+            f.spawn(rw(all), |mut view| view.fill(7))?;
+            (1..=10_000).try_for_each(|len| {
+                f.spawn(read(all.slice(0..len)), move |view| assert_eq!(view[len - 1], 7))
+            })
+        })
+    });
+    result.unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    timeline.save_graph(file.path()).unwrap();
+    let graph = std::fs::read_to_string(file.path()).unwrap();
+    assert_eq!((graph.matches("->").count(), graph.matches("t0 ->").count()), (10_000, 10_000));
+}
+
+#[test]
+fn overlapping_arguments_are_refused_and_interleaved_ones_are_not() {
+    everywhere(|| {
+        let mut data = [0_u8; 400];
+        let error = flow::run(|f| {
+            let a = f.bind(&mut data, [20, 20]);
+            f.spawn((rw(a.lower()), rw(a.strictly_upper())), |(mut l, mut u)| {
+                (l.fill(1), u.fill(2)).0
+            })?;
+            let (even, odd) = (a.step_by([1, 2]), a.slice([0..20, 1..20]).step_by([1, 2]));
+            f.spawn((read(even), rw(odd)), |(even, mut odd)| odd.copy_from(even))?;
+            let rows = |last: usize| {
+                (0..19).chain([last]).map(|i| rw(a.slice([i..i + 1, 0..20]))).collect::<Vec<_>>()
+            };
+            f.spawn(rows(19), |rows| assert_eq!(rows.len(), 20))?;
+            f.spawn(rows(4), |_| ())
+        });
+        let error = error.unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Argument
+                && error.to_string().starts_with("arguments 4 and 19 of"),
+            "{error}"
+        );
+        assert_eq!(data[20..26], [1, 1, 2, 2, 2, 2]);
+
+        // Tiny tasks come to run as they are spawned, and are checked there too.
+        let error = flow::run(|f| {
+            let a = f.bind(&mut data, [400]);
+            (0..200).try_for_each(|i| {
+                f.spawn((read(a.slice(199..200)), rw(a.slice(i..i + 1))), |_| ())?;
+                f.get(a).map(drop)
+            })
+        });
+        assert!(error.unwrap_err().to_string().starts_with("arguments 0 and 1 of"));
+    });
+}

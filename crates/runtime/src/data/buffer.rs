@@ -1,0 +1,199 @@
+//! Buffers: arrays of plain elements, stored as a grid of row-major tiles. Most have one tile.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use isoshard_kernels::{Dims, for_each_index};
+use isoshard_layout::Device;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::{Band, Outline, Steps};
+use crate::memory::{Block, Store};
+use crate::order::History;
+use crate::{Cause, Failure};
+
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    pub(crate) shape: Dims,
+    /// The shape of a tile that no edge cuts short.
+    pub(crate) tile: Dims,
+    pub(crate) element_size: usize,
+    pub(crate) size: usize,
+    pub(crate) owner: Option<Device>,
+    pub(crate) storage: Storage,
+    pub(crate) history: Mutex<History>,
+    /// The earliest failure of a task that was to write here, and whether there is one.
+    poison: Mutex<Option<Box<Failure>>>,
+    is_poisoned: AtomicBool,
+}
+
+/// Where the tiles are. They get memory when a task first needs it, so queued work holds none.
+#[derive(Debug)]
+pub(crate) enum Storage {
+    /// One tile, of unspecified contents.
+    Whole(OnceLock<Result<Block, Cause>>),
+    /// Tiles that start as zeros.
+    Tiles(Box<[OnceLock<Result<Block, Cause>>]>),
+    /// Tiles that start as zeros and share a budget, with this buffer's number in the store.
+    Spilling(Arc<Store>, u64),
+    /// One tile, which a flow has borrowed.
+    Borrowed(AtomicPtr<u8>),
+}
+
+/// The elements that a part has in one tile.
+#[derive(Debug)]
+pub(crate) struct Piece {
+    /// The tile's number and bytes.
+    pub(crate) tile: usize,
+    pub(crate) tile_size: usize,
+    /// Where they are in the tile, in elements.
+    pub(crate) offset: usize,
+    pub(crate) strides: Dims,
+    /// Where they are in the part.
+    pub(crate) positions: SmallVec<[Range<usize>; 3]>,
+    /// Counted from the piece's corner.
+    pub(crate) band: Band,
+}
+
+impl Piece {
+    /// The number of elements, were there no band.
+    pub(crate) fn len(&self) -> usize {
+        self.positions.iter().map(Range::len).product()
+    }
+
+    /// The number of the tile's elements from the first of these to the last.
+    pub(crate) fn span(&self) -> usize {
+        1 + self.positions.iter().zip(&self.strides).map(|(r, s)| (r.len() - 1) * s).sum::<usize>()
+    }
+
+    /// Whether no other elements lie between these.
+    pub(crate) fn is_dense(&self) -> bool {
+        self.band == Band::ALL && self.span() == self.len()
+    }
+}
+
+impl Buffer {
+    pub(crate) fn new(
+        (shape, tile): (&[usize], &[usize]),
+        element_size: usize,
+        owner: Option<Device>,
+        storage: Storage,
+    ) -> Self {
+        Buffer {
+            shape: Dims::from_slice(shape),
+            tile: tile.iter().zip(shape).map(|(&tile, &len)| tile.min(len).max(1)).collect(),
+            element_size,
+            // A size that saturates makes the allocation fail.
+            size: shape.iter().fold(element_size, |size, &len| size.saturating_mul(len)),
+            owner,
+            storage,
+            history: Mutex::new(History::new(shape)),
+            poison: Mutex::default(),
+            is_poisoned: AtomicBool::default(),
+        }
+    }
+
+    pub(crate) fn store(&self) -> Option<(&Arc<Store>, u64)> {
+        match &self.storage {
+            Storage::Spilling(store, number) => Some((store, *number)),
+            _ => None,
+        }
+    }
+
+    /// Whether writing it for the first time takes memory that no budget limits.
+    pub(crate) fn takes_memory(&self) -> bool {
+        matches!(self.storage, Storage::Whole(_) | Storage::Tiles(_))
+    }
+
+    /// The bytes of the largest tile.
+    pub(crate) fn tile_size(&self) -> usize {
+        self.tile.iter().fold(self.element_size, |size, &len| size.saturating_mul(len))
+    }
+
+    /// Whether `outline`, which is not empty, lies in one tile.
+    pub(crate) fn is_in_one_tile(&self, outline: Outline) -> bool {
+        let fits = |(axis, tile): (&Steps, &usize)| axis.start / tile == (axis.end() - 1) / tile;
+        self.tile == self.shape || outline.axes.iter().zip(&self.tile).all(fits)
+    }
+
+    /// The piece of `outline` that starts at its corner.
+    pub(crate) fn first_piece(&self, outline: Outline) -> Piece {
+        self.piece(outline, |axis| outline.axes[axis].start / self.tile[axis])
+    }
+
+    /// Calls `visit` with the pieces of `outline` that have elements, until it fails.
+    pub(crate) fn for_each_piece<E>(
+        &self,
+        outline: Outline,
+        mut visit: impl FnMut(Piece) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if outline.len() == 0 {
+            return Ok(());
+        }
+        // A step longer than a tile skips tiles, and meets a new one at each position.
+        let axes = || outline.axes.iter().zip(&self.tile);
+        let count = |(axis, &tile): (&Steps, &usize)| {
+            ((axis.end() - 1) / tile + 1 - axis.start / tile).min(axis.len)
+        };
+        let mut result = Ok(());
+        for_each_index(&axes().map(count).collect::<Dims>(), |index| {
+            let piece = self.piece(outline, |axis| {
+                let (Steps { start, step, .. }, tile) = (outline.axes[axis], self.tile[axis]);
+                (start + index[axis] * step.max(tile)) / tile
+            });
+            let has_elements = match &piece.positions[..] {
+                [.., rows, columns] => piece.band.meets(rows.len(), columns.len()),
+                _ => true,
+            };
+            if result.is_ok() && has_elements {
+                result = visit(piece);
+            }
+        });
+        result
+    }
+
+    /// The piece of `outline` in the tile that has the given place along each axis.
+    fn piece(&self, outline: Outline, place: impl Fn(usize) -> usize) -> Piece {
+        let mut strides = Dims::from_elem(0, self.shape.len());
+        let mut positions = SmallVec::<[_; 3]>::from_elem(0..0, self.shape.len());
+        let (mut tile, mut tiles, mut offset, mut elements) = (0, 1_usize, 0, 1_usize);
+        for (axis, steps) in outline.axes.iter().enumerate().rev() {
+            let (len, side, place) = (self.shape[axis], self.tile[axis], place(axis));
+            let range = place * side..len.min((place + 1) * side);
+            positions[axis] = steps.positions_in(range.clone());
+            offset += (steps.narrow(&positions[axis]).start - range.start) * elements;
+            strides[axis] = steps.step * elements;
+            tile += place * tiles;
+            (elements, tiles) = (elements * range.len(), tiles * len.div_ceil(side));
+        }
+        let band = match &positions[..] {
+            [.., rows, columns] => outline.band.from(rows.start, columns.start),
+            _ => outline.band,
+        };
+        Piece { tile, tile_size: elements * self.element_size, offset, strides, positions, band }
+    }
+
+    pub(crate) fn poison(&self, failure: &Failure) {
+        let mut poison = self.poison.lock();
+        if poison.as_ref().is_none_or(|known| failure.sequence < known.sequence) {
+            *poison = Some(Box::new(failure.clone()));
+        }
+        self.is_poisoned.store(true, Ordering::Release);
+    }
+
+    /// The failure that the task numbered `sequence` inherits from this buffer.
+    pub(crate) fn poison_before(&self, sequence: u64) -> Option<Failure> {
+        let poison = self.is_poisoned.load(Ordering::Acquire).then(|| self.poison.lock())?;
+        poison.as_deref().filter(|failure| failure.sequence < sequence).cloned()
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some((store, number)) = self.store() {
+            store.forget(number);
+        }
+    }
+}

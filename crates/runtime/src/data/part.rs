@@ -1,0 +1,129 @@
+//! Parts: the names by which tasks declare elements of a buffer.
+
+use std::sync::{Arc, OnceLock};
+
+use isoshard_kernels::Dims;
+use isoshard_layout::{Device, Region};
+
+use super::{Band, Buffer, Extent, Outline, Steps, Storage};
+use crate::Budget;
+
+/// Elements of a buffer, with its axes in any order. It keeps the buffer alive but gives no access.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub(crate) buffer: Arc<Buffer>,
+    pub(crate) extent: Extent,
+    /// The buffer's axis behind each axis of the part. Along the others, `extent` has one index.
+    pub(crate) order: Dims,
+}
+
+impl Part {
+    /// All of a new buffer, private to `owner` if there is one. Its elements are unspecified until a
+    /// task writes them.
+    pub fn new(shape: &[usize], element_size: usize, owner: Option<Device>) -> Self {
+        Part::all(Buffer::new((shape, shape), element_size, owner, Storage::Whole(OnceLock::new())))
+    }
+
+    /// All of a new buffer of zeros that is stored in tiles of the given shape. Under a `budget` they
+    /// spill to disk. A task whose part spans tiles works on a copy.
+    pub fn tiled(
+        (shape, tile): (&[usize], &[usize]),
+        element_size: usize,
+        owner: Option<Device>,
+        budget: Option<&Budget>,
+    ) -> Self {
+        assert_eq!(shape.len(), tile.len(), "ranks differ");
+        let storage = match budget {
+            Some(Budget { store, .. }) => Storage::Spilling(Arc::clone(store), store.new_number()),
+            None => {
+                let counts = shape.iter().zip(tile).map(|(len, &tile)| len.div_ceil(tile.max(1)));
+                let count = counts.fold(1, usize::saturating_mul);
+                Storage::Tiles((0..count).map(|_| OnceLock::new()).collect())
+            }
+        };
+        Part::all(Buffer::new((shape, tile), element_size, owner, storage))
+    }
+
+    pub(crate) fn all(buffer: Buffer) -> Self {
+        let axes = buffer.shape.iter().map(|&len| Steps::whole(len)).collect();
+        let order = (0..buffer.shape.len()).collect();
+        Part { buffer: Arc::new(buffer), extent: Extent { axes, band: Band::ALL }, order }
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> Dims {
+        self.order.iter().map(|&axis| self.extent.axes[axis].len).collect()
+    }
+
+    /// The bytes in the part.
+    pub fn size(&self) -> usize {
+        self.outline().len().saturating_mul(self.buffer.element_size)
+    }
+
+    /// The elements of `region`, which counts from this part's first corner.
+    ///
+    /// # Panics
+    /// If `region` is not within the part.
+    #[must_use]
+    pub fn slice(&self, region: &Region) -> Part {
+        assert_eq!(region.ranges().len(), self.order.len(), "ranks differ");
+        let mut part = self.clone();
+        for (&axis, range) in self.order.iter().zip(region.ranges()) {
+            let outer = &mut part.extent.axes[axis];
+            assert!(range.start <= range.end && range.end <= outer.len, "{region} is outside");
+            *outer = outer.narrow(range);
+        }
+        part
+    }
+
+    /// The elements at `index` of the first axis, without that axis.
+    ///
+    /// # Panics
+    /// If there is no such index.
+    #[must_use]
+    pub fn at(&self, index: usize) -> Part {
+        let mut part = self.slice(&Region::whole(&self.shape()).with(0, index..index + 1));
+        part.order.remove(0);
+        part
+    }
+
+    /// The same elements, with axis `d` of the result being axis `order[d]` of this part.
+    ///
+    /// # Panics
+    /// If `order` is not a permutation.
+    #[must_use]
+    pub fn transpose(&self, order: &[usize]) -> Part {
+        let rank = self.order.len();
+        assert!(order.len() == rank && (0..rank).all(|axis| order.contains(&axis)));
+        Part { order: order.iter().map(|&axis| self.order[axis]).collect(), ..self.clone() }
+    }
+
+    /// The device that the buffer is private to.
+    pub fn owner(&self) -> Option<Device> {
+        self.buffer.owner
+    }
+
+    /// Whether its last axis is not the innermost of its axes in memory.
+    pub fn is_transposed(&self) -> bool {
+        self.order.last() != self.order.iter().max()
+    }
+
+    /// Whether the part is all of its buffer.
+    pub fn is_whole(&self) -> bool {
+        self.size() == self.buffer.size
+    }
+
+    /// Whether the buffer is stored in tiles, and so started as zeros.
+    pub fn is_tiled(&self) -> bool {
+        matches!(self.buffer.storage, Storage::Tiles(_) | Storage::Spilling(..))
+    }
+
+    /// The budget in bytes under which the buffer spills, if it does.
+    pub fn budget(&self) -> Option<usize> {
+        self.buffer.store().map(|(store, _)| store.budget())
+    }
+
+    pub(crate) fn outline(&self) -> Outline<'_> {
+        self.extent.outline()
+    }
+}

@@ -1,0 +1,151 @@
+//! The tile kernels, on the views of a flow. A view's triangle tells a kernel which one to use.
+//!
+//! Each function panics if `T` is neither `f32` nor `f64`, if shapes do not fit, or if a view lacks
+//! elements that the kernel needs.
+
+use std::any::TypeId;
+
+use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
+use isoshard_kernels::{self as kernels, Dims};
+
+use super::{View, ViewMut};
+use crate::data::Band;
+
+const LOWER: Band = Band { high: 0, ..Band::ALL };
+const UPPER: Band = Band { low: 0, ..Band::ALL };
+
+/// Evaluates an expression with a name bound to `T` as a float.
+macro_rules! as_float {
+    ($F:ident = $T:ty => $body:expr) => {
+        if TypeId::of::<$T>() == TypeId::of::<f32>() {
+            type $F = f32;
+            $body
+        } else {
+            type $F = f64;
+            $body
+        }
+    };
+}
+
+/// Factors the lower triangle of `a` in place.
+///
+/// # Errors
+/// The first pivot that is not positive.
+#[track_caller]
+pub fn cholesky<T: Copy + 'static>(a: ViewMut<T>) -> Result<(), usize> {
+    let [rows, columns] = a.shape();
+    assert!(rows == columns, "cholesky: the tile is {rows}x{columns}, not square");
+    // SAFETY: the kernel keeps to the lower triangle.
+    as_float!(F = T => factor::cholesky::<F>(a.view.isa, unsafe { target(a, LOWER) }))
+}
+
+/// Overwrites `b` with the solution of `t x = b`, where `t` is a triangle, or a strict one with an
+/// implied diagonal of ones.
+#[track_caller]
+pub fn solve<T: Copy + 'static>(t: View<T>, b: ViewMut<T>) {
+    let ([rows, columns], [len, _]) = (t.shape, b.shape());
+    assert!(rows == columns && rows == len, "solve: {:?} does not fit {:?}", t.shape, b.shape());
+    let (triangle, diagonal, band) = match t.band {
+        Band { high: 0, .. } => (Triangle::Lower, Diagonal::Stored, LOWER),
+        Band { low: 0, .. } => (Triangle::Upper, Diagonal::Stored, UPPER),
+        Band { high: -1, .. } => (Triangle::Lower, Diagonal::Unit, Band { high: -1, ..LOWER }),
+        Band { low: 1, .. } => (Triangle::Upper, Diagonal::Unit, Band { low: 1, ..UPPER }),
+        _ => panic!("solve: declare which triangle to use, as with `read(part.lower())`"),
+    };
+    // SAFETY: the kernel keeps to the triangle, and off a unit diagonal.
+    as_float!(F = T => unsafe { factor::solve::<F>(t.isa, &source(t, band), triangle, diagonal, target(b, Band::ALL)) });
+}
+
+/// Takes `a b` from `c`, or from the triangle of it that the view has, one term at a time.
+#[track_caller]
+pub fn eliminate<T: Copy + 'static>(a: View<T>, b: View<T>, is_descending: bool, c: ViewMut<T>) {
+    check_product("eliminate", a, b, &c);
+    let order = if is_descending { Order::Descending } else { Order::Ascending };
+    let (only, band) = match c.view.band {
+        Band { high: 0, .. } => (Some(Triangle::Lower), LOWER),
+        Band { low: 0, .. } => (Some(Triangle::Upper), UPPER),
+        _ => (None, Band::ALL),
+    };
+    // SAFETY: the kernel keeps to the triangle.
+    as_float!(F = T => unsafe {
+        factor::eliminate::<F>(a.isa, &source(a, Band::ALL), &source(b, Band::ALL), order, only, target(c, band));
+    });
+}
+
+/// Stores the product `a b` in `c`.
+#[track_caller]
+pub fn dot<T: Copy + 'static>(a: View<T>, b: View<T>, c: ViewMut<T>) {
+    check_product("dot", a, b, &c);
+    let space = [a.shape[0], b.shape[1], a.shape[1]];
+    as_float!(F = T => {
+        // SAFETY: all of each view is asked for.
+        let (lhs, rhs, out) = unsafe { (source::<T, F>(a, Band::ALL), source(b, Band::ALL), target(c, Band::ALL)) };
+        let (lhs, rhs) = (lhs.spread(&[Some(0), Some(2)], &space), rhs.spread(&[Some(2), Some(1)], &space));
+        kernels::dot(a.isa, &[lhs], &[rhs], None, out);
+    });
+}
+
+/// Factors the panel `a` in place, and returns the row that was swapped with each.
+#[track_caller]
+pub fn lu<T: Copy + 'static>(a: ViewMut<T>) -> Vec<u64> {
+    let mut pivots = vec![0; a.shape()[0].min(a.shape()[1])];
+    // SAFETY: all of the view is asked for.
+    as_float!(F = T => factor::lu::<F>(a.view.isa, unsafe { target(a, Band::ALL) }, &mut pivots));
+    pivots
+}
+
+/// Swaps each row `k` with row `pivots[k]`, in turn.
+#[track_caller]
+pub fn swap_rows<T: Copy + 'static>(pivots: &[u64], a: ViewMut<T>) {
+    let [rows, _] = a.shape();
+    let fits = pivots.len() <= rows && pivots.iter().all(|&row| row < rows as u64);
+    assert!(fits, "swap_rows: the pivots do not fit {rows} rows");
+    // SAFETY: all of the view is asked for.
+    as_float!(F = T => factor::swap_rows::<F>(a.view.isa, pivots, unsafe { target(a, Band::ALL) }));
+}
+
+#[track_caller]
+fn check_product<T: Copy>(name: &str, a: View<T>, b: View<T>, c: &ViewMut<T>) {
+    let fits = a.shape[1] == b.shape[0] && c.shape() == [a.shape[0], b.shape[1]];
+    assert!(fits, "{name}: {:?} times {:?} does not give {:?}", a.shape, b.shape, c.shape());
+}
+
+/// The whole box of `view`, after checking that it has the elements in `needed`.
+///
+/// # Safety
+/// Only those elements may be accessed.
+#[track_caller]
+unsafe fn source<'t, T: 'static, F: Copy + 'static>(
+    view: View<'t, T>,
+    needed: Band,
+) -> kernels::View<'t, F> {
+    let (first, shape, strides) = checked(view, needed);
+    // SAFETY: the view vouches for the elements that the caller will access.
+    unsafe { kernels::View::from_raw(first, shape, strides) }
+}
+
+/// [`source`], for writing.
+///
+/// # Safety
+/// As for [`source`].
+#[track_caller]
+unsafe fn target<'t, T: 'static, F: Copy + 'static>(
+    view: ViewMut<'t, T>,
+    needed: Band,
+) -> kernels::ViewMut<'t, F> {
+    let (first, shape, strides) = checked(view.view, needed);
+    // SAFETY: the view has to itself the elements that the caller will access.
+    unsafe { kernels::ViewMut::from_raw(first, shape, strides) }
+}
+
+#[track_caller]
+fn checked<T: 'static, F: 'static>(view: View<T>, needed: Band) -> (*mut F, Dims, Dims) {
+    assert_eq!(TypeId::of::<T>(), TypeId::of::<F>(), "the kernels take f32 or f64");
+    let [rows, columns] = view.shape;
+    let is_covered = rows == 0 || columns == 0 || view.band.covers(needed, rows, columns);
+    assert!(
+        is_covered,
+        "the kernel needs elements outside the triangle or band that the task declared"
+    );
+    (view.first.cast(), view.shape[..].into(), view.strides[..].into())
+}

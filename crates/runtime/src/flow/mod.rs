@@ -1,0 +1,29 @@
+//! Users' tasks: borrowed data, typed parts, and the views that make their declarations binding.
+//!
+//! No race is possible, for these reasons.
+//!
+//! - A [`Part`] is a name without access, and its invariant lifetime ties it to one [`Scope`].
+//! - Only a body gets a [`View`] or [`ViewMut`], under a lifetime that ends with the body.
+//! - A view holds a pointer, and gives out only elements of its own part.
+//! - Two arguments of one task that overlap, one of them written, are refused.
+//! - [`scope`] waits for every task before it returns or unwinds. There is no guard to forget.
+
+mod arguments;
+mod clock;
+mod future;
+pub mod kernels;
+mod part;
+mod scope;
+mod transfer;
+mod view;
+mod view_mut;
+
+pub use self::arguments::{
+    Arguments, Held, Readable, Reads, Updates, Writable, Writes, read, rw, write,
+};
+pub use self::future::{Future, Outcome};
+pub use self::part::{Mutable, Part, Ranges, ReadOnly};
+pub use self::scope::{Canceller, Options, Scope, scope};
+pub use self::transfer::{Local, Transfer, Value};
+pub use self::view::View;
+pub use self::view_mut::ViewMut;

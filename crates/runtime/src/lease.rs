@@ -1,0 +1,264 @@
+//! The memory that a running task is lent.
+//!
+//! A part within one tile is used where it lies. One that spans tiles, or lies in another device's
+//! private memory, is *staged*: copied together before the body runs and, if written, back after it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use isoshard_kernels::{Dims, Memory, for_each_index};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use crate::access::Mode;
+use crate::data::{Band, Buffer, Piece, Storage};
+use crate::memory::{Block, Key, Store, Use};
+use crate::{Access, Cause, Link, Monitor, Part};
+
+/// Where the elements of a part are. The strides are in the order of its buffer's axes.
+#[derive(Debug)]
+pub(crate) struct Loan {
+    pub(crate) first: *mut u8,
+    pub(crate) strides: Dims,
+}
+
+/// The loans of one task, and what keeps them valid.
+pub(crate) struct Lease<'a> {
+    access: &'a Access,
+    monitor: Option<&'a Monitor>,
+    pub(crate) loans: SmallVec<[Loan; 3]>,
+    pooled: Vec<Block>,
+    budgeted: Vec<(&'a Store, Memory)>,
+    pins: Vec<(&'a Store, Key)>,
+    admissions: Vec<(&'a Store, usize)>,
+}
+
+impl<'a> Lease<'a> {
+    /// Lends the task numbered `sequence` its parts. All that it must follow has finished.
+    pub(crate) fn new(
+        access: &'a Access,
+        sequence: u64,
+        monitor: Option<&'a Monitor>,
+    ) -> Result<Self, Cause> {
+        let (loans, pooled, budgeted, pins, _): (_, _, _, _, ()) = Default::default();
+        let mut lease =
+            Lease { access, monitor, loans, pooled, budgeted, pins, admissions: needs(access)? };
+        lease.admissions.iter().for_each(|(store, bytes)| store.admit(*bytes, sequence));
+        for (part, mode) in &access.parts {
+            let loan = match part.size() {
+                _ if part.buffer.size == usize::MAX => return Err(Block::refusal(usize::MAX)),
+                0 => Loan { first: std::ptr::without_provenance_mut(64), strides: row_major(part) },
+                _ if is_staged(access, part) => lease.stage(part, *mode)?,
+                _ => lease.lend(part, *mode)?,
+            };
+            lease.loans.push(loan);
+        }
+        Ok(lease)
+    }
+
+    /// Copies back what was staged and written.
+    pub(crate) fn end(&self) -> Result<(), Cause> {
+        for ((part, mode), loan) in self.access.parts.iter().zip(&self.loans) {
+            if *mode != Mode::Read && part.size() > 0 && is_staged(self.access, part) {
+                self.exchange(part, loan, true)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn lend(&mut self, part: &'a Part, mode: Mode) -> Result<Loan, Cause> {
+        let (buffer, piece) = (&*part.buffer, part.buffer.first_piece(part.outline()));
+        let tile = match buffer.store() {
+            Some((store, _)) => {
+                let tile = use_of(buffer, &piece, mode);
+                store.pin(tile).inspect(|_| self.pins.push((store, tile.key)))?
+            }
+            None => resident(buffer, &piece)?,
+        };
+        Ok(Loan {
+            first: tile.wrapping_add(piece.offset * buffer.element_size),
+            strides: piece.strides,
+        })
+    }
+
+    fn stage(&mut self, part: &'a Part, mode: Mode) -> Result<Loan, Cause> {
+        let first = match part.buffer.store() {
+            Some((store, _)) => {
+                let memory = store.take(part.size())?;
+                let first = memory.pointer();
+                self.budgeted.push((store, memory));
+                first
+            }
+            None => {
+                let block = Block::new(part.size())?;
+                let first = block.pointer();
+                self.pooled.push(block);
+                first
+            }
+        };
+        let loan = Loan { first, strides: row_major(part) };
+        if mode != Mode::Overwrite {
+            self.exchange(part, &loan, false)?;
+        }
+        Ok(loan)
+    }
+
+    /// Copies the elements of `part` from its tiles to `staged`, or `is_back`.
+    fn exchange(&self, part: &Part, staged: &Loan, is_back: bool) -> Result<(), Cause> {
+        let (buffer, start, mut bytes) = (&*part.buffer, Instant::now(), 0);
+        let size = buffer.element_size;
+        buffer.for_each_piece(part.outline(), |piece| {
+            let corner =
+                piece.positions.iter().zip(&staged.strides).map(|(r, stride)| r.start * stride);
+            let copy =
+                (staged.first.wrapping_add(corner.sum::<usize>() * size), &staged.strides[..]);
+            let mut exchange = |first: *mut u8| {
+                let tile = (first, &piece.strides[..]);
+                let (from, to) = if is_back { (copy, tile) } else { (tile, copy) };
+                // SAFETY: the piece lies in its tile and in the copy, which are apart. The task runs
+                // after every writer of these elements, and if it writes them after every reader.
+                bytes += unsafe { copy_piece(&piece, size, from, to) };
+            };
+            match buffer.store() {
+                Some((store, number)) => {
+                    let (key, reads) = ((number, piece.tile), !(is_back && piece.is_dense()));
+                    let tile = Use { key, size: piece.tile_size, reads, writes: is_back };
+                    store.visit(tile, (piece.offset * size, piece.span() * size), exchange)
+                }
+                None => resident(buffer, &piece)
+                    .map(|tile| exchange(tile.wrapping_add(piece.offset * size))),
+            }
+        })?;
+        if let Some(monitor) = self.monitor.filter(|_| is_foreign(self.access, part)) {
+            monitor.moved(Link::Devices, bytes, start);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        self.pins.iter().for_each(|(store, key)| store.unpin(*key));
+        self.budgeted.drain(..).for_each(|(store, memory)| store.give_back(memory));
+        self.admissions.iter().for_each(|(store, bytes)| store.dismiss(*bytes));
+    }
+}
+
+/// The most bytes that the task holds at once of each budget. They are in one order for all tasks, so
+/// that no two wait for each other.
+pub(crate) fn needs(access: &Access) -> Result<Vec<(&Store, usize)>, Cause> {
+    // With the largest tile that staging passes through.
+    let mut needs: Vec<(&Store, usize, usize)> = Vec::new();
+    let mut counted = FxHashSet::default();
+    for (part, _) in &access.parts {
+        let Some((store, _)) = part.buffer.store().filter(|_| part.size() > 0) else { continue };
+        let known = needs.iter().position(|(other, ..)| std::ptr::eq(*other, &**store));
+        let index = known.unwrap_or_else(|| {
+            needs.push((store, 0, 0));
+            needs.len() - 1
+        });
+        let (_, held, passing) = &mut needs[index];
+        if is_staged(access, part) {
+            (*held, *passing) =
+                (held.saturating_add(part.size()), part.buffer.tile_size().max(*passing));
+        } else {
+            let piece = part.buffer.first_piece(part.outline());
+            if counted.insert((Arc::as_ptr(&part.buffer), piece.tile)) {
+                *held = held.saturating_add(piece.tile_size);
+            }
+        }
+    }
+    needs.sort_by_key(|(store, ..)| std::ptr::from_ref(*store));
+    let check = |(store, held, passing): (&Store, usize, usize)| match held.saturating_add(passing)
+    {
+        needed if needed > store.budget() => {
+            Err(Cause::OverBudget { needed, budget: store.budget() })
+        }
+        needed => Ok(needed),
+    };
+    needs.into_iter().map(|need| Ok((need.0, check(need)?))).collect()
+}
+
+/// Calls `visit` with each tile that the task uses under a budget.
+pub(crate) fn for_each_use(access: &Access, mut visit: impl FnMut(&Store, Use)) {
+    for (part, mode) in &access.parts {
+        let Some((store, _)) = part.buffer.store() else { continue };
+        let Ok(()) = part.buffer.for_each_piece(part.outline(), |piece| {
+            visit(store, use_of(&part.buffer, &piece, *mode));
+            Ok::<_, std::convert::Infallible>(())
+        });
+    }
+}
+
+fn use_of(buffer: &Buffer, piece: &Piece, mode: Mode) -> Use {
+    let (_, number) = buffer.store().expect("the buffer is under a budget");
+    let is_whole = piece.band == Band::ALL && piece.len() * buffer.element_size == piece.tile_size;
+    let reads = !(mode == Mode::Overwrite && is_whole);
+    Use { key: (number, piece.tile), size: piece.tile_size, reads, writes: mode != Mode::Read }
+}
+
+/// Under a budget, a sliver is staged too, rather than pinning the whole of its tile.
+fn is_staged(access: &Access, part: &Part) -> bool {
+    let buffer = &part.buffer;
+    let is_sliver = || part.size() < buffer.first_piece(part.outline()).tile_size / 4;
+    is_foreign(access, part)
+        || !buffer.is_in_one_tile(part.outline())
+        || (buffer.store().is_some() && is_sliver())
+}
+
+fn is_foreign(access: &Access, part: &Part) -> bool {
+    access.device.zip(part.owner()).is_some_and(|(device, owner)| device != owner)
+}
+
+/// The start of a tile that is under no budget.
+fn resident(buffer: &Buffer, piece: &Piece) -> Result<*mut u8, Cause> {
+    let block = match &buffer.storage {
+        Storage::Whole(block) => block.get_or_init(|| Block::new(buffer.size)),
+        Storage::Tiles(blocks) => blocks[piece.tile].get_or_init(|| Block::zeroed(piece.tile_size)),
+        Storage::Borrowed(first) => return Ok(first.load(std::sync::atomic::Ordering::Relaxed)),
+        Storage::Spilling(..) => unreachable!("its tiles are pinned"),
+    };
+    block.as_ref().map(Block::pointer).map_err(Cause::clone)
+}
+
+fn row_major(part: &Part) -> Dims {
+    let (mut strides, mut len) = (Dims::from_elem(0, part.extent.axes.len()), 1_usize);
+    for (stride, axis) in strides.iter_mut().zip(&part.extent.axes).rev() {
+        (*stride, len) = (len, len.saturating_mul(axis.len));
+    }
+    strides
+}
+
+/// Copies exactly the elements of `piece`, since other tasks may be writing those between them, and
+/// returns their bytes. Each side is the address of the corner, and strides.
+///
+/// # Safety
+/// Both sides must have those elements, of `size` bytes each, and lie apart.
+unsafe fn copy_piece(
+    piece: &Piece,
+    size: usize,
+    from: (*mut u8, &[usize]),
+    to: (*mut u8, &[usize]),
+) -> usize {
+    let mut rows: Dims = piece.positions.iter().map(ExactSizeIterator::len).collect();
+    let (len, mut copied) = (rows.pop().unwrap_or(1), 0);
+    let [from_step, to_step] =
+        [from, to].map(|(_, strides)| strides.last().map_or(1, |step| *step));
+    for_each_index(&rows, |index| {
+        let columns = index.last().map_or(0..len, |&row| piece.band.columns(row, len));
+        let [from, to] = [(from, from_step), (to, to_step)].map(|((first, strides), step)| {
+            let row: usize = index.iter().zip(strides).map(|(index, stride)| index * stride).sum();
+            first.wrapping_add((row + columns.start * step) * size)
+        });
+        let (runs, run) =
+            if from_step == 1 && to_step == 1 { (1, columns.len()) } else { (columns.len(), 1) };
+        for n in 0..runs {
+            let (from, to) =
+                (from.wrapping_add(n * from_step * size), to.wrapping_add(n * to_step * size));
+            // SAFETY: the caller's promise.
+            unsafe { from.copy_to_nonoverlapping(to, run * size) }
+        }
+        copied += columns.len() * size;
+    });
+    copied
+}

@@ -1,0 +1,79 @@
+//! The parts of a running task, as the views that kernels take.
+
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+use isoshard_kernels::{Dims, View, ViewMut};
+use smallvec::SmallVec;
+
+use crate::access::Mode;
+use crate::lease::Loan;
+use crate::{Access, Part};
+
+/// A part that the running task may read. Only a body sees one, and only by reference.
+#[derive(Debug)]
+pub struct Read {
+    first: *mut u8,
+    shape: Dims,
+    strides: Dims,
+    element_size: usize,
+}
+
+/// A part that the running task has to itself.
+#[derive(Debug)]
+pub struct Write<'task>(Read, PhantomData<&'task mut ()>);
+
+/// Calls `body` with the parts of `access`, whose memory `loans` holds.
+pub(crate) fn with_views<R>(
+    access: &Access,
+    loans: &[Loan],
+    body: impl FnOnce(&[Read], &mut [Write<'_>]) -> R,
+) -> R {
+    let (mut reads, mut writes) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 1]>::new());
+    for ((part, mode), loan) in access.parts.iter().zip(loans) {
+        match mode {
+            Mode::Read => reads.push(Read::new(part, loan)),
+            _ => writes.push(Write(Read::new(part, loan), PhantomData)),
+        }
+    }
+    body(&reads, &mut writes)
+}
+
+impl Read {
+    fn new(part: &Part, loan: &Loan) -> Self {
+        let strides = part.order.iter().map(|&axis| loan.strides[axis]).collect();
+        Read {
+            first: loan.first,
+            shape: part.shape(),
+            strides,
+            element_size: part.buffer.element_size,
+        }
+    }
+
+    /// The elements.
+    ///
+    /// # Panics
+    /// If `T` does not have the buffer's element size.
+    pub fn view<T: Pod>(&self) -> View<'_, T> {
+        // SAFETY: a loan holds its part's elements, whose bytes are initialised. The body that was
+        // lent `self` runs after every earlier writer of these elements, and before every later one.
+        unsafe { View::from_raw(self.first(), self.shape.clone(), self.strides.clone()) }
+    }
+
+    fn first<T>(&self) -> *mut T {
+        assert!(size_of::<T>() == self.element_size && align_of::<T>() <= 64, "wrong element type");
+        self.first.cast()
+    }
+}
+
+impl Write<'_> {
+    /// The elements.
+    ///
+    /// # Panics
+    /// If `T` does not have the buffer's element size.
+    pub fn view<T: Pod>(&mut self) -> ViewMut<'_, T> {
+        // SAFETY: as for `Read`, with readers ordered too. A part names each element once, and
+        // `Access::new` refuses an overlap with another part of the same task.
+        unsafe { ViewMut::from_raw(self.0.first(), self.0.shape.clone(), self.0.strides.clone()) }
+    }
+}

@@ -1,0 +1,219 @@
+//! The tasks that are ready, and the threads that wait for one.
+//!
+//! Thread 0 is whichever thread is waiting for a result; the others are workers. A ready task goes to
+//! one thread's own list if it is placed there, to that of the thread that made it ready if it is left
+//! to work stealing, and otherwise to the shared [`Ranking`].
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use super::parking::Parking;
+use super::ranking::Ranking;
+use super::{Schedule, Task, is_in_body};
+use crate::monitor::Monitor;
+
+/// How long an idle thread looks for work before it sleeps. Waking one takes about as long, which
+/// would be a good part of a small product's time.
+const PATIENCE: Duration = Duration::from_micros(200);
+
+#[derive(Debug)]
+pub(crate) struct Queue {
+    pub(crate) schedule: Schedule,
+    /// Whether to keep to program order, which is what a memory budget plans for.
+    keeps_order: bool,
+    pub(crate) monitor: Arc<Monitor>,
+    /// By thread.
+    placed: Box<[CachePadded<List>]>,
+    stealable: Box<[CachePadded<List>]>,
+    ranking: Mutex<Ranking>,
+    /// The ranked tasks of the library and of flows, and those with a priority above the default.
+    ranked: CachePadded<[AtomicUsize; 3]>,
+    /// Tasks that were admitted and have not finished, and the bytes charged for them.
+    window: CachePadded<[AtomicUsize; 2]>,
+    /// Workers sleep here until there is a task.
+    work: Parking,
+    /// Other threads sleep here until anything changes.
+    progress: Parking,
+    is_closed: AtomicBool,
+}
+
+/// Tasks, with a count that idle threads can watch without the lock.
+#[derive(Debug, Default)]
+struct List {
+    tasks: Mutex<VecDeque<Arc<Task>>>,
+    len: AtomicUsize,
+}
+
+impl List {
+    fn push(&self, task: Arc<Task>) {
+        let mut tasks = self.tasks.lock();
+        tasks.push_back(task);
+        self.len.store(tasks.len(), Relaxed);
+    }
+
+    fn pop(&self, end: fn(&mut VecDeque<Arc<Task>>) -> Option<Arc<Task>>) -> Option<Arc<Task>> {
+        let mut tasks = self.has_tasks().then(|| self.tasks.lock())?;
+        end(&mut tasks).inspect(|_| self.len.store(tasks.len(), Relaxed))
+    }
+
+    fn has_tasks(&self) -> bool {
+        self.len.load(Relaxed) > 0
+    }
+}
+
+impl Queue {
+    pub(crate) fn new(
+        threads: usize,
+        schedule: Schedule,
+        keeps_order: bool,
+        monitor: Arc<Monitor>,
+    ) -> Self {
+        let lists = || (0..threads).map(|_| CachePadded::default()).collect();
+        let seed = if let Schedule::Random(seed) = schedule { Some(seed) } else { None };
+        let (ranked, window, work, progress, is_closed) = Default::default();
+        let (placed, stealable, ranking) = (lists(), lists(), Mutex::new(Ranking::new(seed)));
+        Queue {
+            schedule,
+            keeps_order,
+            monitor,
+            placed,
+            stealable,
+            ranking,
+            ranked,
+            window,
+            work,
+            progress,
+            is_closed,
+        }
+    }
+
+    /// The tasks that have not finished, and the bytes charged for them.
+    pub(crate) fn unfinished(&self) -> [usize; 2] {
+        self.window.each_ref().map(|count| count.load(Ordering::Acquire))
+    }
+
+    pub(super) fn admit(&self, charge: usize) {
+        self.window[0].fetch_add(1, Relaxed);
+        if charge > 0 {
+            self.window[1].fetch_add(charge, Relaxed);
+        }
+    }
+
+    /// Undoes [`Queue::admit`].
+    pub(super) fn retire(&self, charge: usize) {
+        if charge > 0 {
+            self.window[1].fetch_sub(charge, Relaxed);
+        }
+        self.window[0].fetch_sub(1, Ordering::Release);
+        self.progress.wake_all();
+    }
+
+    /// Has the longest path through `task` measured, if that could decide a turn.
+    pub(crate) fn watch(&self, task: &Arc<Task>) {
+        if self.schedule == Schedule::Learned && !self.keeps_order && task.place().group.is_some() {
+            self.ranking.lock().watch(task);
+        }
+    }
+
+    /// Takes a task that `thread` has made ready.
+    pub(crate) fn push(&self, task: &Arc<Task>, thread: usize) {
+        let place = task.place();
+        let is_left_to_stealing = match self.schedule {
+            Schedule::Learned => place.estimate.is_short() && !self.keeps_order,
+            schedule => schedule == Schedule::WorkStealing,
+        };
+        if let Some(thread) = place.thread {
+            self.placed[thread].push(Arc::clone(task));
+            self.work.wake_all();
+        } else if is_left_to_stealing && place.priority == 0 && task.is_of_flow() {
+            self.stealable[thread].push(Arc::clone(task));
+            self.work.wake_one();
+        } else {
+            let mut ranking = self.ranking.lock();
+            self.counts_of(task).for_each(|count| _ = count.fetch_add(1, Relaxed));
+            ranking.push(Arc::clone(task));
+            drop(ranking);
+            self.work.wake_one();
+        }
+        self.progress.wake_all();
+    }
+
+    /// Makes the workers return. No task may be left.
+    pub(crate) fn close(&self) {
+        self.ranking.lock().clear();
+        self.is_closed.store(true, Relaxed);
+        self.work.wake_all();
+    }
+
+    /// The life of a worker.
+    pub(crate) fn work(&self, thread: usize) {
+        self.run_until(thread, &self.work, || self.is_closed.load(Relaxed));
+    }
+
+    /// Runs tasks until `is_done`, which may turn true only as one of this queue's tasks finishes.
+    pub(crate) fn help_until(&self, is_done: impl Fn() -> bool) {
+        self.run_until(0, &self.progress, is_done);
+    }
+
+    fn run_until(&self, thread: usize, parking: &Parking, is_done: impl Fn() -> bool) {
+        let takes_flows = !is_in_body();
+        let has_reason = || is_done() || self.has_tasks(thread, takes_flows);
+        while !is_done() {
+            if let Some(task) = self.pop(thread, takes_flows) {
+                task.run(thread);
+                continue;
+            }
+            let start = Instant::now();
+            while !has_reason() && start.elapsed() < PATIENCE {
+                std::thread::yield_now();
+            }
+            if !has_reason() {
+                parking.sleep_unless(has_reason);
+            }
+        }
+    }
+
+    fn has_tasks(&self, thread: usize, takes_flows: bool) -> bool {
+        let has_listed =
+            || self.stealable.iter().chain([&self.placed[thread]]).any(|l| l.has_tasks());
+        self.has_ranked(takes_flows) || (takes_flows && has_listed())
+    }
+
+    fn has_ranked(&self, takes_flows: bool) -> bool {
+        self.ranked[..=usize::from(takes_flows)].iter().any(|count| count.load(Relaxed) > 0)
+    }
+
+    /// Short tasks go before ranked ones, since they cost little and may hold up much.
+    fn pop(&self, thread: usize, takes_flows: bool) -> Option<Arc<Task>> {
+        if !takes_flows {
+            return self.pop_ranked(false);
+        }
+        let (before, after) = self.stealable.split_at(thread);
+        let urgent = || (self.ranked[2].load(Relaxed) > 0).then(|| self.pop_ranked(true)).flatten();
+        let stolen = || after.iter().chain(before).find_map(|list| list.pop(VecDeque::pop_front));
+        (self.placed[thread].pop(VecDeque::pop_front))
+            .or_else(urgent)
+            .or_else(|| self.stealable[thread].pop(VecDeque::pop_back))
+            .or_else(stolen)
+            .or_else(|| self.pop_ranked(true))
+    }
+
+    fn pop_ranked(&self, takes_flows: bool) -> Option<Arc<Task>> {
+        let mut ranking = self.has_ranked(takes_flows).then(|| self.ranking.lock())?;
+        let task = ranking.pop(takes_flows)?;
+        self.counts_of(&task).for_each(|count| _ = count.fetch_sub(1, Relaxed));
+        Some(task)
+    }
+
+    /// The counters in `ranked` that include `task`.
+    fn counts_of(&self, task: &Task) -> impl Iterator<Item = &AtomicUsize> {
+        let urgent = (task.place().priority > 0).then_some(&self.ranked[2]);
+        [&self.ranked[usize::from(task.is_of_flow())]].into_iter().chain(urgent)
+    }
+}

@@ -1,0 +1,149 @@
+//! A node of the dependency graph.
+
+use std::cell::Cell;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::Queue;
+use super::links::Links;
+use super::parking::Parking;
+use crate::monitor::Estimate;
+
+pub(crate) type Tasks = SmallVec<[Arc<Task>; 4]>;
+
+/// Everything that a task does, given the thread that it runs on. Dropping it lets go of buffers.
+type Job = Box<dyn FnOnce(&Task, usize) + Send>;
+
+/// Where threads wait for a task that is in no queue.
+static UNQUEUED: LazyLock<Parking> = LazyLock::new(Parking::default);
+
+thread_local!(static IS_IN_BODY: Cell<bool> = const { Cell::new(false) });
+
+/// Tasks that are ranked among themselves by critical path: a flow, or one factorisation.
+#[derive(Debug)]
+pub(crate) struct Group {
+    /// Its place in program order. Older groups go first, which keeps few buffers alive at once.
+    pub(crate) sequence: u64,
+    /// Whether the bodies are a user's, which may use the runtime themselves.
+    pub(crate) is_flow: bool,
+    /// It counts a task until nothing is left of its job.
+    pub(crate) unfinished: AtomicUsize,
+}
+
+/// Where a queued task waits, and what decides its turn.
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) group: Option<Arc<Group>>,
+    pub(crate) estimate: Arc<Estimate>,
+    pub(crate) priority: i32,
+    pub(crate) thread: Option<usize>,
+}
+
+pub(crate) struct Task {
+    pub(crate) sequence: u64,
+    /// `None` if its submitter runs it.
+    place: Option<Place>,
+    pub(super) links: Links<Arc<Task>>,
+    /// The bits of the estimated seconds on the longest path that starts here.
+    pub(super) level: AtomicU32,
+    /// With the bytes that the window has charged for it.
+    job: Mutex<Option<(Job, usize)>>,
+}
+
+impl Task {
+    pub(crate) fn new(sequence: u64, place: Option<Place>) -> Arc<Self> {
+        let (level, job) = Default::default();
+        Arc::new(Task { sequence, place, links: Links::new(), level, job })
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.links.is_finished()
+    }
+
+    pub(crate) fn is_logged(&self) -> bool {
+        self.place.as_ref().is_some_and(|place| self.sequence >= place.queue.monitor.horizon())
+    }
+
+    pub(crate) fn place(&self) -> &Place {
+        self.place.as_ref().expect("only a queued task has a job or a predecessor")
+    }
+
+    /// Gives the task its job, and tells whether it may run at once. Otherwise the last of the
+    /// `earlier` tasks to finish will queue it.
+    pub(crate) fn arm(self: &Arc<Self>, job: Job, charge: usize, earlier: &[Arc<Task>]) -> bool {
+        let Place { queue, group, .. } = self.place();
+        *self.job.lock() = Some((job, charge));
+        queue.admit(charge);
+        group.iter().for_each(|group| _ = group.unfinished.fetch_add(1, Ordering::Relaxed));
+        for earlier in earlier {
+            match &earlier.place {
+                // Another executor may have no thread that would run it.
+                Some(place) if !Arc::ptr_eq(&place.queue, queue) => earlier.wait(),
+                _ => self.links.follow(&earlier.links, || Arc::clone(self)),
+            }
+        }
+        self.links.unblock()
+    }
+
+    /// Runs the job of a task that has no blocker left, on the given thread.
+    pub(crate) fn run(&self, thread: usize) {
+        let Place { queue, group, .. } = self.place();
+        let (job, charge) = self.job.lock().take().expect("a task runs once");
+        // The job catches its body's panic. This is for one in dropping a body that was skipped.
+        let _ = catch_unwind(AssertUnwindSafe(|| job(self, thread)));
+        self.finish(thread);
+        group.iter().for_each(|group| _ = group.unfinished.fetch_sub(1, Ordering::Release));
+        queue.retire(charge);
+    }
+
+    pub(crate) fn finish(&self, thread: usize) {
+        for successor in self.links.finish().into_iter().filter(|task| task.links.unblock()) {
+            successor.place().queue.push(&successor, thread);
+        }
+        if self.place.is_none() {
+            UNQUEUED.wake_all();
+        }
+    }
+
+    /// Returns when the task has finished, running others of its queue meanwhile.
+    pub(crate) fn wait(&self) {
+        if let Some(place) = &self.place {
+            return place.queue.help_until(|| self.is_finished());
+        }
+        while !self.is_finished() {
+            UNQUEUED.sleep_unless(|| self.is_finished());
+        }
+    }
+
+    pub(crate) fn is_of_flow(&self) -> bool {
+        self.place().group.as_ref().is_some_and(|group| group.is_flow)
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Task({})", self.sequence)
+    }
+}
+
+/// Whether this thread is inside a task. It must then wait for nothing that may wait for that task:
+/// not for room in the window or the budget, nor for a flow's tasks.
+#[inline]
+pub(crate) fn is_in_body() -> bool {
+    IS_IN_BODY.get()
+}
+
+/// Calls `body` as the inside of a task, and catches its panic.
+#[inline]
+pub(crate) fn enter_body<R>(body: impl FnOnce() -> R) -> std::thread::Result<R> {
+    let before = IS_IN_BODY.replace(true);
+    let result = catch_unwind(AssertUnwindSafe(body));
+    IS_IN_BODY.set(before);
+    result
+}
