@@ -40,6 +40,10 @@ pub enum ErrorKind {
     NotPositiveDefinite,
     /// A matrix that was to be solved with has a pivot of exactly zero.
     Singular,
+    /// A matrix holds NaN or infinity where that leaves no answer.
+    NotFinite,
+    /// An iteration gave up.
+    NotConverged,
     /// A task could not run, panicked, or returned an error of its own.
     Task,
     /// A flow or a task was cancelled.

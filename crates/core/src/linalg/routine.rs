@@ -6,6 +6,7 @@ use isoshard_kernels::Dims;
 use isoshard_kernels::factor::{Diagonal, Triangle};
 use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Placement};
 
+use super::orthogonal::Orthogonal;
 use super::program::{Block, Cargo, Machine, Movement, Operand, Program};
 use super::{checks, cholesky, lu, solve, structure};
 use crate::dtype::{Literal, with_type};
@@ -36,6 +37,7 @@ pub(crate) enum Routine {
     Mirror(Literal),
     /// `a -> not finite, asymmetric`: a mark for each row.
     Flaws,
+    Orthogonal(Orthogonal),
 }
 
 impl Routine {
@@ -51,6 +53,7 @@ impl Routine {
             Routine::Triangle(Triangle::Upper, _) => "triu",
             Routine::Mirror(_) => "mirror",
             Routine::Flaws => "flaws",
+            Routine::Orthogonal(routine) => routine.name(),
         }
     }
 
@@ -69,6 +72,7 @@ impl Routine {
                 vec![like(a, a.dtype, &structure::triangle_shape(triangle, &a.shape), mesh)]
             }
             Routine::Flaws => vec![indices; 2],
+            Routine::Orthogonal(routine) => routine.results(operands, mesh),
         }
     }
 
@@ -88,6 +92,7 @@ impl Routine {
             }
             Routine::Mirror(shift) => vec![structure::mirror::<T>(program, shift)],
             Routine::Flaws => checks::flaws::<T>(program),
+            Routine::Orthogonal(routine) => routine.algorithm::<T>(program),
         })
     }
 }

@@ -3,7 +3,7 @@
 use isoshard_kernels::factor::{Diagonal, Triangle};
 use isoshard_kernels::{self as kernels, Float, matrix};
 
-use super::program::{Block, Program};
+use super::program::{Block, Edges, Matrix, Program};
 use super::routine::Routine;
 use crate::dtype::Literal;
 use crate::{Array, Element, Error};
@@ -53,9 +53,15 @@ pub(super) fn triangle<T: Float>(
 pub(super) fn mirror<T: Float + Element>(program: &mut Program, shift: Literal) -> Block {
     let edges = program.edges(&[(0, 0), (0, 1)]);
     let a = program.operand(0, &edges, &edges);
+    mirror_in_place::<T>(program, a, &edges, shift.get());
+    a.whole()
+}
+
+/// Makes `a` symmetric from its lower triangle, and adds `shift` to its diagonal.
+pub(super) fn mirror_in_place<T: Float>(program: &mut Program, a: Matrix, edges: &Edges, shift: T) {
     for k in edges.pieces() {
         program.task("mirror", [], [a.at(&k, &k)]).run(move |isa, [], [tile]| {
-            matrix::mirror::<T>(isa, shift.get(), tile.view());
+            matrix::mirror::<T>(isa, shift, tile.view());
         });
         program.clear(&a.at(&k, &(k.end..a.columns)));
         for i in edges.from(k.end) {
@@ -64,5 +70,4 @@ pub(super) fn mirror<T: Float + Element>(program: &mut Program, shift: Literal) 
             });
         }
     }
-    a.whole()
 }

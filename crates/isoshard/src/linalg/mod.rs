@@ -28,11 +28,13 @@
 mod factor;
 mod norm;
 mod operands;
+mod orthogonal;
 mod solve;
 
 pub use isoshard_core::linalg::{MatrixNorm, Refinement, Triangular, VectorNorm};
 
 pub use self::factor::{Lu, cholesky, det, lu, slogdet};
-pub use self::norm::{matrix_norm, norm, vector_norm};
-pub use self::operands::{Matrix, Operand, RightHandSide, Square};
+pub use self::norm::{matrix_norm, norm, spectral_norm, vector_norm};
+pub use self::operands::{Matrix, Observations, Operand, RightHandSide, Square};
+pub use self::orthogonal::{eigh, eigvalsh, lstsq, qr, qr_r, svd, svdvals};
 pub use self::solve::{cho_solve, inv, solve, solve_mixed, solve_triangular};

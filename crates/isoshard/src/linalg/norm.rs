@@ -4,6 +4,7 @@ use isoshard_core::linalg as untyped;
 
 use super::operands::{Matrix, Operand, Wrapper};
 use super::{MatrixNorm, VectorNorm};
+use crate::Error;
 
 /// The root of the sum of all squares. It overflows or underflows only if the result does.
 ///
@@ -54,4 +55,20 @@ pub fn vector_norm<X: Operand>(x: &X, norm: VectorNorm) -> X::Scalar {
 #[track_caller]
 pub fn matrix_norm<M: Matrix>(a: &M, norm: MatrixNorm) -> M::Scalar {
     Wrapper::wrap(untyped::matrix_norm(a.array(), norm))
+}
+
+/// The largest singular value. Unlike the other norms it takes cubic time, and waits.
+///
+/// ```
+/// # use isoshard::{Array, linalg};
+/// let a = Array::from_slice(&[0.0, -3.0, 2.0, 0.0], &[2, 2], None)?;
+/// assert_eq!(linalg::spectral_norm(&a)?.item::<f64>()?, 3.0);
+/// # Ok::<(), isoshard::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// As [`svd`](super::svd).
+pub fn spectral_norm<M: Matrix>(a: &M) -> Result<M::Scalar, Error> {
+    untyped::spectral_norm(a.array()).map(Wrapper::wrap)
 }

@@ -1,6 +1,7 @@
 //! What the functions take, and the types of what they give for it.
 
-use crate::shape::{Axes, Named};
+use crate::shape::info::share_a_mesh_axis;
+use crate::shape::{Axes, Named, Unlike};
 use crate::{Array, Axis, Float, Prime, Tensor};
 
 /// The seal of this module's traits, and their way to the untyped functions.
@@ -51,15 +52,19 @@ impl<S: Axes, T: Float> Operand for Tensor<S, T> {
 pub trait Matrix: Operand {
     /// A `u64` for each row, whole on every device.
     type RowIndices: Wrapper;
+    /// A vector along its second axis.
+    type Row: Operand;
 }
 
 impl Matrix for Array {
     type RowIndices = Array;
+    type Row = Array;
 }
 
 #[diagnostic::do_not_recommend]
 impl<R: Axis, C: Axis, T: Float> Matrix for Tensor<(R, C), T> {
     type RowIndices = Tensor<R::Name, u64>;
+    type Row = Tensor<C, T>;
 }
 
 /// An [`Array`], or a [`Tensor`] with the axes `(N, Prime<N>)`, each sharded or not. The trait is
@@ -91,3 +96,33 @@ impl<R: Axis, C, T: Float> RightHandSide<Tensor<(R, C), T>> for Tensor<R, T> {}
 
 #[diagnostic::do_not_recommend]
 impl<R: Axis, C, K: Axis, T: Float> RightHandSide<Tensor<(R, C), T>> for Tensor<(R, K), T> {}
+
+/// A [`RightHandSide`] of least squares with the matrix `M`. The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a right-hand side of least squares with `{M}`",
+    note = "it must have the matrix's element type and first axis, sharded alike, and at most one \
+            more, which is not the matrix's second"
+)]
+pub trait Observations<M>: RightHandSide<M> {
+    /// The same, with the second axis of `M` in place of the first.
+    type Solution: Operand;
+    #[doc(hidden)]
+    const USES_A_MESH_AXIS_TWICE: bool = false;
+}
+
+impl Observations<Array> for Array {
+    type Solution = Array;
+}
+
+#[diagnostic::do_not_recommend]
+impl<R: Axis, C: Axis, T: Float> Observations<Tensor<(R, C), T>> for Tensor<R, T> {
+    type Solution = Tensor<C, T>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<R: Axis, C: Axis, K: Unlike<C>, T: Float> Observations<Tensor<(R, C), T>>
+    for Tensor<(R, K), T>
+{
+    type Solution = Tensor<(C, K), T>;
+    const USES_A_MESH_AXIS_TWICE: bool = share_a_mesh_axis(<(C, K)>::INFO);
+}

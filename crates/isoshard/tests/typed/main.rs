@@ -8,6 +8,7 @@ mod explain;
 mod generic;
 mod meshes;
 mod operations;
+mod orthogonal;
 mod sharding;
 mod support;
 mod trees;

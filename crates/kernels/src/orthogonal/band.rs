@@ -11,13 +11,13 @@
 
 use std::ops::Range;
 
-use super::Problem;
 use super::matrix::Matrix;
 use super::reflector::{add_multiple, apply, generate};
 use super::scale::Precision;
 use super::strip::{Strip, VECTORS};
+use super::{Problem, Side, factor_panel};
 use crate::simd::{Kernel, Simd};
-use crate::{Float, Isa, View, ViewMut, copy, fill};
+use crate::{Float, Isa, View, ViewMut, copy};
 
 /// The number of subdiagonals in a band.
 pub const BAND: usize = 32;
@@ -28,16 +28,29 @@ pub const STORED: usize = 3 * BAND;
 /// Where a stored band has its diagonal and first subdiagonal.
 pub const DIAGONALS: Range<usize> = BAND..BAND + 2;
 
-/// Stores up to [`BAND`] columns, given as their square block on the `diagonal` and the upper
-/// triangular one `below` it.
-pub fn store_band<T: Float>(diagonal: &View<T>, below: &View<T>, mut band: ViewMut<T>) {
-    fill(T::ZERO, band.reborrow());
-    for (block, offset) in [(diagonal, BAND), (below, 2 * BAND)] {
-        for i in 0..block.shape()[0] {
-            for j in 0..block.shape()[1] {
-                band.set(&[j, offset + i - j], block.get(&[i, j]));
-            }
+/// Stores `block`, which starts `down` rows below the diagonal, in the rows of `band` for its columns.
+pub fn store_band<T: Float>(block: &View<T>, down: usize, mut band: ViewMut<T>) {
+    for i in 0..block.shape()[0] {
+        for j in 0..block.shape()[1] {
+            band.set(&[j, BAND + down + i - j], block.get(&[i, j]));
         }
+    }
+}
+
+/// As [`factor_panel`], with `r` stored in `band`: below the block on the diagonal for a panel from
+/// the left, and transposed as that block for one from the right.
+pub fn factor_into_band<T: Precision>(
+    isa: Isa,
+    side: Side,
+    a: ViewMut<T>,
+    t: ViewMut<T>,
+    band: ViewMut<T>,
+) {
+    let mut r = Matrix::zeros(t.shape()[0], a.shape()[1]);
+    factor_panel(isa, a, r.view_mut(), t);
+    match side {
+        Side::Left => store_band(&r.view(), BAND, band),
+        Side::Right => store_band(&r.view().transposed(), 0, band),
     }
 }
 

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::scale::{Precision, power_of_two};
+use super::scale::Precision;
 use super::{NotConverged, Problem};
-use crate::View;
+use crate::{Float, View};
 
 /// Below this, an element beside the diagonal counts as zero. Its square is still a normal number.
 const FLOOR: f64 = 1e-150;
@@ -138,7 +138,7 @@ fn annihilate(x: f64, y: f64) -> (Rotation, f64) {
     }
     let (mut x, mut y, mut unit) = (x, y, 1.0);
     if x.abs() + y.abs() < FLOOR {
-        unit = power_of_two(x.abs() + y.abs());
+        unit = (x.abs() + y.abs()).binade();
         (x, y) = (x / unit, y / unit);
     }
     let norm = x.mul_add(x, y * y).sqrt().copysign(x);

@@ -17,10 +17,10 @@ mod scale;
 mod spectrum;
 mod strip;
 
-pub use band::{BAND, DIAGONALS, STORED, chase, replay, store_band};
+pub use band::{BAND, DIAGONALS, STORED, chase, factor_into_band, replay, store_band};
 pub use block::{factor_panel, prepare_symmetric, reflect, update_symmetric};
 pub use matrix::multiply;
-pub use scale::{Precision, rescale, unit};
+pub use scale::{Precision, is_finite, raise_units, rescale};
 pub use spectrum::{divide_by_values, rotate, values};
 
 /// What is to be found of a square matrix.

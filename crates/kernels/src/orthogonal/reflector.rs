@@ -2,7 +2,7 @@
 //!
 //! All of this is inlined into its callers, which compile it for their instruction set.
 
-use super::scale::{Precision, power_of_two};
+use super::scale::Precision;
 use crate::Float;
 
 /// The number of interleaved chains in an inner product. It is part of the result, and so the same
@@ -24,7 +24,7 @@ pub(super) fn generate<T: Precision>(x: &mut [T]) -> (T, T) {
         if largest == T::ZERO {
             return (alpha, T::ZERO);
         }
-        unit = power_of_two(largest.maximum(alpha.abs()));
+        unit = largest.maximum(alpha.abs()).binade();
         alpha = alpha / unit;
         divide(tail, unit);
         squares = inner(tail, tail);

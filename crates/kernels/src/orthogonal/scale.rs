@@ -1,7 +1,6 @@
 //! Scaling by powers of two, which is exact, to keep squares within range.
 
-use super::matrix::Matrix;
-use crate::{Float, Isa, ReduceOp, View, ViewMut, copy, reduce};
+use crate::{Float, Isa, ReduceOp, View, ViewMut, reduce};
 
 /// A float type with its limits.
 pub trait Precision: Float {
@@ -37,36 +36,50 @@ macro_rules! precision {
 }
 precision!(f32, f64);
 
-/// The greatest power of two up to `magnitude`, but no less than the smallest normal number.
-pub(super) fn power_of_two<T: Precision>(magnitude: T) -> T {
-    let bits = magnitude.maximum(T::SMALLEST_NORMAL).to_f64().to_bits();
-    T::from_f64(f64::from_bits(bits & f64::INFINITY.to_bits()))
+/// Whether `a` holds neither NaN nor infinity.
+pub fn is_finite<T: Precision>(isa: Isa, a: &View<T>) -> bool {
+    largest_magnitudes(isa, a).is_some()
 }
 
-/// The power of two by which to divide `a` for its largest magnitude to be below two, and at least
-/// one unless it is subnormal. There is none if an element is not finite.
-pub fn unit<T: Precision>(isa: Isa, a: &View<T>) -> Option<T> {
-    // The order plays no part, so go the way of memory.
-    let a = if a.strides()[0] < a.strides()[1] { a.clone().transposed() } else { a.clone() };
-    let mut extremes = Matrix::zeros(2, a.shape()[0]);
-    for (row, op) in [ReduceOp::Min, ReduceOp::Max].into_iter().enumerate() {
-        reduce(isa, op, &a, extremes.view_mut().at(0, row));
+/// Raises each element of the row `units` to the *unit* of its column of `a`: the power of two by
+/// which to divide the column for its largest magnitude to be below two, and at least one unless it
+/// is subnormal. Fails if an element is not finite.
+#[must_use]
+pub fn raise_units<T: Precision>(isa: Isa, a: &View<T>, mut units: ViewMut<T>) -> Option<()> {
+    for (column, largest) in largest_magnitudes(isa, a)?.into_iter().enumerate() {
+        let unit = units.as_view().get(&[0, column]).maximum(largest.binade());
+        units.set(&[0, column], unit);
     }
-    let largest = extremes.values.iter().fold(T::ZERO, |largest, x| largest.maximum(x.abs()));
-    largest.to_f64().is_finite().then(|| power_of_two(largest))
+    Some(())
 }
 
-/// Multiplies `a` by `numerator / denominator`: two [`unit`]s, whose quotient may be out of range.
-pub fn rescale<T: Precision>(isa: Isa, numerator: T, denominator: T, a: ViewMut<T>) {
-    let exponent = |unit: T| (unit.to_f64().to_bits() >> 52) as i64;
-    let total = exponent(numerator) - exponent(denominator);
-    // Three factors on the same side of one are each in range, and none overshoots.
-    let factors = [total / 3, total / 3, total - total / 3 * 2]
-        .map(|exponent| f64::from_bits(((exponent + 1023) as u64) << 52));
-    let a = if a.strides()[0] < a.strides()[1] { a.transposed() } else { a };
-    let mut scaled = Matrix::copy_of(isa, &a.as_view());
-    for x in &mut scaled.values {
-        *x = T::from_f64(x.to_f64() * factors[0] * factors[1] * factors[2]);
+/// That of each column, if all are finite.
+fn largest_magnitudes<T: Precision>(isa: Isa, a: &View<T>) -> Option<Vec<T>> {
+    let [least, most] = [ReduceOp::Min, ReduceOp::Max].map(|op| {
+        let mut extremes = vec![T::ZERO; a.shape()[1]];
+        reduce(isa, op, &a.clone().transposed(), ViewMut::new(&mut extremes, &a.shape()[1..]));
+        extremes
+    });
+    let largest = least.into_iter().zip(most).map(|(least, most)| most.maximum(-least));
+    largest.map(|largest| largest.to_f64().is_finite().then_some(largest.abs())).collect()
+}
+
+/// Multiplies each column of `a`, whose rows are contiguous, by its unit in each of up to two rows of
+/// `units`, to the power given with that: 1, -1, or one of each. A single unit serves all columns.
+pub fn rescale<T: Precision>(units: &[(View<T>, i64)], a: ViewMut<T>) {
+    let exponent = |units: &View<T>, column: usize| {
+        let unit = units.get(&[0, column.min(units.shape()[1] - 1)]);
+        (unit.to_f64().to_bits() >> 52) as i64 - 1023
+    };
+    // The quotient may be out of range, and its halves are not.
+    let halves = |column| {
+        let total: i64 = units.iter().map(|(units, power)| power * exponent(units, column)).sum();
+        [total / 2, total - total / 2].map(|half| f64::from_bits(((half + 1023) as u64) << 52))
+    };
+    let factors: Vec<_> = (0..a.shape()[1]).map(halves).collect();
+    for row in a.into_rows() {
+        for (x, [first, second]) in row.iter_mut().zip(&factors) {
+            *x = T::from_f64(x.to_f64() * first * second);
+        }
     }
-    copy(isa, &scaled.view(), a);
 }

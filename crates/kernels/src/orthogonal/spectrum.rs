@@ -14,7 +14,7 @@ use crate::{Float, Isa, View, ViewMut};
 const BATCH: usize = 32;
 
 /// Fills the column `values` with the eigenvalues in ascending order, or the singular values in
-/// descending order, each times `unit`.
+/// descending order.
 ///
 /// Each row of `diagonals` has an element of the diagonal and the one below it, none much above one.
 ///
@@ -24,14 +24,13 @@ pub fn values<T: Precision>(
     isa: Isa,
     problem: Problem,
     diagonals: &View<T>,
-    unit: T,
     mut values: ViewMut<T>,
 ) -> Result<(), NotConverged> {
     let mut iteration = Iteration::new(problem, diagonals);
     while advance::<T>(isa, &mut iteration, None)?.is_some() {}
     for (row, (_, value)) in iteration.sorted().into_iter().enumerate() {
         let value = if problem == Problem::Singular { value.abs() } else { value };
-        values.set(&[row, 0], T::from_f64(value * unit.to_f64()));
+        values.set(&[row, 0], T::from_f64(value));
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ fn worst_error<T: Precision>(problem: Problem, pairs: &[[T; 2]]) -> f64 {
     let (isa, n) = (Isa::best(), pairs.len());
     let diagonals = View::new(pairs.as_flattened(), &[n, 2]);
     let mut found = vec![T::ZERO; n];
-    values(isa, problem, &diagonals, T::ONE, ViewMut::new(&mut found, &[n, 1])).unwrap();
+    values(isa, problem, &diagonals, ViewMut::new(&mut found, &[n, 1])).unwrap();
     match problem {
         Problem::Symmetric => assert!(found.is_sorted()),
         Problem::Singular => assert!(found.iter().rev().is_sorted() && found[n - 1] >= T::ZERO),
@@ -99,6 +99,6 @@ fn an_iteration_that_cannot_converge_gives_up() {
     for problem in [Problem::Symmetric, Problem::Singular] {
         let (diagonals, found) =
             (View::new(&diagonals, &[3, 2]), ViewMut::new(&mut found, &[3, 1]));
-        assert!(values(Isa::best(), problem, &diagonals, 1.0, found).is_err());
+        assert!(values(Isa::best(), problem, &diagonals, found).is_err());
     }
 }

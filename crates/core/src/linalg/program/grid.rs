@@ -28,6 +28,16 @@ impl Edges {
         Edges(edges.into())
     }
 
+    /// Cuts at each multiple of `step`, whatever the tiles are.
+    pub(crate) fn every(step: usize, len: usize) -> Self {
+        Edges::new(step, &[len], Vec::new())
+    }
+
+    /// One piece.
+    pub(crate) fn whole(len: usize) -> Self {
+        Edges::every(len.max(1), len)
+    }
+
     /// The length of the side.
     pub(crate) fn end(&self) -> usize {
         self.0[self.count()]
