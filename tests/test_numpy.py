@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import make_golden
+import make_golden_linalg
 import numpy as np
 import pytest
 import reference
@@ -65,8 +66,25 @@ def test_einsum_means_what_numpy_means(tmp_path, subscripts):
     np.testing.assert_allclose(np.load(tmp_path / "c.npy"), expected, atol=1e-14, strict=True)
 
 
-def test_the_golden_file_is_what_the_reference_gives(capsys):
-    make_golden.main()
-    assert (
-        capsys.readouterr().out == Path(make_golden.__file__).with_name("golden.json").read_text()
-    )
+@pytest.mark.parametrize(("dtype", "order"), [("<f4", "C"), ("<f8", "F"), (">f8", "C")])
+@pytest.mark.parametrize("side", [0, 1, 45])
+def test_cholesky(tmp_path, side, dtype, order):
+    x = make_golden.values(1, (side, side + 3), "f8")
+    a = np.asarray(np.tril(x @ x.T) + np.tril(x @ x.T, -1).T, dtype, order)
+    flags = "--mesh", "x=3,y=2", "--tile", 7, "--isolated", "-o", tmp_path / "l.npy"
+    report = isoshard("cholesky", save(tmp_path / "a.npy", a), *flags)
+    expected, actual = reference.cholesky(a.astype(dtype[1:])), np.load(tmp_path / "l.npy")
+    assert (actual.dtype, actual.tobytes()) == (expected.dtype, expected.tobytes())
+    assert (report["fingerprint"], report["symmetric"]) == (make_golden.fingerprint(expected), True)
+    if side > 0:
+        error = np.linalg.norm(reference.dot(expected, expected.T) - a, 1)
+        ratio = error / (side * np.linalg.norm(a, 1) * np.finfo(dtype).epsneg)
+        assert report["residual"] == pytest.approx(ratio, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("maker", "name"), [(make_golden, "golden.json"), (make_golden_linalg, "golden_linalg.json")]
+)
+def test_the_golden_file_is_what_the_reference_gives(capsys, maker, name):
+    maker.main()
+    assert capsys.readouterr().out == Path(maker.__file__).with_name(name).read_text()

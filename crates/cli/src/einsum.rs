@@ -15,7 +15,7 @@ use crate::measure::{self, Job, Machine, Measurement};
 use crate::options::{self, Compute};
 use crate::progress::Progress;
 use crate::report::Report;
-use crate::text::{counted, merged};
+use crate::text::{counted, merged, number_json};
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -100,11 +100,6 @@ impl Scalar {
         }
         if result.dtype() == DType::F32 { read::<f32>(result) } else { read::<f64>(result) }
     }
-
-    /// JSON has no numbers for `NaN`, `inf` and `-inf`, so they become strings.
-    fn to_json(&self) -> Value {
-        if self.exact.is_finite() { json!(self.exact) } else { json!(self.digits) }
-    }
 }
 
 struct Contraction {
@@ -119,7 +114,7 @@ impl Report for Contraction {
         let Contraction { shardings, measurement, value, machine } = self;
         let specs: Value = shardings.iter().map(|sharding| sharding.spec().to_string()).collect();
         let layout = json!({ "mesh": shardings[0].mesh().to_string(), "specs": specs });
-        let value = value.as_ref().map(|value| json!({ "value": value.to_json() }));
+        let value = value.as_ref().map(|value| json!({ "value": number_json(value.exact) }));
         let always =
             [layout, measurement.result.to_json(), measurement.to_json(), machine.to_json()];
         merged(always.into_iter().chain(value))

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cholesky;
 mod einsum;
 mod failure;
 mod files;
@@ -46,7 +47,8 @@ const EXAMPLES: &str = "\
 Examples:
   isoshard layout --mesh x=4,y=2 --spec x,y --shape 8,4
   isoshard matmul
-  isoshard einsum 'ij,jk->ik' A.npy B.npy -o C.npy";
+  isoshard einsum 'ij,jk->ik' A.npy B.npy -o C.npy
+  isoshard cholesky --size 4096";
 
 #[derive(Debug, Subcommand)]
 enum Command {
@@ -56,6 +58,8 @@ enum Command {
     Matmul(matmul::Arguments),
     /// Contract or sum arrays, as NumPy's einsum does
     Einsum(einsum::Arguments),
+    /// Factor a symmetric positive definite matrix, tile by tile
+    Cholesky(cholesky::Arguments),
 }
 
 impl Invocation {
@@ -67,6 +71,7 @@ impl Invocation {
         Ok(match &self.command {
             Command::Layout(arguments) => Box::new(arguments.run()?),
             Command::Matmul(arguments) => Box::new(arguments.run(runtime)?),
+            Command::Cholesky(arguments) => Box::new(arguments.run(runtime)?),
             Command::Einsum(arguments) => Box::new(arguments.run(runtime)?),
         })
     }

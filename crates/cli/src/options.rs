@@ -3,9 +3,9 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use isoshard::layout::{Mesh, NamedSharding};
-use isoshard::{Runtime, RuntimeBuilder};
+use isoshard::{DType, Runtime, RuntimeBuilder};
 
 use crate::failure::Failure;
 
@@ -46,6 +46,24 @@ impl Compute {
     pub(crate) fn start(&self, runtime: RuntimeBuilder) -> Result<Runtime, Failure> {
         let runtime = runtime.isolated(self.isolated).forbid_gathers(self.forbid_gathers);
         Ok(runtime.portable(self.portable).build()?)
+    }
+}
+
+/// The element type of a seeded matrix.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum FloatType {
+    #[value(alias = "f32")]
+    Float32,
+    #[value(alias = "f64")]
+    Float64,
+}
+
+impl From<FloatType> for DType {
+    fn from(float: FloatType) -> DType {
+        match float {
+            FloatType::Float32 => DType::F32,
+            FloatType::Float64 => DType::F64,
+        }
     }
 }
 

@@ -18,6 +18,11 @@ pub(crate) trait Report: Display {
     /// The same as a JSON object.
     fn to_json(&self) -> Value;
 
+    /// What the user should know, though the command succeeds. It goes to standard error.
+    fn warning(&self) -> Option<String> {
+        None
+    }
+
     /// What a check found wrong. The report is still printed, but the command fails.
     fn fault(&self) -> Option<Failure> {
         None
@@ -40,6 +45,10 @@ impl Format {
     pub(crate) fn print(self, outcome: Result<Box<dyn Report>, Failure>) -> ExitCode {
         let failure = match outcome {
             Ok(report) => {
+                if let Some(warning) = report.warning() {
+                    // A warning that cannot be written is no reason to withhold the report.
+                    let _ = writeln!(io::stderr(), "warning: {warning}");
+                }
                 let written = match self {
                     Format::Text => write_line(&report),
                     Format::Json => write_line(report.to_json()),

@@ -29,6 +29,11 @@ pub(crate) fn ranges_json(region: &Region) -> Value {
     region.ranges().iter().map(|range| json!([range.start, range.end])).collect()
 }
 
+/// JSON has no numbers for `NaN`, `inf` and `-inf`, so they become strings.
+pub(crate) fn number_json(number: f64) -> Value {
+    if number.is_finite() { json!(number) } else { json!(number.to_string()) }
+}
+
 /// One object with the keys of all `objects`.
 pub(crate) fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
     let entries = objects.into_iter().flat_map(|object| match object {

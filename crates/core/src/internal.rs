@@ -14,6 +14,7 @@ pub use crate::explanation::ByteSize;
 pub use crate::file::{display_path, link_target, write_atomically};
 pub use crate::npy::peek_npy;
 use crate::operation::{ArrayType, Fold, Map, Primitive};
+pub use crate::runtime::allowing_gathers;
 use crate::trace::Trace;
 use crate::{Array, DType, Error, ErrorKind, Explanation, Runtime, RuntimeBuilder};
 

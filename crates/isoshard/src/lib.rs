@@ -149,5 +149,6 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/arrays.md")]
+#[doc = include_str!("../../../docs/linalg.md")]
 #[doc = include_str!("../../../docs/tensors.md")]
 struct Manual;

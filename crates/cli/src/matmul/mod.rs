@@ -6,9 +6,9 @@ mod operands;
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use isoshard::layout::Mesh;
-use isoshard::{Array, DType, Error, ErrorKind, RuntimeBuilder};
+use isoshard::{Array, Error, ErrorKind, RuntimeBuilder};
 
 use self::comparison::{Comparison, Run};
 use self::layouts::Layout;
@@ -16,7 +16,7 @@ use self::operands::Operands;
 use crate::failure::Failure;
 use crate::files;
 use crate::measure::{self, ArrayType, Job, Machine};
-use crate::options::{self, Compute};
+use crate::options::{self, Compute, FloatType};
 use crate::progress::Progress;
 use crate::report::Report;
 
@@ -65,14 +65,6 @@ Examples:
   isoshard matmul --size 512 --mesh x=3 --lhs None,x --rhs x,None --explain
   isoshard matmul A.npy B.npy -o C.npy";
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum FloatType {
-    #[value(alias = "f32")]
-    Float32,
-    #[value(alias = "f64")]
-    Float64,
-}
-
 impl Arguments {
     pub(crate) fn run(&self, runtime: RuntimeBuilder) -> Result<impl Report + use<>, Failure> {
         let mesh = options::mesh(self.mesh.as_deref())?;
@@ -117,10 +109,7 @@ impl Arguments {
         progress: &Progress,
     ) -> Result<Operands, Failure> {
         if paths.is_empty() {
-            let dtype = match self.dtype {
-                FloatType::Float32 => DType::F32,
-                FloatType::Float64 => DType::F64,
-            };
+            let dtype = self.dtype.into();
             return Ok(Operands::Seeded { size: self.size, dtype, seed: self.seed });
         }
         progress.step("reading the files");

@@ -5,7 +5,7 @@ mod cost_model;
 mod room;
 mod timeline;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
@@ -20,6 +20,7 @@ pub use self::timeline::Timeline;
 use crate::DType;
 
 thread_local!(static CURRENT: RefCell<Option<Runtime>> = const { RefCell::new(None) });
+thread_local!(static IS_EXEMPT: Cell<bool> = const { Cell::new(false) });
 
 /// Worker threads and settings. None of them can change a result. Cloning is cheap.
 ///
@@ -142,7 +143,7 @@ impl Runtime {
     }
 
     pub(crate) fn forbids_gathers(&self) -> bool {
-        self.0.settings.forbids_gathers
+        self.0.settings.forbids_gathers && !IS_EXEMPT.get()
     }
 
     pub(crate) fn tile(&self) -> Option<usize> {
@@ -179,4 +180,16 @@ impl Runtime {
         let (owner, budget) = (self.is_isolated().then_some(device), self.0.executor.budget());
         Part::tiled((shape, tile), dtype.size(), owner, budget)
     }
+}
+
+/// Calls `body`, whose operations may gather even if the runtime forbids that.
+pub fn allowing_gathers<R>(body: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_EXEMPT.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_EXEMPT.replace(true));
+    body()
 }

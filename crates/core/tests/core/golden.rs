@@ -9,7 +9,7 @@ use crate::support::{random_mesh, random_runtime, random_sharding};
 use crate::twin::{self, Dense};
 
 /// The same numbers as `values` in `make_golden.py`.
-fn values(seed: u64, shape: &[usize]) -> Vec<f64> {
+pub(crate) fn values(seed: u64, shape: &[usize]) -> Vec<f64> {
     let mix = |state: u64| (state ^ (state >> 31)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let value = |index| (mix(mix(index + (seed << 32))) >> 11) as f64 / (1_u64 << 53) as f64 - 0.5;
     (0..shape.iter().product::<usize>() as u64).map(value).collect()

@@ -3,6 +3,7 @@
 mod cases;
 mod errors;
 mod golden;
+mod linalg;
 mod movement;
 mod npy;
 mod properties;

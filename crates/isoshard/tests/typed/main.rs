@@ -6,6 +6,7 @@ mod constructors;
 mod conversions;
 mod explain;
 mod generic;
+mod linalg;
 mod meshes;
 mod operations;
 mod orthogonal;

@@ -1,0 +1,86 @@
+//! The answers that SciPy gave, from `tests/data/linalg.json`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use isoshard_core::linalg::{self, MatrixNorm, Triangular};
+use isoshard_core::{Array, Error};
+use serde_json::{Value, from_value};
+
+use super::{elements, number, tiled};
+use crate::support::sharding;
+
+pub(super) type Case = BTreeMap<String, Array>;
+
+/// Calls `check` with each case of `section`, in small tiles, with the matrix `a` on four devices.
+pub(super) fn for_each_case(section: &str, check: impl Fn(&Case) -> Result<(), Error>) {
+    let own = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/data");
+    let folder = std::env::var_os("ISOSHARD_TEST_DATA").map_or_else(own, PathBuf::from);
+    let text = std::fs::read_to_string(folder.join("linalg.json")).unwrap();
+    let cases = serde_json::from_str::<Value>(&text).unwrap()[section].take();
+    let cases: Vec<BTreeMap<String, (Vec<usize>, Vec<f64>)>> = from_value(cases).unwrap();
+    assert!(!cases.is_empty());
+    tiled(3, true).run(|| {
+        for case in cases {
+            let array = |(key, (shape, values)): (String, (Vec<_>, Vec<_>))| {
+                let sharding = sharding("x=2,y=2", if key == "a" { "x,y" } else { "" });
+                (key, Array::from_slice(&values, &shape, &sharding).unwrap())
+            };
+            check(&case.into_iter().map(array).collect()).unwrap();
+        }
+    });
+}
+
+#[track_caller]
+pub(super) fn assert_close(actual: &Array, expected: &Array) {
+    assert_eq!(actual.shape(), expected.shape());
+    let (error, size) = ((actual - expected).abs().max(..), expected.abs().max(..));
+    assert!(number(&error) <= 1e-11 * number(&size), "{:?}", [actual, expected].map(elements));
+}
+
+#[test]
+fn positive_definite_matrices() {
+    for_each_case("positive_definite", |case| {
+        let l = linalg::cholesky(&case["a"])?;
+        assert_close(&l, &case["cholesky"]);
+        assert_close(&linalg::cho_solve(&l, &case["b"])?, &case["cho_solve"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn rectangular_matrices() {
+    for_each_case("rectangular", |case| {
+        let [factors, permutation] = linalg::lu(&case["a"])?;
+        let order = permutation.to_vec::<u64>()?.into_iter().map(|row| row as f64);
+        assert_eq!(order.collect::<Vec<_>>(), elements(&case["permutation"]));
+        assert_close(&linalg::unit_lower(&factors)?, &case["l"]);
+        assert_close(&linalg::upper(&factors)?, &case["u"]);
+        let norms = [MatrixNorm::One, MatrixNorm::Infinity, MatrixNorm::Frobenius];
+        for (norm, key) in norms.into_iter().zip(["one", "infinity", "frobenius"]) {
+            assert_close(&linalg::matrix_norm(&case["a"], norm), &case[key]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn square_matrices() {
+    for_each_case("square", |case| {
+        let (a, b) = (&case["a"], &case["b"]);
+        assert_close(&linalg::solve(a, b)?, &case["solve"]);
+        assert_close(&linalg::solve_mixed(a, b)?.0, &case["solve"]);
+        assert_close(&linalg::inv(a)?, &case["inv"]);
+        let [det, sign, log] = linalg::det(a)?;
+        assert_close(&det, &case["det"]);
+        assert_close(&(sign * number(&log).exp()), &case["det"]);
+        for (part, key) in [
+            (Triangular::LOWER, "lower"),
+            (Triangular::LOWER.transposed(), "lower_transposed"),
+            (Triangular::UPPER.unit_diagonal(), "upper_unit"),
+        ] {
+            assert_close(&linalg::solve_triangular(a, b, part)?, &case[key]);
+        }
+        Ok(())
+    });
+}
