@@ -24,7 +24,7 @@ fn an_empty_axis_sums_to_zero_and_has_no_maximum() {
     let x = Tensor::ones((Batch.of(0), Embed.of(2)));
     assert_eq!(values(&x.sum(Batch)), [0.0, 0.0]);
     assert_eq!(panic_message(|| x.max(Batch)), "max: `Batch` is empty: [Batch: 0, Embed: 2]");
-    assert_eq!(values(&x.min(Embed)), []);
+    assert!(values(&x.min(Embed)).is_empty());
 }
 
 #[test]
