@@ -29,11 +29,12 @@ def main() -> None:
     )
     os.environ.pop("OPENBLAS_CORETYPE", None)
     import jax
+    import linalg
     import numpy
     import products
     import threadpoolctl
 
-    groups = products.GROUPS
+    groups = products.GROUPS | linalg.GROUPS
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")
 
