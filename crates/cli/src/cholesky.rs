@@ -64,7 +64,7 @@ Examples:
 impl Arguments {
     pub(crate) fn run(&self, runtime: RuntimeBuilder) -> Result<impl Report + use<>, Failure> {
         let sharding = self.sharding()?;
-        files::check_output(self.compute.output.as_deref(), self.file.as_slice())?;
+        self.compute.check_outputs(self.file.as_slice())?;
         let runtime = runtime.tile(self.tile.map_or(0, NonZeroUsize::get));
         self.compute.start(runtime)?.run(|| {
             let progress = Progress::start();
@@ -167,12 +167,14 @@ impl Report for Factorisation {
 
 impl fmt::Display for Factorisation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Measurement { result, time, bytes_moved, fingerprint, explanation } = &self.measurement;
+        let Measurement { result, time, effort, bytes_moved, fingerprint, explanation } =
+            &self.measurement;
         if let Some(explanation) = explanation {
             writeln!(f, "{explanation}\n")?;
         }
         writeln!(f, "factor       {result} {}", result.sharding)?;
         writeln!(f, "time         {time:.1?} with {}", self.machine)?;
+        write!(f, "{effort}")?;
         writeln!(f, "moved        {}", ByteSize(*bytes_moved))?;
         write!(f, "residual     {:.2e} (LAPACK's ratio, good below 30", self.residual.ratio)?;
         if let Some(columns) = self.residual.sampled_columns {

@@ -47,7 +47,7 @@ Examples:
 impl Arguments {
     pub(crate) fn run(&self, runtime: RuntimeBuilder) -> Result<impl Report + use<>, Failure> {
         let shardings = self.shardings()?;
-        files::check_output(self.compute.output.as_deref(), &self.files)?;
+        self.compute.check_outputs(&self.files)?;
         self.compute.start(runtime)?.run(|| self.contract(shardings))
     }
 
@@ -123,7 +123,8 @@ impl Report for Contraction {
 
 impl fmt::Display for Contraction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Measurement { result, time, bytes_moved, fingerprint, explanation } = &self.measurement;
+        let Measurement { result, time, effort, bytes_moved, fingerprint, explanation } =
+            &self.measurement;
         if let Some(explanation) = explanation {
             writeln!(f, "{explanation}\n")?;
         }
@@ -132,6 +133,7 @@ impl fmt::Display for Contraction {
             writeln!(f, "value        {}", value.digits)?;
         }
         writeln!(f, "time         {time:.1?} with {}", self.machine)?;
+        write!(f, "{effort}")?;
         writeln!(f, "moved        {}", ByteSize(*bytes_moved))?;
         write!(f, "fingerprint  {fingerprint}")
     }

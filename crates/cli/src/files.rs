@@ -45,11 +45,25 @@ pub(crate) fn names(paths: &[PathBuf]) -> String {
     paths.iter().map(|path| display_path(path)).collect::<Vec<_>>().join(", ")
 }
 
-/// Checks that `output`, if there is one, can be written and is none of the `inputs`.
-pub(crate) fn check_output(output: Option<&Path>, inputs: &[PathBuf]) -> Result<(), Failure> {
-    let Some(output) = output else { return Ok(()) };
-    check_writable(output, inputs)
-        .map_err(|failure| failure.about(format_args!("cannot write {}", display_path(output))))
+/// Checks that each of the `outputs` can be written, and is none of the `inputs` or the others.
+pub(crate) fn check_outputs(outputs: &[PathBuf], inputs: &[PathBuf]) -> Result<(), Failure> {
+    // They may not exist yet, so they are told apart by their real folder and their name.
+    let place = |path: &PathBuf| {
+        let target = link_target(path).ok().filter(|_| path.is_file() || !path.exists())?;
+        Some(fs::canonicalize(target.parent()?).ok()?.join(target.file_name()?))
+    };
+    outputs.iter().enumerate().try_for_each(|(number, output)| {
+        let check = || {
+            if place(output).is_some()
+                && outputs[..number].iter().any(|other| place(other) == place(output))
+            {
+                refuse!("it is named for two outputs");
+            }
+            check_writable(output, inputs)
+        };
+        check()
+            .map_err(|failure| failure.about(format_args!("cannot write {}", display_path(output))))
+    })
 }
 
 fn check_writable(output: &Path, inputs: &[PathBuf]) -> Result<(), Failure> {

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod cholesky;
+mod effort;
 mod einsum;
 mod failure;
 mod files;

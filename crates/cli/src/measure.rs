@@ -9,6 +9,7 @@ use isoshard::layout::NamedSharding;
 use isoshard::{Array, DType, Error, Explanation, Fingerprint, PlannedTransfer, Runtime};
 use serde_json::{Value, json};
 
+use crate::effort::Effort;
 use crate::failure::Failure;
 use crate::memory;
 use crate::options::Compute;
@@ -46,21 +47,34 @@ impl<'a, F: Fn(&[Array]) -> Result<Array, Error>> Job<'a, F> {
         progress.step(format!("{label}: preparing the operands"));
         self.operands.iter().try_for_each(Array::wait)?;
 
-        let (mut last, mut best) = (None, Duration::MAX);
+        let runtime = Runtime::current();
+        let once =
+            || (self.operation)(self.operands).and_then(|result| result.wait().map(|()| result));
+        let (mut last, mut best, mut effort) = (None, Duration::MAX, Effort::default());
         for repeat in 1..=options.repeat.get() {
             progress.step(format!("{label}: run {repeat} of {}", options.repeat));
             // There may be no room for two results.
             drop(last.take());
-            let start = Instant::now();
-            last.insert((self.operation)(self.operands)?).wait()?;
+            let (before, start) = (runtime.memory_use(), Instant::now());
+            let is_recorded = repeat == options.repeat.get() && Effort::wants_timeline(options);
+            let (result, timeline) = if is_recorded {
+                let (result, timeline) = runtime.record(once);
+                (result, Some(timeline))
+            } else {
+                (once(), None)
+            };
             best = best.min(start.elapsed());
+            last = Some(result?);
+            effort = Effort::new(timeline, before.zip(runtime.memory_use()));
         }
         let result = last.expect("there is at least one repeat");
+        effort.save(options)?;
 
         progress.step(format!("{label}: taking the fingerprint"));
         let measurement = Measurement {
             result: ArrayType::of(&result),
             time: best,
+            effort,
             bytes_moved: self.explanation.bytes_moved(),
             fingerprint: result.fingerprint()?,
             explanation: options.explain.then_some(self.explanation),
@@ -98,6 +112,7 @@ pub(crate) struct Measurement {
     pub(crate) result: ArrayType,
     /// Of the best repeat, from complete operands to a complete result.
     pub(crate) time: Duration,
+    pub(crate) effort: Effort,
     pub(crate) bytes_moved: u64,
     pub(crate) fingerprint: Fingerprint,
     /// Kept only for `--explain`.
@@ -112,6 +127,7 @@ impl Measurement {
             "bytes_moved": self.bytes_moved,
             "fingerprint": self.fingerprint.to_string(),
         });
+        let figures = merged([figures, self.effort.to_json()]);
         let Some(explanation) = &self.explanation else { return figures };
         let transfers: Value = explanation.transfers().map(transfer_json).collect();
         merged([figures, json!({ "transfers": transfers })])

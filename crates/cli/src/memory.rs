@@ -21,10 +21,55 @@ pub(crate) fn footprint(
 
 /// Checks that `bytes` fit. `what` is a plural for the message.
 pub(crate) fn check(what: &str, bytes: u128) -> Result<(), Failure> {
-    let limit = ByteSize(Runtime::current().memory_limit() as u64);
+    let runtime = Runtime::current();
+    let limit = ByteSize(runtime.memory_limit() as u64);
     if bytes > limit.0.into() {
         let needed = ByteSize(bytes.try_into().unwrap_or(u64::MAX));
-        refuse!("{what} take at least {needed}, and memory holds {limit}");
+        match runtime.memory_budget() {
+            Some(_) => refuse!(
+                "{what} take at least {needed}, and memory and the spill folder hold {limit}"
+            ),
+            None => refuse!(
+                "{what} take at least {needed}, and memory holds {limit}; --memory spills to disk"
+            ),
+        }
     }
     Ok(())
+}
+
+/// Reads a size such as `4096`, `256MiB`, `2 GB` or `1.5g`. A lone letter is a binary unit.
+pub(crate) fn parse_size(text: &str) -> Result<usize, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = &text[number.len()..];
+    let power = unit.chars().next().and_then(|prefix| "kmgt".find(prefix)).map_or(0, |at| at + 1);
+    let base = match &unit[power.min(1)..] {
+        "b" => Some(1000_u64),
+        "" => Some(1024),
+        "i" | "ib" if power > 0 => Some(1024),
+        _ => None,
+    };
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(base)
+        .map(|(n, base)| n * base.pow(power as u32) as f64);
+    let bytes = bytes.filter(|bytes| (1.0..=isize::MAX as f64 / 2.0).contains(bytes));
+    bytes
+        .map(|bytes| bytes as usize)
+        .ok_or_else(|| "expected a size such as 256MiB or 2GB".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        let sizes = ["4096", "7B", "256MiB", " 2 GB", "1.5g", "64Ki", "3kb"].map(parse_size);
+        assert_eq!(sizes, [4096, 7, 256 << 20, 2_000_000_000, 3 << 29, 65536, 3000].map(Ok));
+        let bad = ["", "MiB", "0", "-1M", "1ib", "1MiBs", "nan", "1e30", "1,5G", "1é"];
+        assert!(bad.iter().all(|text| parse_size(text).is_err()));
+    }
 }

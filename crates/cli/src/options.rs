@@ -8,6 +8,7 @@ use isoshard::layout::{Mesh, NamedSharding};
 use isoshard::{DType, Runtime, RuntimeBuilder};
 
 use crate::failure::Failure;
+use crate::{files, memory};
 
 /// The mesh for specs that come without one.
 const DEFAULT_MESH: &str = "x=4,y=2";
@@ -39,13 +40,42 @@ pub(crate) struct Compute {
     /// Use the portable kernels instead of the processor's fastest
     #[arg(long)]
     portable: bool,
+
+    /// Keep the arrays within this much memory, such as 256MiB or 2GB, and the rest on disk
+    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size)]
+    memory: Option<usize>,
+
+    /// Where to keep what --memory has no room for [default: $TMPDIR, or else /var/tmp]
+    #[arg(long, value_name = "FOLDER", requires = "memory")]
+    spill_folder: Option<PathBuf>,
+
+    /// Save the last run's tasks as a trace that Perfetto opens, and report its lower bound
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+
+    /// Save the last run's task graph in Graphviz's DOT language, and report its lower bound
+    #[arg(long, value_name = "FILE")]
+    pub(crate) graph: Option<PathBuf>,
 }
 
 impl Compute {
     /// Starts a runtime in the modes asked for.
     pub(crate) fn start(&self, runtime: RuntimeBuilder) -> Result<Runtime, Failure> {
-        let runtime = runtime.isolated(self.isolated).forbid_gathers(self.forbid_gathers);
+        let mut runtime = runtime.isolated(self.isolated).forbid_gathers(self.forbid_gathers);
+        if let Some(bytes) = self.memory {
+            runtime = runtime.memory(bytes);
+        }
+        if let Some(folder) = &self.spill_folder {
+            runtime = runtime.spill_folder(folder);
+        }
         Ok(runtime.portable(self.portable).build()?)
+    }
+
+    /// Checks that the files to be written can be, and replace none of the `inputs` or each other.
+    pub(crate) fn check_outputs(&self, inputs: &[PathBuf]) -> Result<(), Failure> {
+        let outputs: Vec<_> =
+            [&self.output, &self.trace, &self.graph].into_iter().flatten().cloned().collect();
+        files::check_outputs(&outputs, inputs)
     }
 }
 

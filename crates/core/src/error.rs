@@ -97,12 +97,19 @@ impl From<LayoutError> for Error {
 /// The error of an operation. Not a `From`, which would make the runtime's type public.
 pub(crate) fn task_error(failure: Failure) -> Error {
     // The library's own errors say all that is needed, and their site means nothing to a user.
-    let error = flow_error(failure);
+    let error = from_failure(&failure);
     error.task_error::<Error>().cloned().unwrap_or(error)
 }
 
 /// The error of a flow, which names the failed task's spawn site.
 pub fn flow_error(failure: Failure) -> Error {
+    match failure.cause {
+        Cause::OverBudget { .. } => from_failure(&failure).about(failure.site),
+        _ => from_failure(&failure),
+    }
+}
+
+fn from_failure(failure: &Failure) -> Error {
     let (kind, task_error) = match &failure.cause {
         Cause::OutOfMemory { .. } | Cause::OverBudget { .. } => (ErrorKind::OutOfMemory, None),
         Cause::Spill(..) => (ErrorKind::Io, None),

@@ -7,7 +7,7 @@ use isoshard::flow::{self, read, rw};
 use isoshard::{Error, Runtime};
 
 /// Factors the lower triangle of the `n` by `n` matrix `a` in place, in tiles of side `b`.
-fn factor(a: &mut [f64], n: usize, b: usize) -> Result<(), Error> {
+pub(crate) fn factor(a: &mut [f64], n: usize, b: usize) -> Result<(), Error> {
     flow::run(|f| {
         let a = f.bind(a, [n, n]);
         let (t, tiles) = (|i, j| a.tile([b, b], [i, j]), n.div_ceil(b));

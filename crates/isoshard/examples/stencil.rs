@@ -20,7 +20,7 @@ fn relax(old: View<f32>, mut new: ViewMut<f32>) {
 }
 
 /// Heats the top edge until a point inside is warm, and returns the plate and the number of steps.
-fn simulate(strip: usize) -> Result<(Vec<f32>, usize), Error> {
+pub(crate) fn simulate(strip: usize) -> Result<(Vec<f32>, usize), Error> {
     let mut even: Vec<f32> = (0..SIDE * SIDE).map(|at| f32::from(at < SIDE)).collect();
     let mut odd = even.clone();
     let steps = flow::run(|f| {

@@ -9,4 +9,5 @@ fn misuse_does_not_compile() {
     // With a case that passes, trybuild builds and does not only check, as two of the errors need.
     cases.pass("tests/ui/pass/*.rs");
     cases.compile_fail("tests/ui/fail/*.rs");
+    cases.compile_fail("tests/ui/flow/*.rs");
 }

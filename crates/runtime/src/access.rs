@@ -8,7 +8,6 @@ use std::time::Instant;
 use isoshard_layout::Device;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use crate::lease::{self, Lease, Loan};
 use crate::order::Grid;
@@ -38,7 +37,7 @@ pub(crate) enum Mode {
 #[derive(Debug)]
 #[must_use]
 pub struct Access {
-    pub(crate) parts: SmallVec<[(Part, Mode); 3]>,
+    pub(crate) parts: Vec<(Part, Mode)>,
     pub(crate) site: &'static Location<'static>,
     pub(crate) name: Name,
     pub(crate) group: Option<Arc<schedule::Group>>,
@@ -73,7 +72,7 @@ impl Access {
 
     pub(crate) fn empty(site: &'static Location<'static>) -> Self {
         let name = Name::Site(site);
-        Access { parts: SmallVec::new(), site, name, group: None, device: None, is_transfer: false }
+        Access { parts: Vec::new(), site, name, group: None, device: None, is_transfer: false }
     }
 
     /// Promises that the body stores every written element before it reads any, so that their old

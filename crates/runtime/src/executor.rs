@@ -21,6 +21,8 @@ const WINDOW: usize = 4096;
 const WINDOW_BYTES: usize = 256 << 20;
 const TASKS_PER_THREAD: usize = 16;
 
+type Body = Box<dyn FnOnce(&[Read], &mut [Write<'_>]) -> Result<(), Cause> + Send>;
+
 /// Runs tasks on a fixed number of threads. Dropping it finishes them all.
 #[derive(Debug)]
 pub struct Executor {
@@ -138,21 +140,22 @@ impl Executor {
         weight: Weight,
         body: impl FnOnce(&[Read], &mut [Write<'_>]) -> Result<(), Cause> + Send + 'static,
     ) {
+        self.spawn_boxed(access, weight, Box::new(body));
+    }
+
+    /// Not generic, so that it is compiled once.
+    fn spawn_boxed(&self, access: Access, weight: Weight, body: Body) {
         let estimate = self.monitor().estimate(Kind::new(access.name, access.bytes()));
         if access.is_transfer {
             estimate.guess(|| self.monitor().seconds(Link::Devices, access.bytes_read()));
         }
         let terms =
             Terms { weight, estimate, is_timed: false, priority: 0, thread: None, after: &[] };
-        self.submit(
-            access,
-            terms,
-            Box::new(|turn: Turn| {
-                let access = turn.access;
-                // A failure reaches whoever reads the result, through the poison.
-                let _ = turn.perform(|loans| lent::with_views(access, loans, body));
-            }),
-        );
+        self.submit(access, terms, |turn: Turn| {
+            let access = turn.access;
+            // A failure reaches whoever reads the result, through the poison.
+            let _ = turn.perform(|loans| lent::with_views(access, loans, body));
+        });
     }
 
     /// Returns when no task is left. Inside a task, that moment cannot come, so it returns at once.
@@ -184,7 +187,7 @@ impl Executor {
         &self,
         mut access: Access,
         terms: Terms,
-        work: Box<dyn FnOnce(Turn) + Send>,
+        work: impl FnOnce(Turn) + Send + 'static,
     ) -> Arc<Task> {
         let Terms { weight, estimate, is_timed, priority, thread, after } = terms;
         let queue = &self.queue;

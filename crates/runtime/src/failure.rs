@@ -68,9 +68,8 @@ impl fmt::Display for Failure {
             ),
             Cause::OverBudget { needed, budget } => write!(
                 f,
-                "the task from {} needs {needed} bytes at once, and the memory budget is {budget} \
-                 bytes; raise the budget, or use smaller tiles",
-                self.site
+                "a task needs {needed} bytes at once, and the memory budget is {budget} bytes; \
+                 raise the budget, or use smaller tiles"
             ),
             Cause::Spill(folder, error) => write!(f, "cannot spill to {folder:?}: {error}"),
             Cause::Overlap(first, second) => write!(

@@ -44,7 +44,7 @@ impl<'a> Lease<'a> {
         let mut lease =
             Lease { access, monitor, loans, pooled, budgeted, pins, admissions: needs(access)? };
         lease.admissions.iter().for_each(|(store, bytes)| store.admit(*bytes, sequence));
-        for (part, mode) in &access.parts {
+        for (part, mode) in lent(access) {
             let loan = match part.size() {
                 _ if part.buffer.size == usize::MAX => return Err(Block::refusal(usize::MAX)),
                 0 => Loan { first: std::ptr::without_provenance_mut(64), strides: row_major(part) },
@@ -58,7 +58,7 @@ impl<'a> Lease<'a> {
 
     /// Copies back what was staged and written.
     pub(crate) fn end(&self) -> Result<(), Cause> {
-        for ((part, mode), loan) in self.access.parts.iter().zip(&self.loans) {
+        for ((part, mode), loan) in lent(self.access).zip(&self.loans) {
             if *mode != Mode::Read && part.size() > 0 && is_staged(self.access, part) {
                 self.exchange(part, loan, true)?;
             }
@@ -190,6 +190,11 @@ pub(crate) fn for_each_use(access: &Access, mut visit: impl FnMut(&Store, Use)) 
     }
 }
 
+/// The parts that get a loan.
+fn lent(access: &Access) -> impl Iterator<Item = &(Part, Mode)> {
+    access.parts.iter().filter(|(part, _)| !matches!(part.buffer.storage, Storage::Borrowed))
+}
+
 fn use_of(buffer: &Buffer, piece: &Piece, mode: Mode) -> Use {
     let (_, number) = buffer.store().expect("the buffer is under a budget");
     let is_whole = piece.band == Band::ALL && piece.len() * buffer.element_size == piece.tile_size;
@@ -215,8 +220,7 @@ fn resident(buffer: &Buffer, piece: &Piece) -> Result<*mut u8, Cause> {
     let block = match &buffer.storage {
         Storage::Whole(block) => block.get_or_init(|| Block::new(buffer.size)),
         Storage::Tiles(blocks) => blocks[piece.tile].get_or_init(|| Block::zeroed(piece.tile_size)),
-        Storage::Borrowed(first) => return Ok(first.load(std::sync::atomic::Ordering::Relaxed)),
-        Storage::Spilling(..) => unreachable!("its tiles are pinned"),
+        Storage::Spilling(..) | Storage::Borrowed => unreachable!("the pool does not hold it"),
     };
     block.as_ref().map(Block::pointer).map_err(Cause::clone)
 }

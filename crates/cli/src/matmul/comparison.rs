@@ -102,6 +102,10 @@ impl fmt::Display for Comparison {
             if let Some(explanation) = &run.measurement.explanation {
                 writeln!(f, "{}:\n{explanation}\n", run.name)?;
             }
+            let effort = run.measurement.effort.to_string();
+            if !effort.is_empty() {
+                writeln!(f, "{}:\n{effort}", run.name)?;
+            }
         }
 
         let heading = ["layout", "mesh", "lhs", "rhs", "time", "moved", "fingerprint"];
@@ -131,6 +135,7 @@ mod tests {
         let measurement = Measurement {
             result: ArrayType::of(&array),
             time: Duration::ZERO,
+            effort: Default::default(),
             bytes_moved: 0,
             fingerprint: array.fingerprint().unwrap(),
             explanation: None,

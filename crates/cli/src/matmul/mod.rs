@@ -70,7 +70,7 @@ impl Arguments {
         let mesh = options::mesh(self.mesh.as_deref())?;
         let given = self.given_layout(&mesh)?;
         let paths: Vec<_> = self.left.iter().chain(&self.right).cloned().collect();
-        files::check_output(self.compute.output.as_deref(), &paths)?;
+        self.compute.check_outputs(&paths)?;
 
         self.compute.start(runtime)?.run(|| {
             let progress = Progress::start();

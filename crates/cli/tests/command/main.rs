@@ -8,3 +8,5 @@ mod matmul;
 mod paths;
 mod refusals;
 mod sandbox;
+mod spilling;
+mod traces;

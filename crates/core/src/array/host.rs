@@ -144,11 +144,23 @@ pub(super) fn check_fits(of: &ArrayType, runtime: &Runtime) -> Result<(), Error>
     let bytes =
         of.shape.iter().fold(of.dtype.size() as u64, |n, &len| n.saturating_mul(len as u64));
     let limit = runtime.memory_limit() as u64;
+    if let Some(budget) = runtime.memory_budget().filter(|&budget| budget < Room::LEAST_BUDGET) {
+        let needed = Room::LEAST_BUDGET;
+        refuse!(
+            OutOfMemory,
+            "a task on arrays needs {needed} bytes at once, and the memory budget is {budget} bytes"
+        );
+    }
     if bytes > limit {
         refuse!(
             OutOfMemory,
-            "{of} takes {}, and memory holds {}",
+            "{of} takes {}, and {} {}",
             ByteSize(bytes),
+            if runtime.memory_budget().is_some() {
+                "memory and the spill folder hold"
+            } else {
+                "memory holds"
+            },
             ByteSize(limit)
         );
     }

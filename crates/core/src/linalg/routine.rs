@@ -135,8 +135,13 @@ impl Call {
         shards: Vec<Shards>,
         runtime: &Runtime,
     ) -> Vec<(Arc<Placement>, Shards)> {
-        let (made, _) = self.perform(&Machine::new(runtime, &self.operands[0], false), shards);
+        let (made, _) = self.perform(&self.machine(runtime, false), shards);
         self.results.iter().map(placement).zip(made).collect()
+    }
+
+    fn machine<'a>(&self, runtime: &'a Runtime, is_rehearsal: bool) -> Machine<'a> {
+        let has_panels = !matches!(self.routine, Routine::Cholesky);
+        Machine::new(runtime, &self.operands[0], has_panels, is_rehearsal)
     }
 
     /// The transfers that isolated devices would make, sorted by their cargo.
@@ -150,7 +155,7 @@ impl Call {
         {
             return Ok(Vec::new());
         }
-        let machine = Machine::new(runtime, &self.operands[0], true);
+        let machine = self.machine(runtime, true);
         let stand_ins = |of: &ArrayType| {
             let placement = placement(of);
             let shard = |(position, &device)| {

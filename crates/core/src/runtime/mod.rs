@@ -94,6 +94,11 @@ impl Runtime {
         self.0.executor.budget().map_or_else(isoshard_runtime::memory_limit, Budget::capacity)
     }
 
+    /// The [budget](RuntimeBuilder::memory) in bytes, if there is one.
+    pub fn memory_budget(&self) -> Option<usize> {
+        self.0.executor.budget().map(Budget::bytes)
+    }
+
     /// Waits for all work, then tells how the [budget](RuntimeBuilder::memory) is used, if there is one.
     pub fn memory_use(&self) -> Option<MemoryUse> {
         let executor = &self.0.executor;
@@ -156,8 +161,7 @@ impl Runtime {
 
     /// How large a task on `parts` may be, if they or this runtime are under a budget.
     pub(crate) fn room_for<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Option<Room> {
-        let own = self.0.executor.budget().map(Budget::bytes);
-        let least = parts.into_iter().filter_map(Part::budget).chain(own).min();
+        let least = parts.into_iter().filter_map(Part::budget).chain(self.memory_budget()).min();
         least.map(|budget| Room::new(budget, self.threads()))
     }
 

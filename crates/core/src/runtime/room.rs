@@ -12,11 +12,14 @@ pub(crate) struct Room {
 }
 
 impl Room {
+    /// The least budget for arrays: what a task on tiles of the least side may take at once.
+    pub(crate) const LEAST_BUDGET: usize = 32 << 10;
+
     /// Leaves room for 16 tiles of the widest elements on each thread. Tiles past the largest side
     /// would be no quicker.
     pub(crate) fn new(budget: usize, threads: usize) -> Self {
         let elements = budget / (16 * size_of::<f64>() * threads.max(2));
-        Room { side: 1 << elements.isqrt().clamp(4, 1024).ilog2() }
+        Room { side: 1 << elements.isqrt().clamp(16, 1024).ilog2() }
     }
 
     pub(crate) fn elements(self) -> usize {

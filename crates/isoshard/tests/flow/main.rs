@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod failures;
+mod kernels;
 mod programs;
 mod scheduling;
 mod shards;

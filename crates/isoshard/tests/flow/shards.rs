@@ -12,7 +12,7 @@ fn counting(mesh: &str, spec: &str) -> Array {
 
 #[test]
 fn writing_shards_changes_every_replica_and_no_clone() {
-    for builder in [threads(2), threads(2).isolated(true), threads(2).memory(4096)] {
+    for builder in [threads(2), threads(2).isolated(true), threads(2).memory(32 << 10)] {
         builder.build().unwrap().run(|| {
             let original = counting("x=3,y=2", "x").transpose([1, 0]);
             let mut array = original.clone();

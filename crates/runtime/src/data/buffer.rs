@@ -1,7 +1,7 @@
 //! Buffers: arrays of plain elements, stored as a grid of row-major tiles. Most have one tile.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use isoshard_kernels::{Dims, for_each_index};
@@ -38,8 +38,8 @@ pub(crate) enum Storage {
     Tiles(Box<[OnceLock<Result<Block, Cause>>]>),
     /// Tiles that start as zeros and share a budget, with this buffer's number in the store.
     Spilling(Arc<Store>, u64),
-    /// One tile, which a flow has borrowed.
-    Borrowed(AtomicPtr<u8>),
+    /// Memory that a flow has borrowed, and finds by itself.
+    Borrowed,
 }
 
 /// The elements that a part has in one tile.

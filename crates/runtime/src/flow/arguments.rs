@@ -119,7 +119,7 @@ pub(super) struct Declared<'a> {
 
 #[derive(Debug)]
 pub struct Lending<'a> {
-    /// One for each declared part, or none at all if every part is borrowed.
+    /// One for each declared part that is not borrowed.
     pub(super) loans: std::slice::Iter<'a, Loan>,
     pub(super) isa: Isa,
     /// Where the task runs, if that device's memory is private.
@@ -144,7 +144,8 @@ impl<T: Pod, const N: usize, M> Part<'_, T, N, M> {
     #[inline]
     unsafe fn view<'t>(&self, lending: &mut Lending) -> View<'t, T, N> {
         let (mut strides, shape) = ([0; N], self.axes.map(|axis| axis.len));
-        let first = if let Some(loan) = lending.loans.next() {
+        let first = if self.address == 0 {
+            let loan = lending.loans.next().expect("a part that is not borrowed has a loan");
             strides.copy_from_slice(&loan.strides);
             loan.first.cast()
         } else {
@@ -167,8 +168,7 @@ impl<V> Held<'_, V> {
         Declared { buffer: self.buffer, outline, mode, bytes: size_of::<V>(), is_borrowed: true }
     }
 
-    fn pointer(&self, lending: &mut Lending) -> *mut V {
-        lending.loans.next();
+    fn pointer(&self) -> *mut V {
         std::ptr::with_exposed_provenance_mut(self.address)
     }
 }
@@ -280,9 +280,9 @@ impl<'f, V: Value + Sync> Arguments<'f> for Reads<Held<'f, V>> {
         list.parts.push(self.0.declared(Mode::Read));
     }
 
-    unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<&'t V, Cause> {
+    unsafe fn lend<'t>(&mut self, _: &mut Lending) -> Result<&'t V, Cause> {
         // SAFETY: the caller's promise; the flow has borrowed the value.
-        Ok(unsafe { &*self.0.pointer(lending) })
+        Ok(unsafe { &*self.0.pointer() })
     }
 }
 
@@ -293,9 +293,9 @@ impl<'f, V: Value> Arguments<'f> for Updates<Held<'f, V>> {
         list.parts.push(self.0.declared(Mode::Update));
     }
 
-    unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<&'t mut V, Cause> {
+    unsafe fn lend<'t>(&mut self, _: &mut Lending) -> Result<&'t mut V, Cause> {
         // SAFETY: the caller's promise; the flow has borrowed the value mutably.
-        Ok(unsafe { &mut *self.0.pointer(lending) })
+        Ok(unsafe { &mut *self.0.pointer() })
     }
 }
 

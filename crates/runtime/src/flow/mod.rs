@@ -9,11 +9,14 @@
 //! - [`scope`] waits for every task before it returns or unwinds. There is no guard to forget.
 
 mod arguments;
+mod binding;
 mod clock;
 mod future;
 pub mod kernels;
+mod launch;
 mod part;
 mod scope;
+mod status;
 mod transfer;
 mod view;
 mod view_mut;
@@ -22,8 +25,10 @@ pub use self::arguments::{
     Arguments, Held, Readable, Reads, Updates, Writable, Writes, read, rw, write,
 };
 pub use self::future::{Future, Outcome};
+pub use self::launch::Options;
 pub use self::part::{Mutable, Part, Ranges, ReadOnly};
-pub use self::scope::{Canceller, Options, Scope, scope};
+pub use self::scope::{Scope, scope};
+pub use self::status::Canceller;
 pub use self::transfer::{Local, Transfer, Value};
 pub use self::view::View;
 pub use self::view_mut::ViewMut;

@@ -47,7 +47,7 @@ impl<T> Grid<T> {
     /// Adds an entry for `outline`, which is not empty.
     pub(crate) fn insert(&mut self, outline: Outline, value: T) {
         self.len += 1;
-        if self.list.len() < LISTED {
+        if self.list.len() < LISTED && self.classes.is_empty() {
             return self.list.push((outline.to_extent(), value));
         }
         let spans = self.spans(outline);

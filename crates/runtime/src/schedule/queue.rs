@@ -114,6 +114,12 @@ impl Queue {
         self.progress.wake_all();
     }
 
+    /// Under a budget a tiny task may wait long for its tiles, and has to be seen coming.
+    #[inline]
+    pub(crate) fn runs_tiny_tasks_at_once(&self) -> bool {
+        self.schedule == Schedule::Learned && !self.keeps_order
+    }
+
     /// Has the longest path through `task` measured, if that could decide a turn.
     pub(crate) fn watch(&self, task: &Arc<Task>) {
         if self.schedule == Schedule::Learned && !self.keeps_order && task.place().group.is_some() {

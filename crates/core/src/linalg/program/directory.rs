@@ -43,6 +43,8 @@ struct Tile {
     content: Content,
     /// The devices whose buffers have its values.
     holders: SmallVec<[Device; 4]>,
+    /// Whether some buffer had values for it when it was cleared.
+    is_stale: bool,
 }
 
 /// The state of one matrix.
@@ -57,7 +59,7 @@ pub(super) struct Tiled {
 
 impl Tiled {
     pub(super) fn new(dtype: DType, edges: [Edges; 2], content: Content, home: Device) -> Self {
-        let tile = Tile { home, content, holders: SmallVec::new() };
+        let tile = Tile { home, content, holders: SmallVec::new(), is_stale: false };
         let tiles = vec![tile; edges[0].count() * edges[1].count()];
         Tiled { dtype, edges, tiles, buffers: FxHashMap::default() }
     }
@@ -95,7 +97,8 @@ impl Tiled {
         for number in self.touched(region) {
             assert!(region.contains(&self.region(number)), "only whole tiles can be cleared");
             self.tiles[number].content = Content::Zeros;
-            self.tiles[number].holders.clear();
+            self.tiles[number].is_stale |=
+                !std::mem::take(&mut self.tiles[number].holders).is_empty();
         }
     }
 
@@ -221,6 +224,8 @@ impl Program<'_> {
         let (dtype, tile) = (matrix.dtype, &matrix.tiles[number]);
         let is_held = tile.holders.contains(&device);
         let (cargo, sources) = match tile.content {
+            // Storage in tiles starts as zeros, which take neither memory nor disk.
+            Content::Zeros if target.is_tiled() && !tile.is_stale => return,
             Content::Zeros => return self.machine.zero(dtype, target),
             Content::Operand(operand) if !is_held => {
                 let is_unplaced = self.type_of(operand).sharding.is_unplaced();

@@ -23,9 +23,20 @@ pub(crate) struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    /// The machine for a routine whose first operand has the type `of`.
-    pub(crate) fn new(runtime: &'a Runtime, of: &ArrayType, is_rehearsal: bool) -> Self {
-        Machine { runtime, is_rehearsal, tile: tile_size(runtime, of), group: Group::begin() }
+    /// The machine for a routine whose first operand has the type `of`, and whose tasks may take
+    /// whole columns of tiles if it `has_panels`.
+    pub(crate) fn new(
+        runtime: &'a Runtime,
+        of: &ArrayType,
+        has_panels: bool,
+        is_rehearsal: bool,
+    ) -> Self {
+        Machine {
+            runtime,
+            is_rehearsal,
+            tile: tile_size(runtime, of, has_panels),
+            group: Group::begin(),
+        }
     }
 
     pub(super) fn tile(&self) -> usize {
@@ -45,7 +56,14 @@ impl<'a> Machine<'a> {
         if self.is_rehearsal {
             return Part::new(shape, dtype.size(), Some(device));
         }
-        self.runtime.allocate(shape, dtype, device)
+        match (self.runtime.room_for([]), shape) {
+            // Tasks then find their tiles in one piece. Those of a thin matrix are taller.
+            (Some(_), &[_, columns]) => {
+                let tile = [self.tile * (self.tile / columns.max(1)).clamp(1, 16), self.tile];
+                self.runtime.allocate_tiled(shape, &tile, dtype, device)
+            }
+            _ => self.runtime.allocate(shape, dtype, device),
+        }
     }
 
     #[track_caller]
@@ -93,8 +111,14 @@ impl<'a> Machine<'a> {
 
 /// The side of a tile, which never changes a result. Large tiles spend less of their time packing,
 /// but the threads need enough of them to stay busy while a diagonal tile is factored.
-fn tile_size(runtime: &Runtime, of: &ArrayType) -> usize {
-    let side = of.shape.iter().copied().min().unwrap_or(1);
-    let fitting = || (side / (4 * runtime.threads())).next_multiple_of(64).clamp(128, 512);
-    runtime.tile().unwrap_or_else(fitting).max(side.div_ceil(MOST_TILES))
+/// Under a budget, a tile must fit the room, and a panel must fit a few times over.
+fn tile_size(runtime: &Runtime, of: &ArrayType, has_panels: bool) -> usize {
+    let [side, length] =
+        [of.shape.iter().min(), of.shape.iter().max()].map(|len| *len.unwrap_or(&1));
+    let fitting = (side / (4 * runtime.threads())).next_multiple_of(64).clamp(128, 512);
+    let allowed = runtime.room_for([]).map_or(usize::MAX, |room| {
+        let width = if has_panels { 4 * room.elements() / length.max(1) } else { room.side };
+        1 << width.clamp(1, room.side).ilog2()
+    });
+    runtime.tile().unwrap_or(fitting.min(allowed)).max(side.div_ceil(MOST_TILES))
 }

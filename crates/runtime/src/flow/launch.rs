@@ -1,0 +1,203 @@
+//! Spawning a flow's tasks.
+//!
+//! A task that is known to be tiny runs at once if nothing can stand in its way, which takes no lock
+//! and no allocation. Every other one goes to the executor.
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use isoshard_layout::Device;
+use smallvec::SmallVec;
+
+use super::arguments::{Declarations, Declared, Lending};
+use super::future::Promise;
+use super::scope::{Site, written};
+use super::{Arguments, Future, Outcome, Scope, clock};
+use crate::access::{Mode, check_floating_point_mode};
+use crate::executor::{Terms, Turn};
+use crate::monitor::{Estimate, Kind};
+use crate::schedule::{Task, enter_body};
+use crate::{Access, Cause, Failure, Name, Weight};
+
+/// A user's body, with its arguments.
+type Body<'a> = Box<dyn FnOnce(&mut Lending) -> Result<(), Cause> + Send + 'a>;
+
+/// What a user may say of a task.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs, reason = "the public builder describes each")]
+pub struct Options {
+    pub name: Option<&'static str>,
+    pub priority: i32,
+    pub device: Option<Device>,
+    pub thread: Option<usize>,
+}
+
+/// A task on its way to the executor.
+struct Request {
+    access: Access,
+    options: Options,
+    after: Vec<Arc<Task>>,
+    written: SmallVec<[usize; 2]>,
+    estimate: Arc<Estimate>,
+    is_tiny: bool,
+    is_timed: bool,
+}
+
+impl<'f, 'env> Scope<'f, 'env> {
+    /// Submits a task that returns no value.
+    ///
+    /// # Errors
+    /// The flow's failure, if it has one by now or this task is refused.
+    #[inline]
+    pub fn spawn<A: Arguments<'f>, R: Outcome<Value = ()>>(
+        &self,
+        (options, site): (Options, Site),
+        arguments: A,
+        body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
+    ) -> Result<(), Failure> {
+        self.launch((options, site), arguments, body, None).map(drop)
+    }
+
+    /// Submits a task that returns a value.
+    ///
+    /// # Errors
+    /// As [`Scope::spawn`].
+    pub fn future<A: Arguments<'f>, R: Outcome<Value: Sync>>(
+        &self,
+        (options, site): (Options, Site),
+        arguments: A,
+        body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
+    ) -> Result<Future<'f, R::Value>, Failure> {
+        let promise = Arc::new(Promise { value: OnceLock::new(), is_cancelled: false.into() });
+        let (task, device) =
+            self.launch((options, site), arguments, body, Some(Arc::clone(&promise)))?.unzip();
+        Ok(Future { promise, task, device: device.flatten(), brand: PhantomData })
+    }
+
+    /// Runs or queues a task. For a queued one it returns the task, and its private device.
+    #[inline]
+    fn launch<A: Arguments<'f>, R: Outcome<Value: Sync>>(
+        &self,
+        (options, site): (Options, Site),
+        mut arguments: A,
+        body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
+        promise: Option<Arc<Promise<R::Value>>>,
+    ) -> Result<Option<(Arc<Task>, Option<Device>)>, Failure> {
+        self.check(site)?;
+        let mut list = Declarations::default();
+        arguments.declare(&mut list);
+        let name = options.name.map_or(Name::Site(site), Name::Given);
+        let bytes = list.parts.iter().map(|part| part.bytes).fold(0, usize::saturating_add);
+        let (kind, mut estimates) = (Kind::new(name, bytes), self.estimates.borrow_mut());
+        let (estimate, last_tick) =
+            estimates.entry(kind).or_insert_with(|| (self.executor.monitor().estimate(kind), 0));
+
+        // A kind that was tiny may turn slow, and would hold up this thread until its next sample.
+        // So a sample is also taken whenever the coarse clock has moved.
+        let (count, tick) = (self.count.replace(self.count.get() + 1), clock::tick());
+        let is_timed = std::mem::replace(last_tick, tick) != tick || estimate.wants_sample(count);
+        let is_tiny = estimate.is_tiny()
+            && options.thread.is_none()
+            && self.executor.queue.runs_tiny_tasks_at_once();
+        if is_tiny && !self.is_idle() {
+            self.clear_tiny_tasks();
+        }
+
+        let perform =
+            |arguments: &mut A, lending: &mut Lending, promise: Option<&Promise<R::Value>>| {
+                // SAFETY: both callers have the loans, and call this when the task's turn has come.
+                let outcome = body(unsafe { arguments.lend(lending) }?);
+                let value = outcome.into_result().map_err(|error| Cause::Error(error.into()))?;
+                promise.map(|promise| promise.value.set(value));
+                Ok(())
+            };
+        if is_tiny && options.device.is_none() && self.needs_no_order(&list.parts) {
+            drop(list);
+            let lending = &mut Lending { loans: [].iter(), isa: self.isa, device: None };
+            let start = is_timed.then(Instant::now);
+            let result = check_floating_point_mode().and_then(|()| {
+                let result = enter_body(|| perform(&mut arguments, lending, promise.as_deref()));
+                result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
+            });
+            start.inspect(|start| estimate.observe(start.elapsed()));
+            return result.map(|()| None).map_err(|cause| self.refuse(site, cause));
+        }
+
+        let access = Access { name, ..self.access(site, &list.parts, options.device)? };
+        let (written, after) =
+            (written(&list.parts).collect::<SmallVec<_>>(), std::mem::take(&mut list.after));
+        drop(list);
+        let is_pure = written.is_empty();
+        let body = Box::new(move |lending: &mut Lending| match promise.as_deref() {
+            Some(promise) if promise.is_cancelled.load(Relaxed) => {
+                is_pure.then_some(()).ok_or(Cause::Cancelled)
+            }
+            promise => perform(&mut arguments, lending, promise),
+        });
+        let estimate = Arc::clone(estimate);
+        Ok(Some(self.enqueue(
+            Request { access, options, after, written, estimate, is_tiny, is_timed },
+            body,
+        )))
+    }
+
+    fn enqueue(&self, request: Request, body: Body) -> (Arc<Task>, Option<Device>) {
+        let Request { access, options, after, written, estimate, is_tiny, is_timed } = request;
+        // SAFETY: only the lifetime changes. The body and its arguments outlive `'f`. The task is in
+        // this flow's group, for which `scope` waits before `'f` ends, and the group counts it until
+        // its job has been dropped.
+        let body = unsafe { std::mem::transmute::<Body, Body<'static>>(body) };
+        let (status, isa) = (Arc::clone(&self.status), self.isa);
+        let device = access.device.filter(|_| self.is_isolated);
+        status.long_tasks.fetch_add((!is_tiny).into(), Relaxed);
+        let work = move |turn: Turn| {
+            let (access, task) = (turn.access, turn.task);
+            let result = match status.obstacle(task.sequence, access.site) {
+                Some(failure) => Err(failure).inspect_err(|failure| access.poison(failure)),
+                None => turn.perform(|loans| {
+                    let device = device.map(|device| (device, &*task.place().queue.monitor));
+                    body(&mut Lending { loans: loans.iter(), isa, device })
+                }),
+            };
+            result.unwrap_or_else(|failure| status.fail(task.sequence, failure));
+            status.long_tasks.fetch_sub((!is_tiny).into(), Relaxed);
+        };
+        let weight = if is_tiny { Weight::Light } else { Weight::Heavy };
+        let thread = options.thread.map(|thread| thread % self.executor.threads());
+        let terms =
+            Terms { weight, estimate, is_timed, priority: options.priority, thread, after: &after };
+        let task = self.executor.submit(access.in_group(&self.group), terms, work);
+        self.note_writes(written.into_iter(), task.sequence);
+        (task, device)
+    }
+
+    /// Finishes the unfinished tasks if all are tiny. A backlog of those would keep itself going, since
+    /// each new one would have to queue behind it.
+    fn clear_tiny_tasks(&self) {
+        if self.status.long_tasks.load(Relaxed) == 0 {
+            self.executor.queue.help_until(|| self.is_idle());
+        }
+    }
+
+    /// Whether a task can run now without leaving a record. Nobody else can name borrowed data, so
+    /// with no task of this flow unfinished there is none to follow, and none can follow it.
+    #[inline]
+    fn needs_no_order(&self, parts: &[Declared]) -> bool {
+        let clash = |a: &Declared, b: &Declared| {
+            a.buffer == b.buffer
+                && (a.mode != Mode::Read || b.mode != Mode::Read)
+                && a.outline.overlaps(b.outline)
+        };
+        let is_plain = |(index, part): (usize, &Declared)| {
+            part.is_borrowed && !parts[..index].iter().any(|other| clash(part, other))
+        };
+        parts.len() <= 8
+            && self.is_idle()
+            // A task may have failed since the first check, and before it was seen to finish.
+            && !self.status.is_over()
+            && self.executor.monitor().horizon() == u64::MAX
+            && parts.iter().enumerate().all(is_plain)
+    }
+}
