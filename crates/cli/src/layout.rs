@@ -43,7 +43,7 @@ impl Arguments {
         let mesh = options::mesh(Some(&self.mesh))?;
         let sharding = options::sharding(&mesh, "--spec", Some(&self.spec))?;
         let shape = parse_shape(&self.shape).map_err(|failure| failure.about("--shape"))?;
-        files::check_output(self.svg.as_deref(), &[])?;
+        files::check_outputs(self.svg.as_slice(), &[])?;
 
         let (regions, drawing) = (sharding.regions(&shape)?, Drawing::new(&sharding, &shape)?);
         if let Some(path) = &self.svg {

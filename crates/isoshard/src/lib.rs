@@ -150,5 +150,7 @@ pub mod __private {
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/arrays.md")]
 #[doc = include_str!("../../../docs/linalg.md")]
+#[doc = include_str!("../../../docs/flows.md")]
+#[doc = include_str!("../../../docs/memory.md")]
 #[doc = include_str!("../../../docs/tensors.md")]
 struct Manual;
