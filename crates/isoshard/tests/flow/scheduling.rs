@@ -174,7 +174,7 @@ fn a_timeline_has_every_edge_and_bounds_its_run() {
     timeline.save_graph(file.path()).unwrap();
     let graph = std::fs::read_to_string(file.path()).unwrap();
     let edges: Vec<_> = graph.lines().filter(|line| line.contains("->")).map(str::trim).collect();
-    assert_eq!(edges, ["t0 -> t1;", "t0 -> t2;", "t1 -> t3;", "t2 -> t3;"]);
+    assert_eq!(edges, ["t0 -> t1;", "t0 -> t2;", "t0 -> t3;", "t1 -> t3;", "t2 -> t3;"]);
     assert!(graph.contains(r#"t2 [label="a \"b\" \\n &amp;\\n\n"#), "{graph}");
 
     timeline.save_trace(file.path()).unwrap();
@@ -187,7 +187,7 @@ fn a_timeline_has_every_edge_and_bounds_its_run() {
         .collect();
     assert_eq!(
         (slices.len(), &slices[2]["name"], &slices[3]["args"]["after"]),
-        (4, &json!("a \"b\" \\n &\n"), &json!([1, 2]))
+        (4, &json!("a \"b\" \\n &\n"), &json!([0, 1, 2]))
     );
     let [a, b, c, d] =
         [0, 1, 2, 3].map(|task| (slices[task]["dur"].as_f64().unwrap() * 1e3).round() as u128);
