@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,14 @@ Contestant = Callable[[int], float]
 PAUSE_SECONDS = 0.15
 TURN_SECONDS = 0.2
 
+# A child's peak starts from its parent's size, so the parent has to be a bare interpreter.
+LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -27,21 +36,19 @@ class Bench:
     rounds: int
     folder: Path
 
-    def isoshard(self, *arguments: str | Path) -> tuple[Any, int]:
-        """Run the command, and return its JSON output and its peak resident bytes."""
-        line = [self.command, *arguments, "--json", "--threads", str(self.threads)]
-        with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
-            assert process.stdout is not None
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
-            raise RuntimeError(f"{line} failed: {output!r}")
-        return json.loads(output), usage.ru_maxrss * 1024
+    def line(self, *arguments: str | Path) -> list[str | Path]:
+        """The command with these arguments, for JSON output."""
+        return [self.command, *arguments, "--json", "--threads", str(self.threads)]
 
-    def race(self, contestants: Mapping[str, Contestant]) -> dict[str, list[float]]:
+    def isoshard(self, *arguments: str | Path) -> Any:
+        return output_of(*self.line(*arguments))
+
+    def race(
+        self, contestants: Mapping[str, Contestant], most_repeats: int = 1000
+    ) -> dict[str, list[float]]:
         """Give each contestant a turn in each round, all with the same number of repeats."""
         fastest = min(contestant(2) for contestant in contestants.values())
-        repeats = min(max(3, round(TURN_SECONDS / fastest)), 1000)
+        repeats = min(max(3, round(TURN_SECONDS / fastest)), most_repeats)
         names = list(contestants)
         times: dict[str, list[float]] = {name: [] for name in names}
         for number in range(self.rounds):
@@ -50,6 +57,19 @@ class Bench:
                 time.sleep(PAUSE_SECONDS)
                 times[name].append(contestants[name](repeats))
         return times
+
+
+def output_of(*line: str | Path, **environment: str) -> Any:
+    """Run a program, and return the JSON that it prints."""
+    process = subprocess.run(line, check=True, stdout=subprocess.PIPE, env=os.environ | environment)
+    return json.loads(process.stdout)
+
+
+def peak_of(*line: str | Path) -> tuple[Any, int]:
+    """The same, with the program's peak resident bytes."""
+    printed = subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, *line])
+    output, peak = printed.splitlines()
+    return json.loads(output), int(peak) * 1024
 
 
 def timed(work: Callable[[], object]) -> Contestant:

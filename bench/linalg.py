@@ -1,7 +1,5 @@
 """Factorisations and solves, against SciPy's LAPACK and against OpenMP tasks on OpenBLAS tiles."""
 
-import json
-import os
 import statistics
 import subprocess
 import time
@@ -11,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import threadpoolctl
-from harness import Bench, Contestant, print_heading, print_row, ratio
+from harness import Bench, Contestant, output_of, print_heading, print_row, ratio
 from products import Matrix, Product
 from scipy.linalg import lapack
 
@@ -105,11 +103,6 @@ class Problem:
         for peer in peers:
             figures = f"{1e3 * seconds:.0f}", f"{flops / seconds / 1e9:.0f}"
             print_row(name, *figures, peer, f"{ratio(times[peer], times['ours']):.2f}")
-
-
-def output_of(*line: str | Path, **environment: str) -> Any:
-    process = subprocess.run(line, check=True, stdout=subprocess.PIPE, env=os.environ | environment)
-    return json.loads(process.stdout)
 
 
 def cholesky(bench: Bench) -> None:

@@ -32,9 +32,10 @@ def main() -> None:
     import linalg
     import numpy
     import products
+    import tasks
     import threadpoolctl
 
-    groups = products.GROUPS | linalg.GROUPS
+    groups = products.GROUPS | linalg.GROUPS | tasks.GROUPS
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")
 

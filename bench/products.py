@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 import numpy.typing as npt
-from harness import Bench, Contestant, print_heading, print_row, ratio, timed
+from harness import Bench, Contestant, peak_of, print_heading, print_row, ratio, timed
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Matrix = npt.NDArray[Any]
@@ -56,7 +56,7 @@ class Product:
 
         # A time counts only for the right answer, and under every layout for the same one.
         result = bench.folder / "c.npy"
-        output, _ = bench.isoshard("matmul", *self.files, "--mesh", "x=1", "-o", result)
+        output = bench.isoshard("matmul", *self.files, "--mesh", "x=1", "-o", result)
         self.fingerprint = output["runs"][0]["fingerprint"]
         tolerance = 100 * np.finfo(dtype).eps * k**0.5
         np.testing.assert_allclose(np.load(result), self.a @ self.b, rtol=0, atol=tolerance)
@@ -66,9 +66,7 @@ class Product:
         layout = ["--mesh", mesh, "--lhs", f"P{lhs}", "--rhs", f"P{rhs}"]
 
         def best(repeats: int) -> float:
-            output, _ = self.bench.isoshard(
-                "matmul", *self.files, *layout, "--repeat", str(repeats)
-            )
+            output = self.bench.isoshard("matmul", *self.files, *layout, "--repeat", str(repeats))
             (run,) = output["runs"]
             assert run["fingerprint"] == self.fingerprint
             return float(run["seconds"])
@@ -144,9 +142,8 @@ def meshes(bench: Bench) -> None:
 def memory(bench: Bench) -> None:
     print_heading("Peak resident memory", "Command", "MiB", "x the three matrices")
     for command in ("matmul --size 8192 --mesh x=1", "matmul --size 8192"):
-        _, peak = bench.isoshard(*command.split())
+        _, peak = peak_of(*bench.line(*command.split()))
         print_row(f"`{command}`", f"{peak / 2**20:.0f}", f"{peak / (3 * 4 * 8192**2):.2f}")
 
 
-# Memory goes first: a child's peak starts from its parent's, which the other groups raise.
-GROUPS = {"memory": memory, "gemm": gemm, "meshes": meshes, "shapes": shapes}
+GROUPS = {"gemm": gemm, "meshes": meshes, "shapes": shapes, "memory": memory}

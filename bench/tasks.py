@@ -40,7 +40,9 @@ def overhead(bench: Bench) -> None:
     openmp, starpu = bench.folder / "openmp", bench.folder / "starpu"
     flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "starpu-1.3"], text=True)
     subprocess.run(["cc", "-O2", "-fopenmp", source, "-lm", "-o", openmp], check=True)
-    subprocess.run(["cc", "-O2", "-DSTARPU", source, *flags.split(), "-lm", "-o", starpu], check=True)
+    subprocess.run(
+        ["cc", "-O2", "-DSTARPU", source, *flags.split(), "-lm", "-o", starpu], check=True
+    )
 
     columns = "ours", "on a `Tiled`", "all queued", "OpenMP", "StarPU"
     print_heading("Empty tasks, in ns each", "Pattern", *columns, "x OpenMP", "x StarPU")
@@ -81,9 +83,13 @@ def scheduler(bench: Bench) -> None:
     print_heading("The learning scheduler against work stealing", "Flow", *columns)
     for name, words in GRAPHS.items():
         both = {"learned": words, "stealing": f"{words} --stealing"}
-        times = bench.race({key: ours(bench, value) for key, value in both.items()}, most_repeats=10)
+        times = bench.race(
+            {key: ours(bench, value) for key, value in both.items()}, most_repeats=10
+        )
         bounds = (
-            statistics.median(output_of(*line_of(bench, value), "--bound")["over_bound"] for _ in range(5))
+            statistics.median(
+                output_of(*line_of(bench, value), "--bound")["over_bound"] for _ in range(5)
+            )
             for value in both.values()
         )
         figures = ratio(times["stealing"], times["learned"]), *bounds
@@ -97,12 +103,15 @@ def textbook(bench: Bench) -> None:
 
     print_heading("A user's own Cholesky, float64, 4096x4096", "ms", "speed / `linalg::cholesky`'s")
     times = bench.race({"flow": ours(bench, "cholesky"), "library": library})
-    print_row(f"{1e3 * statistics.median(times['flow']):.0f}", f"{ratio(times['library'], times['flow']):.2f}")
+    print_row(
+        f"{1e3 * statistics.median(times['flow']):.0f}",
+        f"{ratio(times['library'], times['flow']):.2f}",
+    )
 
 
 def spilling(bench: Bench) -> None:
     def run(line: str) -> tuple[Any, int]:
-        output, peak = bench.isoshard_with_peak(*line.split())
+        output, peak = peak_of(*bench.line(*line.split()))
         return output.get("runs", [output])[0], peak
 
     columns = "Budget, MiB", "Peak, MiB", "s", "time / in memory", "MiB written", "MiB read"
@@ -123,4 +132,10 @@ def spilling(bench: Bench) -> None:
         )
 
 
-GROUPS = {"tasks": overhead, "long": long_flows, "scheduler": scheduler, "textbook": textbook, "spilling": spilling}
+GROUPS = {
+    "tasks": overhead,
+    "long": long_flows,
+    "scheduler": scheduler,
+    "textbook": textbook,
+    "spilling": spilling,
+}

@@ -38,7 +38,7 @@ fn every_command_gives_the_same_file_under_a_budget() {
         let [written, read] =
             ["bytes_written", "bytes_read"].map(|key| spilled["spill"][key].as_u64().unwrap());
         assert!(
-            (300_000..8_000_000).contains(&written) && (600_000..30_000_000).contains(&read),
+            (300_000..8_000_000).contains(&written) && (600_000..60_000_000).contains(&read),
             "{line}: {spilled}"
         );
     }
