@@ -12,6 +12,19 @@ fn unary_twin<T: Sample>(op: UnaryOp, x: T) -> T {
         Neg => -x,
         Abs => T::round(x.into().abs()),
         Sqrt => T::round(x.into().sqrt()),
+        Binade => {
+            let is_single = size_of::<T>() == size_of::<f32>();
+            let mut power = if is_single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            let largest = if is_single { f32::MAX.into() } else { f64::MAX };
+            // A NaN loses to the largest number, as an infinity does.
+            let size = x.into().abs().min(largest);
+            for factor in [2_f64.powi(64), 2.0] {
+                while power * factor <= size {
+                    power *= factor;
+                }
+            }
+            T::round(power)
+        }
     }
 }
 
@@ -31,7 +44,7 @@ fn arithmetic<T: Sample>() {
         let (shape, value) = (shape(rng, 2000), values::<T>(rng));
         let (a, b) = (Array::input(rng, &shape, value), Array::input(rng, &shape, value));
         let (a, b, out) = (a.view(), b.view(), Array::output(rng, &shape));
-        for op in [Neg, Abs, Sqrt] {
+        for op in [Neg, Abs, Sqrt, Binade] {
             let expected = |index: &_| unary_twin(op, a.get(index)).canonical();
             out.check(op.name(), |isa, out| unary(isa, op, &a, out), expected);
         }
