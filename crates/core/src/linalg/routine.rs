@@ -5,6 +5,7 @@ use std::sync::Arc;
 use isoshard_kernels::Dims;
 use isoshard_kernels::factor::{Diagonal, Triangle};
 use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Placement};
+use smallvec::smallvec;
 
 use super::orthogonal::Orthogonal;
 use super::program::{Block, Cargo, Machine, Movement, Operand, Program};
@@ -182,6 +183,11 @@ impl Call {
     }
 
     fn perform(&self, machine: &Machine, shards: Vec<Shards>) -> (Vec<Shards>, Vec<Movement>) {
+        // Beside a side of 0, the other may be too long even to list its tiles.
+        if self.results.iter().all(|of| of.shape.contains(&0)) {
+            let nothing = smallvec![None; self.mesh.devices().len()];
+            return (vec![nothing; self.results.len()], Vec::new());
+        }
         let operand = |(of, shards): (&ArrayType, _)| Operand {
             of: of.clone(),
             placement: placement(of),

@@ -83,3 +83,10 @@ fn the_first_flaw_in_row_major_order_is_found_under_any_layout() {
         });
     }
 }
+
+#[test]
+fn an_empty_matrix_may_have_any_number_of_columns() {
+    let wide = Array::zeros(&[0, 1 << 50], DType::F32, None).unwrap();
+    assert_eq!(linalg::lu(&wide).unwrap()[0].shape(), wide.shape());
+    assert_eq!(linalg::solve(&identity(0, DType::F32), &wide).unwrap().shape(), wide.shape());
+}
