@@ -11,6 +11,8 @@ use super::{elements, number, tiled};
 use crate::support::sharding;
 
 pub(super) type Case = BTreeMap<String, Array>;
+/// A shape, and row-major elements.
+type Recorded = (Vec<usize>, Vec<f64>);
 
 /// Calls `check` with each case of `section`, in small tiles, with the matrix `a` on four devices.
 pub(super) fn for_each_case(section: &str, check: impl Fn(&Case) -> Result<(), Error>) {
@@ -18,11 +20,11 @@ pub(super) fn for_each_case(section: &str, check: impl Fn(&Case) -> Result<(), E
     let folder = std::env::var_os("ISOSHARD_TEST_DATA").map_or_else(own, PathBuf::from);
     let text = std::fs::read_to_string(folder.join("linalg.json")).unwrap();
     let cases = serde_json::from_str::<Value>(&text).unwrap()[section].take();
-    let cases: Vec<BTreeMap<String, (Vec<usize>, Vec<f64>)>> = from_value(cases).unwrap();
+    let cases: Vec<BTreeMap<String, Recorded>> = from_value(cases).unwrap();
     assert!(!cases.is_empty());
     tiled(3, true).run(|| {
         for case in cases {
-            let array = |(key, (shape, values)): (String, (Vec<_>, Vec<_>))| {
+            let array = |(key, (shape, values)): (String, Recorded)| {
                 let sharding = sharding("x=2,y=2", if key == "a" { "x,y" } else { "" });
                 (key, Array::from_slice(&values, &shape, &sharding).unwrap())
             };
