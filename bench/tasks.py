@@ -1,4 +1,4 @@
-"""Flows: the cost of a task, the scheduler against work stealing, and work beyond a memory budget."""
+"""Flows: the cost of a task, the scheduler against work stealing, and memory budgets."""
 
 import statistics
 import subprocess
@@ -120,7 +120,8 @@ def spilling(bench: Bench) -> None:
         rounds = range(min(bench.rounds, 5))
         pairs = [(run(line)[0], *run(f"{line} --memory {budget}MiB")) for _ in rounds]
         assert all(whole["fingerprint"] == spilled["fingerprint"] for whole, spilled, _ in pairs)
-        whole_times, times = ([pair[side]["seconds"] for pair in pairs] for side in (0, 1))
+        whole_times = [whole["seconds"] for whole, _, _ in pairs]
+        times = [spilled["seconds"] for _, spilled, _ in pairs]
         moved = (pairs[0][1]["spill"][key] for key in ("bytes_written", "bytes_read"))
         print_row(
             f"`{line}`",
