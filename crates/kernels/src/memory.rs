@@ -6,9 +6,10 @@
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 const CACHE_LINE: usize = 64;
+const LEAST_MAPPED: usize = 32 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Bytes that start on a cache line. All are initialised, so any `Pod` type may be read from them.
@@ -41,6 +42,20 @@ impl Memory {
         let _ = mapping.advise_range(memmap2::Advice::HugePage, skip, len);
         let start = NonNull::from(&mut mapping[skip..]).cast();
         Some(Memory { start, len, mapping: Some(mapping) })
+    }
+
+    /// Like [`Memory::new`], but unless they are few, the bytes go back to the system when they are
+    /// dropped. The global allocator would keep them, beyond the reach of a memory budget.
+    pub fn returnable(len: usize) -> Option<Self> {
+        let is_mapped = (LEAST_MAPPED..HUGE_PAGE).contains(&len);
+        match is_mapped.then(|| MmapOptions::new().len(len).populate().map_anon()) {
+            Some(Ok(mut mapping)) => Some(Memory {
+                start: NonNull::from(&mut mapping[..]).cast(),
+                len,
+                mapping: Some(mapping),
+            }),
+            _ => Memory::new(len),
+        }
     }
 
     /// The number of bytes.

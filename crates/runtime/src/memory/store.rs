@@ -10,7 +10,7 @@ use isoshard_kernels::Memory;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::disk::Disk;
-use super::ledger::{Key, Ledger};
+use super::ledger::{Key, Ledger, Tile};
 use crate::Cause;
 use crate::schedule::is_in_body;
 
@@ -250,18 +250,20 @@ impl Store {
             if let Some(index) = state.idle.iter().rposition(|memory| memory.size() == size) {
                 return Ok(state.idle.remove(index));
             } else if state.held + size <= self.budget {
-                let memory = Memory::new(size).ok_or(refusal)?;
+                let memory = Memory::returnable(size).ok_or(refusal)?;
                 state.held += size;
                 state.peak = state.peak.max(state.held);
                 return Ok(memory);
-            } else if let Some(memory) = state.idle.pop() {
-                state.held -= memory.size();
-                continue;
             }
-            match state.ledger.victim(state.now, |size| self.disk.penalty(size)) {
-                Some((key, tile)) if before.is_none_or(|sequence| tile.next_use() > sequence) => {
-                    self.evict(state, key)?;
+            // Idle blocks of other sizes are worth keeping if a tile has to go anyway.
+            let idle: usize = state.idle.iter().map(Memory::size).sum();
+            let victim = state.ledger.victim(state.now, |size| self.disk.penalty(size));
+            let is_due = |tile: &Tile| before.is_none_or(|sequence| tile.next_use() > sequence);
+            match victim.filter(|(_, tile)| is_due(tile)) {
+                _ if state.held - idle + size <= self.budget => {
+                    state.held -= state.idle.remove(0).size()
                 }
+                Some((key, _)) => self.evict(state, key)?,
                 _ if before.is_some() || (is_in_body() && state.transfers == 0) => {
                     return Err(refusal);
                 }
