@@ -57,6 +57,27 @@ def square(rng: np.random.Generator, side: int) -> Case:
     }
 
 
+def orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Case:
+    a, b = draw(rng, rows, columns), draw(rng, rows, 2)
+    q, r = linalg.qr(a, mode="economic")
+    u, s, vh = linalg.svd(a, full_matrices=False)
+    x = linalg.lstsq(a, b)[0]
+    return {"a": a, "b": b, "q": q, "r": r, "u": u, "s": s, "vh": vh, "lstsq": x}
+
+
+def symmetric(rng: np.random.Generator, side: int) -> Case:
+    a = draw(rng, side, side)
+    values, vectors = linalg.eigh(a, lower=True)
+    return {"a": a, "values": values, "vectors": vectors}
+
+
+def deficient(rng: np.random.Generator, rows: int, columns: int) -> Case:
+    """Small whole numbers, so that the rank is exactly 3. The answer is NumPy's."""
+    left, right = rng.integers(-3, 4, (rows, 3)), rng.integers(-3, 4, (3, columns))
+    a, b = (left @ right).astype(np.float64), draw(rng, rows)
+    return {"a": a, "b": b, "lstsq": np.linalg.lstsq(a, b)[0]}
+
+
 def line(case: Case) -> str:
     """Each value as its shape and its row-major elements."""
     arrays = {key: np.asarray(value) for key, value in case.items()}
@@ -70,6 +91,9 @@ def main() -> None:
         "positive_definite": [positive_definite(rng, side) for side in (1, 4, 11)],
         "rectangular": [rectangular(rng, *shape) for shape in [(1, 1), (9, 9), (11, 4), (4, 11)]],
         "square": [square(rng, side) for side in (1, 2, 5, 10)],
+        "orthogonal": [orthogonal(rng, *shape) for shape in [(1, 1), (7, 7), (11, 4), (4, 11)]],
+        "symmetric": [symmetric(rng, side) for side in (1, 2, 9)],
+        "deficient": [deficient(rng, *shape) for shape in [(8, 8), (12, 5), (5, 12)]],
     }
     parts = ['"meta": ' + json.dumps({"seed": seed, "scipy": scipy.__version__})]
     for name, cases in sections.items():

@@ -105,6 +105,30 @@ fn qr_works_in_one_tile_on_two_devices() {
 }
 
 #[test]
+fn a_very_tall_matrix_split_by_rows_stays_where_it_is() {
+    let (shape, on) = ([4 * 4096, 6], sharding("x=4", "x"));
+    for routine in ["qr", "svd", "lstsq"] {
+        let runtime = Runtime::builder().forbid_gathers(true);
+        let moved = check(routine, shape, DType::F64, &on, runtime, true);
+        assert!(0 < moved && moved < 8 * 4096, "{routine} moved {moved} bytes");
+    }
+}
+
+#[test]
+fn a_budget_far_below_the_matrix_gives_the_same_bits() {
+    for (routine, shape) in
+        [("qr", [200, 1200]), ("eigh", [400, 400]), ("svd", [40000, 5]), ("lstsq", [40000, 5])]
+    {
+        let expected = call(routine, &operands(shape, DType::F64, &NamedSharding::unplaced()));
+        let runtime = Runtime::builder().threads(2).memory(1 << 20).build().unwrap();
+        let results =
+            runtime.run(|| call(routine, &operands(shape, DType::F64, &sharding("x=2", "x"))));
+        assert_eq!(fingerprints(&results), fingerprints(&expected), "{routine}");
+        assert!(runtime.memory_use().unwrap().read > 0, "{routine} did not spill");
+    }
+}
+
+#[test]
 fn a_solution_does_not_depend_on_the_other_columns() {
     let mut rng = SmallRng::seed_from_u64(4);
     let (a, b) =

@@ -54,9 +54,19 @@ pub(super) fn factor<T: Precision>(program: &mut Program, with_q: bool) -> Vec<B
     vec![q.expand::<T>(program, identity, true).matrix.whole(), r.matrix.whole()]
 }
 
+/// The rows of each storey of a matrix. The last one also takes those that are left over.
+pub(super) fn storeys(rows: usize, columns: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+    let height = STOREY_ROWS.max(columns.saturating_mul(STOREY_SHAPE));
+    let count = (rows / height).max(1);
+    (0..count).map(move |number| {
+        number * height..if number + 1 == count { rows } else { (number + 1) * height }
+    })
+}
+
 /// The `q` of a factorisation, which is never formed unless it is asked for.
 pub(super) struct Reflectors {
-    rows: usize,
+    /// What they have overwritten.
+    a: Grid,
     /// The rows of each storey's triangle.
     rank: usize,
     /// Each storey's first row, and its panels.
@@ -68,21 +78,25 @@ pub(super) struct Reflectors {
 impl Reflectors {
     /// Overwrites `a` with its reflectors, and also returns `r`.
     pub(super) fn factor<T: Precision>(program: &mut Program, a: Grid) -> (Self, Grid) {
-        let (rows, columns) = (a.matrix.rows, a.matrix.columns);
-        let (rank, height) = (rows.min(columns), STOREY_ROWS.max(columns * STOREY_SHAPE));
-        let count = (rows / height).max(1);
-        let r = a.zeros(program, count * rank);
-        let storey = |number: usize| {
-            let end = if number + 1 == count { rows } else { (number + 1) * height };
-            let rows = number * height..end;
+        let (rank, all) =
+            (a.matrix.rows.min(a.matrix.columns), storeys(a.matrix.rows, a.matrix.columns));
+        let r = a.zeros(program, all.len() * rank);
+        let storey = |(number, rows): (usize, Range<usize>)| {
             (rows.start, factor_storey::<T>(program, (&a, rows), (&r, number * rank)))
         };
-        let storeys = (0..count).map(storey).collect();
-        if count == 1 {
-            return (Reflectors { rows, rank, storeys, stack: None }, r);
+        let storeys: Vec<_> = all.enumerate().map(storey).collect();
+        if storeys.len() == 1 {
+            return (Reflectors { a, rank, storeys, stack: None }, r);
         }
         let (stack, r) = Reflectors::factor::<T>(program, r);
-        (Reflectors { rows, rank, storeys, stack: Some(Box::new(stack)) }, r)
+        (Reflectors { a, rank, storeys, stack: Some(Box::new(stack)) }, r)
+    }
+
+    /// Has the rows of `c` meet the storeys where those lie, if there are several.
+    pub(super) fn attract(&self, program: &mut Program, c: &Grid) {
+        if self.stack.is_some() {
+            program.place_like(c.matrix, self.a.matrix);
+        }
     }
 
     /// `q c`. If `c` is upper triangular, a panel leaves the columns before its own as they are.
@@ -96,8 +110,12 @@ impl Reflectors {
             Some(stack) => stack.expand::<T>(program, c, is_triangular),
             None => c,
         };
-        let is_in_place = c.matrix.rows == self.rows;
-        let product = if is_in_place { c.clone() } else { c.zeros(program, self.rows) };
+        let is_in_place = c.matrix.rows == self.a.matrix.rows;
+        let product = if is_in_place {
+            c.clone()
+        } else {
+            self.a.with_edges(program, self.a.rows.clone(), c.columns.clone())
+        };
         for (number, (first, panels)) in self.storeys.iter().enumerate() {
             if !is_in_place {
                 c.copy_rows::<T>(program, [number * self.rank, self.rank], (&product, *first));

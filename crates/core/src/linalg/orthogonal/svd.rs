@@ -133,9 +133,13 @@ pub(super) fn least_squares<T: Precision>(program: &mut Program, cutoff: f64) ->
         if tall.is_transposed { [Side::Right, Side::Left] } else { [Side::Left, Side::Right] };
     // Each column has its own unit, so that none affects another.
     let mut b = Grid::operand(program, 1);
+    let q = tall.q.as_ref().filter(|_| !tall.is_transposed);
+    if let Some(q) = q {
+        q.attract(program, &b);
+    }
     let units = b.units::<T>(program, "lstsq");
     b.rescale::<T, 1>(program, [(units, -1)]);
-    if let Some(q) = tall.q.as_ref().filter(|_| !tall.is_transposed) {
+    if let Some(q) = q {
         b = q.project::<T>(program, b);
     }
     tall.reduction.transform::<T>(program, u, &b);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use isoshard_kernels::orthogonal::{self, Precision};
 use isoshard_kernels::{self as kernels, View};
 
+use super::qr::storeys;
 use crate::linalg::program::{Edges, Matrix, Program};
 use crate::linalg::structure::mirror_in_place;
 use crate::{Error, ErrorKind};
@@ -32,11 +33,14 @@ pub(super) fn scratch(program: &mut Program, rows: &Edges, columns: usize) -> Ma
 }
 
 impl Grid {
-    /// An operand, each of whose columns of tiles is on one device.
+    /// An operand. Each of its columns of tiles is on one device, unless it has storeys, which are
+    /// worked on where they lie.
     pub(super) fn operand(program: &mut Program, operand: usize) -> Self {
         let [rows, columns] = [0, 1].map(|dim| program.edges(&[(operand, dim)]));
         let matrix = program.operand(operand, &rows, &columns);
-        program.place_by_columns(matrix);
+        if storeys(matrix.rows, matrix.columns).len() == 1 {
+            program.place_by_columns(matrix);
+        }
         Grid { matrix, rows, columns }
     }
 
@@ -100,7 +104,8 @@ impl Grid {
     pub(super) fn units<T: Precision>(&self, program: &mut Program, name: &'static str) -> Matrix {
         let units = self.zeros(program, 1).matrix;
         for (i, j) in self.tiles() {
-            let task = program.task("measure", [self.matrix.at(&i, &j)], [units.at(&(0..1), &j)]);
+            let tile = self.matrix.at(&i, &j);
+            let task = program.task("measure", [tile.clone()], [units.at(&(0..1), &j)]).near(&tile);
             task.try_run(move |isa, [tile], [units]| {
                 let tile: View<T> = tile.view();
                 orthogonal::raise_units(isa, &tile, units.view()).ok_or_else(|| not_finite(name))
@@ -148,7 +153,8 @@ impl Grid {
         }
     }
 
-    fn with_edges(&self, program: &mut Program, rows: Edges, columns: Edges) -> Self {
+    /// Zeros with these cuts, each tile on the device of the nearest element here.
+    pub(super) fn with_edges(&self, program: &mut Program, rows: Edges, columns: Edges) -> Self {
         let matrix = program.zeros(program.type_of(0).dtype, &rows, &columns);
         program.place_like(matrix, self.matrix);
         Grid { matrix, rows, columns }

@@ -86,3 +86,38 @@ fn square_matrices() {
         Ok(())
     });
 }
+
+/// The signs that make the columns of `vectors` those of `expected`, since either sign is right.
+fn signs(vectors: &Array, expected: &Array) -> Array {
+    let overlaps = (vectors * expected).sum(0);
+    &overlaps / overlaps.abs()
+}
+
+#[test]
+fn qr_svd_and_least_squares() {
+    for_each_case("orthogonal", |case| {
+        let ((q, r), (u, s, vh)) = (linalg::qr(&case["a"])?, linalg::svd(&case["a"])?);
+        let signs = signs(&u, &case["u"]);
+        assert_close(&q, &case["q"]);
+        assert_close(&r, &case["r"]);
+        assert_close(&s, &case["s"]);
+        assert_close(&(u * &signs), &case["u"]);
+        assert_close(&(vh.transpose([1, 0]) * signs).transpose([1, 0]), &case["vh"]);
+        assert_close(&linalg::lstsq(&case["a"], &case["b"], None)?, &case["lstsq"]);
+        Ok(())
+    });
+    for_each_case("deficient", |case| {
+        assert_close(&linalg::lstsq(&case["a"], &case["b"], None)?, &case["lstsq"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn symmetric_matrices() {
+    for_each_case("symmetric", |case| {
+        let (values, vectors) = linalg::eigh(&case["a"])?;
+        assert_close(&values, &case["values"]);
+        assert_close(&(&vectors * signs(&vectors, &case["vectors"])), &case["vectors"]);
+        Ok(())
+    });
+}
