@@ -12,6 +12,7 @@ import threadpoolctl
 from harness import Bench, Contestant, output_of, print_heading, print_row, ratio
 from products import Matrix, Product
 from scipy.linalg import lapack
+from scipy.linalg import qr as scipy_qr
 
 SIDE = 4096
 PEER_TILES = (256, 512, 1024)
@@ -132,13 +133,21 @@ def lu(problem: Problem) -> None:
 
 
 def qr(problem: Problem) -> None:
-    ours, (r,) = problem.ours("qr")
+    ours, (r,) = problem.ours("qr-r")
     assert not np.tril(r, -1).any()
     gram = problem.a.T @ problem.a
     check(r.T @ r - gram, float(np.linalg.norm(gram, 1)))
     room, _ = lapack.dgeqrf_lwork(SIDE, SIDE)
     peers = {"SciPy `dgeqrf`": problem.scipy(lapack.dgeqrf, lwork=int(room))}
     problem.compare("QR, without forming Q", 4 * SIDE**3 / 3, ours, peers)
+
+    def economic(a: Matrix, *, overwrite_a: bool) -> tuple[Any, int]:
+        return scipy_qr(a, overwrite_a=overwrite_a, mode="economic", check_finite=False), 0
+
+    ours, (q, r) = problem.ours("qr")
+    check(q @ r - problem.a, problem.norm)
+    check(q.T @ q - np.eye(SIDE), 1)
+    problem.compare("QR, with Q", 8 * SIDE**3 / 3, ours, {"SciPy `qr`": problem.scipy(economic)})
 
 
 def solves(problem: Problem) -> None:

@@ -14,6 +14,7 @@ enum Routine {
     Cholesky,
     Lu,
     Qr,
+    QrR,
     Solve,
     SolveMixed,
 }
@@ -26,7 +27,8 @@ impl Routine {
                 let lu = linalg::lu(a)?;
                 vec![lu.factors().clone(), lu.permutation().clone()]
             }
-            Routine::Qr => vec![linalg::qr_r(a)?],
+            Routine::Qr => linalg::qr(a).map(|(q, r)| vec![q, r])?,
+            Routine::QrR => vec![linalg::qr_r(a)?],
             Routine::Solve => vec![linalg::solve(a, b)?],
             Routine::SolveMixed => {
                 let (x, refinement) = linalg::solve_mixed(a, b)?;

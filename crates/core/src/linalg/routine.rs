@@ -141,8 +141,13 @@ impl Call {
     }
 
     fn machine<'a>(&self, runtime: &'a Runtime, is_rehearsal: bool) -> Machine<'a> {
-        let has_panels = !matches!(self.routine, Routine::Cholesky);
-        Machine::new(runtime, &self.operands[0], has_panels, is_rehearsal)
+        let a = &self.operands[0];
+        let panel_rows = match self.routine {
+            Routine::Cholesky => None,
+            Routine::Orthogonal(routine) => routine.panel_rows(&a.shape),
+            _ => a.shape.iter().copied().max(),
+        };
+        Machine::new(runtime, a, panel_rows, is_rehearsal)
     }
 
     /// The transfers that isolated devices would make, sorted by their cargo.

@@ -70,6 +70,15 @@ impl Orthogonal {
         self.shapes(|operand| &operands[operand].shape).into_iter().map(result).collect()
     }
 
+    /// The most rows that a task takes of a matrix with this shape: those of the last storey.
+    pub(super) fn panel_rows(self, shape: &[usize]) -> Option<usize> {
+        let (rows, columns) = match self {
+            Orthogonal::Qr { .. } => (shape[0], shape[1]),
+            _ => (shape[0].max(shape[1]), shape[0].min(shape[1])),
+        };
+        qr::storeys(rows, columns).next_back().map(|storey| storey.len())
+    }
+
     pub(super) fn algorithm<T: Precision>(self, program: &mut Program) -> Vec<Block> {
         if program.type_of(0).shape.contains(&0) {
             let shapes = self.shapes(|operand| &program.type_of(operand).shape);

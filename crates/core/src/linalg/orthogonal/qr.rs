@@ -55,7 +55,10 @@ pub(super) fn factor<T: Precision>(program: &mut Program, with_q: bool) -> Vec<B
 }
 
 /// The rows of each storey of a matrix. The last one also takes those that are left over.
-pub(super) fn storeys(rows: usize, columns: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+pub(super) fn storeys(
+    rows: usize,
+    columns: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> + DoubleEndedIterator {
     let height = STOREY_ROWS.max(columns.saturating_mul(STOREY_SHAPE));
     let count = (rows / height).max(1);
     (0..count).map(move |number| {

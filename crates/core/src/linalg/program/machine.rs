@@ -24,17 +24,17 @@ pub(crate) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     /// The machine for a routine whose first operand has the type `of`, and whose tasks may take
-    /// whole columns of tiles if it `has_panels`.
+    /// columns of tiles with up to `panel_rows` rows.
     pub(crate) fn new(
         runtime: &'a Runtime,
         of: &ArrayType,
-        has_panels: bool,
+        panel_rows: Option<usize>,
         is_rehearsal: bool,
     ) -> Self {
         Machine {
             runtime,
             is_rehearsal,
-            tile: tile_size(runtime, of, has_panels),
+            tile: tile_size(runtime, of, panel_rows),
             group: Group::begin(),
         }
     }
@@ -112,12 +112,11 @@ impl<'a> Machine<'a> {
 /// The side of a tile, which never changes a result. Large tiles spend less of their time packing,
 /// but the threads need enough of them to stay busy while a diagonal tile is factored.
 /// Under a budget, a tile must fit the room, and a panel must fit a few times over.
-fn tile_size(runtime: &Runtime, of: &ArrayType, has_panels: bool) -> usize {
-    let [side, length] =
-        [of.shape.iter().min(), of.shape.iter().max()].map(|len| *len.unwrap_or(&1));
+fn tile_size(runtime: &Runtime, of: &ArrayType, panel_rows: Option<usize>) -> usize {
+    let side = of.shape.iter().copied().min().unwrap_or(1);
     let fitting = (side / (4 * runtime.threads())).next_multiple_of(64).clamp(128, 512);
     let allowed = runtime.room_for([]).map_or(usize::MAX, |room| {
-        let width = if has_panels { 4 * room.elements() / length.max(1) } else { room.side };
+        let width = panel_rows.map_or(room.side, |rows| 4 * room.elements() / rows.max(1));
         1 << width.clamp(1, room.side).ilog2()
     });
     runtime.tile().unwrap_or(fitting.min(allowed)).max(side.div_ceil(MOST_TILES))
