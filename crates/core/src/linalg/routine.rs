@@ -143,9 +143,9 @@ impl Call {
     fn machine<'a>(&self, runtime: &'a Runtime, is_rehearsal: bool) -> Machine<'a> {
         let a = &self.operands[0];
         let panel_rows = match self.routine {
-            Routine::Cholesky => None,
             Routine::Orthogonal(routine) => routine.panel_rows(&a.shape),
-            _ => a.shape.iter().copied().max(),
+            Routine::Lu | Routine::LuSolve | Routine::LuInverse => Some(a.shape[0]),
+            _ => None,
         };
         Machine::new(runtime, a, panel_rows, is_rehearsal)
     }

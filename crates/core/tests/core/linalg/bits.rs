@@ -1,7 +1,7 @@
 //! No layout, tile size or mode changes a bit, and each copies the bytes that `explain` lists.
 
 use isoshard_core::linalg::{self, MatrixNorm, Triangular, VectorNorm};
-use isoshard_core::{Array, DType};
+use isoshard_core::{Array, DType, Runtime};
 use rand::prelude::*;
 use serde_json::{Value, from_value};
 
@@ -73,6 +73,25 @@ fn any_layout_gives_the_bits_of_one_tile_on_one_device() {
             assert_same(&placed[0], &a, &context);
             assert_same(&placed[1], &b, &context);
         });
+    }
+}
+
+#[test]
+fn a_budget_far_below_the_matrix_changes_no_bit() {
+    let (a, b) = (positive_definite(200, DType::F64), normal(2, &[200, 70], DType::F64));
+    for (number, (name, function)) in ON_SQUARES.iter().chain(&ON_RECTANGLES).enumerate() {
+        let (builder, is_split) =
+            (Runtime::builder().threads(2).memory(128 << 10), number % 2 == 0);
+        let runtime = builder.isolated(is_split).build().unwrap();
+        let layout = sharding(if is_split { "x=3" } else { "x=1" }, "x");
+        let actual = runtime.run(|| {
+            // Only what a runtime makes is under its budget.
+            let copy = |x: &Array| Array::from_slice(&x.to_vec::<f64>()?, x.shape(), &layout);
+            function(&copy(&a)?, &copy(&b)?).fingerprint()
+        });
+        assert_eq!(actual, function(&a, &b).fingerprint(), "{name}");
+        let used = runtime.memory_use().unwrap();
+        assert!(used.peak <= 128 << 10 && used.written > 0, "{name}: {used:?}");
     }
 }
 
