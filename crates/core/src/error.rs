@@ -55,6 +55,13 @@ impl Error {
         Error { kind, message: message.to_string().into(), task_error: None }
     }
 
+    /// Wraps an error of the caller's own, as for a flow's program to return. It has the kind
+    /// [`ErrorKind::Task`], and [`task_error`](Error::task_error) gives it back.
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let error: Arc<dyn std::error::Error + Send + Sync> = error.into().into();
+        Error { task_error: Some(Arc::clone(&error)), ..Error::new(ErrorKind::Task, error) }
+    }
+
     /// The broad cause.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -125,6 +125,7 @@ impl Access {
         body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
     ) -> Result<R, Failure> {
         let Registration { task, earlier, .. } = self.register(None);
+        earlier.iter().chain(after).for_each(|earlier| earlier.hasten());
         earlier.iter().chain(after).for_each(|earlier| earlier.wait());
         let mut panic = None;
         let result = self.perform(task.sequence, None, |loans| {
@@ -185,7 +186,7 @@ impl Access {
                 .unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
                 .map_err(|cause| Failure { sequence, site: self.site, cause }),
         };
-        result.inspect_err(|failure| self.poison(failure))
+        result.inspect_err(|failure| self.poison(sequence, failure))
     }
 
     /// The earliest failure before `sequence` that has poisoned one of the buffers.
@@ -194,9 +195,9 @@ impl Access {
         poisons.min_by_key(|failure| failure.sequence)
     }
 
-    pub(crate) fn poison(&self, failure: &Failure) {
+    pub(crate) fn poison(&self, sequence: u64, failure: &Failure) {
         let writes = self.parts.iter().filter(|(_, mode)| *mode != Mode::Read);
-        writes.for_each(|(part, _)| part.buffer.poison(failure));
+        writes.for_each(|(part, _)| part.buffer.poison(sequence, failure));
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -9,7 +9,7 @@ use std::time::Instant;
 use crate::access::{Registration, next_sequence};
 use crate::lease::{self, Loan};
 use crate::monitor::{Estimate, Kind};
-use crate::schedule::{self, Place, Queue, Task, enter_body, is_in_body};
+use crate::schedule::{self, Place, Queue, THREAD, Task, enter_body, is_in_body};
 use crate::{
     Access, Budget, Cause, Failure, Link, Log, Monitor, Read, Schedule, TaskEvent, Write, lent,
 };
@@ -75,7 +75,6 @@ pub(crate) struct Terms<'a> {
 pub(crate) struct Turn<'a> {
     pub(crate) access: &'a Access,
     pub(crate) task: &'a Task,
-    thread: usize,
     is_timed: bool,
     /// The numbers of the tasks that it followed, if it is logged.
     earlier: Option<Vec<u64>>,
@@ -119,8 +118,6 @@ impl Executor {
 
     /// Submits a task. It runs after every earlier task that writes what it touches or reads what it
     /// writes. If it panics or inherits a failure, the buffers that it writes are poisoned.
-    ///
-    /// A body must not submit tasks or wait for them.
     pub fn spawn(
         &self,
         access: Access,
@@ -160,7 +157,7 @@ impl Executor {
 
     /// Returns when no task is left. Inside a task, that moment cannot come, so it returns at once.
     pub fn drain(&self) {
-        self.queue.help_until(|| is_in_body() || self.queue.unfinished()[0] == 0);
+        self.queue.help_until(true, || is_in_body() || self.queue.is_empty());
     }
 
     /// Calls `body`, waits for all tasks, and returns those that were spawned meanwhile. It does
@@ -191,9 +188,8 @@ impl Executor {
     ) -> Arc<Task> {
         let Terms { weight, estimate, is_timed, priority, thread, after } = terms;
         let queue = &self.queue;
-        if !self.has_room() && !is_in_body() {
-            queue.help_until(|| self.has_room());
-        }
+        let is_of_flow = access.group.as_ref().is_some_and(|group| group.is_flow);
+        queue.help_until(is_of_flow, || self.has_room(is_of_flow) || is_in_body());
         let place = Place {
             queue: Arc::clone(queue),
             group: access.group.take(),
@@ -205,11 +201,11 @@ impl Executor {
         earlier.extend(after.iter().cloned());
         let numbers = task.is_logged().then(|| earlier.iter().map(|task| task.sequence).collect());
 
-        let job = Box::new(move |task: &Task, thread| {
-            work(Turn { access: &access, task, thread, is_timed, earlier: numbers });
+        let job = Box::new(move |task: &Task| {
+            work(Turn { access: &access, task, is_timed, earlier: numbers });
             lease::for_each_use(&access, |store, tile| store.served(tile.key, task.sequence));
         });
-        let is_serial = queue.schedule == Schedule::Serial || (is_in_body() && task.is_of_flow());
+        let is_serial = queue.schedule == Schedule::Serial || (is_in_body() && is_of_flow);
         if is_serial {
             earlier.iter().for_each(|earlier| earlier.wait());
         }
@@ -230,8 +226,8 @@ impl Executor {
         task
     }
 
-    fn has_room(&self) -> bool {
-        let [tasks, bytes] = self.queue.unfinished();
+    fn has_room(&self, is_of_flow: bool) -> bool {
+        let [tasks, bytes] = self.queue.unfinished(is_of_flow);
         tasks < TASKS_PER_THREAD * self.threads() || (tasks < WINDOW && bytes < WINDOW_BYTES)
     }
 }
@@ -242,7 +238,7 @@ impl Turn<'_> {
         self,
         body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
     ) -> Result<R, Failure> {
-        let Turn { access, task, thread, is_timed, earlier } = self;
+        let Turn { access, task, is_timed, earlier } = self;
         let (Place { queue, estimate, .. }, sequence) = (task.place(), task.sequence);
         access.perform(sequence, Some(&queue.monitor), |loans| {
             let is_timed = is_timed || earlier.is_some() || estimate.wants_sample(sequence);
@@ -257,7 +253,8 @@ impl Turn<'_> {
                         earlier,
                         name,
                         device,
-                        thread,
+                        thread: THREAD.get(),
+                        is_nested: is_in_body(),
                         start,
                         duration,
                     });
@@ -271,7 +268,7 @@ impl Turn<'_> {
 impl Drop for Executor {
     fn drop(&mut self) {
         // Even inside a task of another executor, since none of these can be waiting for that one.
-        self.queue.help_until(|| self.queue.unfinished()[0] == 0);
+        self.queue.help_until(true, || self.queue.is_empty());
         self.queue.close();
         for worker in self.workers.drain(..) {
             // A body's panic is caught where it runs, so there is none to pass on.

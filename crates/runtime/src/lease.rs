@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::access::Mode;
 use crate::data::{Band, Buffer, Piece, Storage};
-use crate::memory::{Block, Key, Store, Use};
+use crate::memory::{Block, Key, Stall, Store, Use};
 use crate::{Access, Cause, Link, Monitor, Part};
 
 /// Where the elements of a part are. The strides are in the order of its buffer's axes.
@@ -30,7 +30,9 @@ pub(crate) struct Lease<'a> {
     pooled: Vec<Block>,
     budgeted: Vec<(&'a Store, Memory)>,
     pins: Vec<(&'a Store, Key)>,
-    admissions: Vec<(&'a Store, usize)>,
+    admissions: Vec<(&'a Arc<Store>, usize)>,
+    /// Any task that this one runs inside is waiting for it.
+    _stall: Stall,
 }
 
 impl<'a> Lease<'a> {
@@ -40,9 +42,10 @@ impl<'a> Lease<'a> {
         sequence: u64,
         monitor: Option<&'a Monitor>,
     ) -> Result<Self, Cause> {
-        let (loans, pooled, budgeted, pins, _): (_, _, _, _, ()) = Default::default();
+        let (loans, pooled, budgeted, pins) = Default::default();
+        let (admissions, _stall) = (needs(access)?, Stall::begin());
         let mut lease =
-            Lease { access, monitor, loans, pooled, budgeted, pins, admissions: needs(access)? };
+            Lease { access, monitor, loans, pooled, budgeted, pins, admissions, _stall };
         lease.admissions.iter().for_each(|(store, bytes)| store.admit(*bytes, sequence));
         for (part, mode) in lent(access) {
             let loan = match part.size() {
@@ -146,13 +149,13 @@ impl Drop for Lease<'_> {
 
 /// The most bytes that the task holds at once of each budget. They are in one order for all tasks, so
 /// that no two wait for each other.
-pub(crate) fn needs(access: &Access) -> Result<Vec<(&Store, usize)>, Cause> {
+pub(crate) fn needs(access: &Access) -> Result<Vec<(&Arc<Store>, usize)>, Cause> {
     // With the largest tile that staging passes through.
-    let mut needs: Vec<(&Store, usize, usize)> = Vec::new();
+    let mut needs: Vec<(&Arc<Store>, usize, usize)> = Vec::new();
     let mut counted = FxHashSet::default();
     for (part, _) in &access.parts {
         let Some((store, _)) = part.buffer.store().filter(|_| part.size() > 0) else { continue };
-        let known = needs.iter().position(|(other, ..)| std::ptr::eq(*other, &**store));
+        let known = needs.iter().position(|(other, ..)| Arc::ptr_eq(other, store));
         let index = known.unwrap_or_else(|| {
             needs.push((store, 0, 0));
             needs.len() - 1
@@ -168,14 +171,14 @@ pub(crate) fn needs(access: &Access) -> Result<Vec<(&Store, usize)>, Cause> {
             }
         }
     }
-    needs.sort_by_key(|(store, ..)| std::ptr::from_ref(*store));
-    let check = |(store, held, passing): (&Store, usize, usize)| match held.saturating_add(passing)
-    {
-        needed if needed > store.budget() => {
-            Err(Cause::OverBudget { needed, budget: store.budget() })
-        }
-        needed => Ok(needed),
-    };
+    needs.sort_by_key(|(store, ..)| Arc::as_ptr(store));
+    let check =
+        |(store, held, passing): (&Arc<Store>, usize, usize)| match held.saturating_add(passing) {
+            needed if needed > store.budget() => {
+                Err(Cause::OverBudget { needed, budget: store.budget() })
+            }
+            needed => Ok(needed),
+        };
     needs.into_iter().map(|need| Ok((need.0, check(need)?))).collect()
 }
 

@@ -15,10 +15,11 @@ impl Room {
     /// The least budget for arrays: what a task on tiles of the least side may take at once.
     pub(crate) const LEAST_BUDGET: usize = 32 << 10;
 
-    /// Leaves room for 16 tiles of the widest elements on each thread. Tiles past the largest side
+    /// Leaves room for 16 tiles of the widest elements on each of up to 8 threads; more can
+    /// take turns. Tiles past the largest side
     /// would be no quicker.
     pub(crate) fn new(budget: usize, threads: usize) -> Self {
-        let elements = budget / (16 * size_of::<f64>() * threads.max(2));
+        let elements = budget / (16 * size_of::<f64>() * threads.clamp(2, 8));
         Room { side: 1 << elements.isqrt().clamp(16, 1024).ilog2() }
     }
 

@@ -42,7 +42,7 @@ impl Timeline {
 
     /// The time of all tasks' bodies together.
     pub fn work(&self) -> Duration {
-        self.log.tasks.iter().map(|task| task.duration).sum()
+        self.log.tasks.iter().filter(|task| !task.is_nested).map(|task| task.duration).sum()
     }
 
     /// The time of the longest chain of tasks that had to follow each other.

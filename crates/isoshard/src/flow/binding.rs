@@ -3,7 +3,7 @@
 use isoshard_core::internal;
 
 use super::tiled::check_type;
-use super::{Flow, Held, Mutable, Part, Pod, ReadOnly, Tiled, Value};
+use super::{Flow, Held, Mutable, Part, Pod, ReadOnly, Tiled, Transfer};
 use crate::layout::{Device, Region};
 use crate::{Array, Element, Error};
 
@@ -47,7 +47,12 @@ impl<'f, 'env> Flow<'f, 'env> {
     }
 
     /// Borrows a value, which tasks then read or update whole.
-    pub fn bind_value<V: Value>(self, value: &'env mut V) -> Held<'f, V> {
+    pub fn bind_value<V: Transfer>(self, value: &'env mut V) -> Held<'f, V> {
+        self.0.bind_value(value)
+    }
+
+    /// [`Flow::bind_value`] for a value that cannot leave this process's memory.
+    pub fn bind_local<V: Send + 'static>(self, value: &'env mut V) -> Held<'f, V> {
         self.0.bind_value(value)
     }
 
@@ -83,7 +88,8 @@ impl<'f, 'env> Flow<'f, 'env> {
         Ok(shards)
     }
 
-    /// [`Flow::bind_shards`] for an array that tasks only read.
+    /// [`Flow::bind_shards`] for an array that tasks only read. It copies too, so that every NaN is
+    /// the one NaN, and the copy lasts until the flow ends. Bind an array once, outside any loop.
     ///
     /// # Errors
     /// The same.

@@ -40,7 +40,7 @@ pub use isoshard_runtime::flow::{
     Arguments, Canceller, Future, Held, Local, Mutable, Outcome, Part, Ranges, ReadOnly, Readable,
     Reads, Transfer, Updates, Value, View, ViewMut, Writable, Writes, read, rw, write,
 };
-use isoshard_runtime::flow::{Scope, scope};
+use isoshard_runtime::flow::{Scope, Setting, scope};
 pub use isoshard_runtime::{Link, Schedule};
 
 pub use self::binding::ShardPart;
@@ -60,12 +60,14 @@ pub fn run<'env, R>(
 ) -> Result<R, Error> {
     let runtime = Runtime::current();
     let (executor, isa, is_isolated) = internal::engine(&runtime);
-    scope(executor, (isa, is_isolated), |scope| program(Flow(scope))).map_err(flow_error)?
+    let enter = &|body: &mut dyn FnMut()| runtime.run(body);
+    scope(Setting { executor, isa, is_isolated, enter }, |scope| program(Flow(scope)))
+        .map_err(flow_error)?
 }
 
 /// A running flow, which borrows data for `'env`. See [`run`].
 ///
-/// Once a task has failed, the methods that spawn and wait return the flow's error, so `?` ends it.
+/// Once a task has failed, `spawn` and the like return the flow's error, so `?` ends the program.
 #[derive(Clone, Copy, Debug)]
 pub struct Flow<'f, 'env>(&'f Scope<'f, 'env>);
 

@@ -27,12 +27,18 @@ use crate::layout::Device;
 pub struct Task<'f, 'env> {
     scope: &'f Scope<'f, 'env>,
     options: Options,
+    /// Where it counts as spawned, if not where it is.
+    site: Option<&'static Location<'static>>,
 }
 
 impl<'f, 'env> Task<'f, 'env> {
     #[inline]
     pub(super) fn new(scope: &'f Scope<'f, 'env>) -> Self {
-        Task { scope, options: Options::default() }
+        Task { scope, options: Options::default(), site: None }
+    }
+
+    pub(super) fn at(self, site: &'static Location<'static>) -> Self {
+        Task { site: Some(site), ..self }
     }
 
     /// Names its kind, for timelines and learned costs. The default is its spawn site.
@@ -73,7 +79,9 @@ impl<'f, 'env> Task<'f, 'env> {
         arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
     ) -> Result<(), Error> {
-        self.scope.spawn((self.options, Location::caller()), arguments, body).map_err(flow_error)
+        self.scope
+            .spawn((self.options, self.site.unwrap_or(Location::caller())), arguments, body)
+            .map_err(flow_error)
     }
 
     /// As [`Flow::future`](super::Flow::future).
@@ -86,6 +94,8 @@ impl<'f, 'env> Task<'f, 'env> {
         arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
     ) -> Result<Future<'f, R::Value>, Error> {
-        self.scope.future((self.options, Location::caller()), arguments, body).map_err(flow_error)
+        self.scope
+            .future((self.options, self.site.unwrap_or(Location::caller())), arguments, body)
+            .map_err(flow_error)
     }
 }

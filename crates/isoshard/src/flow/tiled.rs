@@ -78,15 +78,18 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
         element: impl Fn([usize; N]) -> T + Sync,
     ) -> Result<Self, Error> {
         let (mut tiled, element) = (Tiled::zeros(shape, tile)?, &element);
-        let indices = tiled.indices();
+        let (mut indices, site) = (tiled.indices(), std::panic::Location::caller());
         super::run(|f| {
             let all = f.bind_tiled(&mut tiled);
-            indices.into_iter().try_for_each(|place| {
-                f.task().name("from_fn").spawn(write(all.tile(tile, place)), move |mut view| {
-                    view.for_each_mut(|index, slot| {
-                        *slot = element(from_fn(|axis| place[axis] * tile[axis] + index[axis]))
-                    });
-                })
+            indices.try_for_each(|place| {
+                f.task().name("from_fn").at(site).spawn(
+                    write(all.tile(tile, place)),
+                    move |mut view| {
+                        view.for_each_mut(|index, slot| {
+                            *slot = element(from_fn(|axis| place[axis] * tile[axis] + index[axis]))
+                        });
+                    },
+                )
             })
         })?;
         Ok(tiled)

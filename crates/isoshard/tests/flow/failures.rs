@@ -140,31 +140,25 @@ fn a_cancelled_future_fails_only_what_needs_it() {
 }
 
 #[test]
-fn a_body_may_use_arrays_and_flows_of_its_own() {
+fn an_old_failure_stops_no_task_before_the_one_that_meets_it() {
     everywhere(|| {
-        let runtime = isoshard::Runtime::current();
-        let ones = Array::full(&[300, 300], 1_f32, None).unwrap();
-        let (square, mut total) = (ones.matmul(&ones), 0.0);
-        flow::run(|f| {
-            let total = f.bind_value(&mut total);
-            // More than the window holds, all waiting for the first.
-            (0..5000).try_for_each(|i| {
-                let (runtime, square) = (&runtime, &square);
-                f.spawn(rw(total), move |total| {
-                    if i % 2500 == 0 {
-                        let sum = runtime.run(|| {
-                            flow::run(|g| {
-                                g.take(g.future((), |()| (square + square).max(..).item::<f32>())?)
-                            })
-                        });
-                        *total += sum.unwrap();
-                    }
-                })
-            })
-        })
-        .unwrap();
-        assert_eq!(total, 1200.0);
+        let [mut old, mut new] = [(); 2].map(|()| Tiled::<u8, 1>::zeros([2], [1]).unwrap());
+        flow::run(|f| f.spawn(rw(f.bind_tiled(&mut old)), |_| Err::<(), _>("old"))).unwrap_err();
+        let error = flow::run(|f| {
+            let (old, new) = (f.bind_tiled_ref(&old), f.bind_tiled(&mut new));
+            f.task().priority(-1).spawn(rw(new.slice(0..1)), |_| Err::<(), _>("new"))?;
+            f.spawn((read(old), rw(new.slice(1..2))), |_| ())
+        });
+        assert!(error.unwrap_err().to_string().ends_with("failed: new"));
     });
+}
+
+#[test]
+fn errors_from_outside_a_task_keep_their_type_and_their_site() {
+    let error = flow::run(|_| "x".parse::<u8>().map_err(isoshard::Error::other)).unwrap_err();
+    assert!(error.task_error::<std::num::ParseIntError>().is_some());
+    let error = Tiled::from_fn([2], [1], |[i]| 1 / i).unwrap_err();
+    assert!(error.to_string().contains(file!()), "{error}");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod failures;
 mod kernels;
+mod nesting;
 mod programs;
 mod scheduling;
 mod shards;

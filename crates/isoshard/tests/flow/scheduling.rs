@@ -200,3 +200,44 @@ fn a_timeline_has_every_edge_and_bounds_its_run() {
             && timeline.lower_bound() <= timeline.elapsed()
     );
 }
+
+#[test]
+fn what_the_program_waits_for_goes_first() {
+    let costs = load(&model(&[("long", 5.0), ("short", 1.0)]).to_string()).unwrap();
+    let (order, mut data) = (&Mutex::new(Vec::new()), [0_u8; 4]);
+    let seen = threads(1).cost_model(costs).build().unwrap().run(|| {
+        flow::run(|f| {
+            let all = f.bind(&mut data, [4]);
+            for (name, at) in [("long", 0), ("short", 1), ("long", 2), ("short", 1), ("short", 3)] {
+                f.task()
+                    .name(name)
+                    .spawn(rw(all.slice(at..at + 1)), move |_| order.lock().unwrap().push(at))?;
+            }
+            f.get(all.slice(1..2)).map(|_| order.lock().unwrap().clone())
+        })
+    });
+    assert_eq!(seen, Ok(vec![1, 1]));
+}
+
+#[test]
+fn a_stencils_edges_grow_no_faster_than_its_tasks() {
+    let (runtime, mut data) = (threads(1).build().unwrap(), [0_u8; 2 * 32]);
+    let (result, timeline) = runtime.record(|| {
+        flow::run(|f| {
+            let plates = f.bind(&mut data, [2, 32]);
+            (0..4000_usize).try_for_each(|task| {
+                let (old, top) = (task / 8 % 2, task % 8 * 4);
+                let with_halo =
+                    plates.slice([old..old + 1, top.saturating_sub(1)..32.min(top + 5)]);
+                f.spawn(
+                    (read(with_halo), rw(plates.slice([1 - old..2 - old, top..top + 4]))),
+                    |_| (),
+                )
+            })
+        })
+    });
+    let file = NamedTempFile::new().unwrap();
+    result.and_then(|()| timeline.save_graph(file.path())).unwrap();
+    let edges = std::fs::read_to_string(file.path()).unwrap().matches("->").count();
+    assert!((2 * 4000..16 * 4000).contains(&edges), "{edges}");
+}

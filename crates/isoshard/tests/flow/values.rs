@@ -5,16 +5,16 @@ use std::fmt::Debug;
 use std::sync::Barrier;
 use std::sync::mpsc;
 
-use isoshard::flow::{self, Local, Transfer, read, rw};
+use isoshard::flow::{self, Transfer, read, rw};
 
 use crate::support::{everywhere, threads};
 
 #[test]
 fn values_are_updated_in_program_order() {
     everywhere(|| {
-        let (mut text, mut longest) = (String::new(), Local(Cell::new(0)));
+        let (mut text, mut longest) = (String::new(), Cell::new(0));
         flow::run(|f| {
-            let (text, longest) = (f.bind_value(&mut text), f.bind_value(&mut longest));
+            let (text, longest) = (f.bind_value(&mut text), f.bind_local(&mut longest));
             for letter in 'a'..='z' {
                 f.spawn(rw(text), move |text| text.push(letter))?;
                 f.spawn((read(text), rw(longest)), |(text, longest)| {

@@ -24,8 +24,9 @@ pub(crate) struct Buffer {
     pub(crate) owner: Option<Device>,
     pub(crate) storage: Storage,
     pub(crate) history: Mutex<History>,
-    /// The earliest failure of a task that was to write here, and whether there is one.
-    poison: Mutex<Option<Box<Failure>>>,
+    /// The failures that stopped tasks from writing here, each with that task's number, and whether
+    /// there are any. None is kept if an earlier task had an earlier failure.
+    poison: Mutex<Vec<(u64, Failure)>>,
     is_poisoned: AtomicBool,
 }
 
@@ -175,10 +176,15 @@ impl Buffer {
         Piece { tile, tile_size: elements * self.element_size, offset, strides, positions, band }
     }
 
-    pub(crate) fn poison(&self, failure: &Failure) {
+    /// Has the tasks after the one numbered `sequence` inherit `failure`.
+    pub(crate) fn poison(&self, sequence: u64, failure: &Failure) {
         let mut poison = self.poison.lock();
-        if poison.as_ref().is_none_or(|known| failure.sequence < known.sequence) {
-            *poison = Some(Box::new(failure.clone()));
+        if !poison
+            .iter()
+            .any(|(task, known)| *task <= sequence && known.sequence <= failure.sequence)
+        {
+            poison.retain(|(task, known)| *task < sequence || known.sequence < failure.sequence);
+            poison.push((sequence, failure.clone()));
         }
         self.is_poisoned.store(true, Ordering::Release);
     }
@@ -186,7 +192,9 @@ impl Buffer {
     /// The failure that the task numbered `sequence` inherits from this buffer.
     pub(crate) fn poison_before(&self, sequence: u64) -> Option<Failure> {
         let poison = self.is_poisoned.load(Ordering::Acquire).then(|| self.poison.lock())?;
-        poison.as_deref().filter(|failure| failure.sequence < sequence).cloned()
+        let earlier =
+            poison.iter().filter(|(task, _)| *task < sequence).map(|(_, failure)| failure);
+        earlier.min_by_key(|failure| failure.sequence).cloned()
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 /// The indices `start + position * step`, for positions below `len`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Steps {
     pub(crate) start: usize,
     pub(crate) step: usize,
@@ -68,7 +68,7 @@ impl Steps {
 }
 
 /// The elements of a matrix whose column minus row is from `low` to `high`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Band {
     pub(crate) low: isize,
     pub(crate) high: isize,
@@ -120,7 +120,7 @@ impl Band {
 }
 
 /// Elements of a buffer, in the buffer's own order of axes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Extent {
     pub(crate) axes: SmallVec<[Steps; 3]>,
     /// On the last two axes, counted in positions.

@@ -53,12 +53,14 @@ pub struct Updates<P>(P);
 #[derive(Clone, Copy, Debug)]
 pub struct Writes<P>(P);
 
+type Invariant<V> = fn(V) -> V;
+
 /// A name for a whole value that a flow has borrowed. It is cheap to copy.
 pub struct Held<'f, V> {
     pub(super) buffer: usize,
     /// Exposed, from a mutable borrow that outlasts the flow.
     pub(super) address: usize,
-    pub(super) marker: PhantomData<(Brand<'f>, fn(V) -> V)>,
+    pub(super) marker: PhantomData<(Brand<'f>, Invariant<V>)>,
 }
 
 /// What [`read`] takes. This trait is sealed.
@@ -273,7 +275,7 @@ impl<'f, T: Pod + Send + Sync, const N: usize> Arguments<'f> for Writes<Part<'f,
     }
 }
 
-impl<'f, V: Value + Sync> Arguments<'f> for Reads<Held<'f, V>> {
+impl<'f, V: Send + Sync + 'static> Arguments<'f> for Reads<Held<'f, V>> {
     type Views<'t> = &'t V;
 
     fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
@@ -286,7 +288,7 @@ impl<'f, V: Value + Sync> Arguments<'f> for Reads<Held<'f, V>> {
     }
 }
 
-impl<'f, V: Value> Arguments<'f> for Updates<Held<'f, V>> {
+impl<'f, V: Send + 'static> Arguments<'f> for Updates<Held<'f, V>> {
     type Views<'t> = &'t mut V;
 
     fn declare<'a>(&'a self, list: &mut Declarations<'a>) {

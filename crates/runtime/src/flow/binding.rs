@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::{Held, Part, ReadOnly, Scope, Value};
+use super::{Held, Part, ReadOnly, Scope};
 use crate::data::{Buffer, Storage};
 
 impl<'f, 'env> Scope<'f, 'env> {
@@ -29,7 +29,7 @@ impl<'f, 'env> Scope<'f, 'env> {
     }
 
     /// Borrows a whole value.
-    pub fn bind_value<V: Value>(&self, value: &'env mut V) -> Held<'f, V> {
+    pub fn bind_value<V>(&self, value: &'env mut V) -> Held<'f, V> {
         let address = std::ptr::from_mut(value).expose_provenance();
         Held {
             buffer: self.borrow::<u8, 0, ReadOnly>(std::ptr::dangling_mut(), 1, []).buffer,

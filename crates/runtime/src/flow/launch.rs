@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::arguments::{Declarations, Declared, Lending};
 use super::future::Promise;
 use super::scope::{Site, written};
-use super::{Arguments, Future, Outcome, Scope, clock};
+use super::{Arguments, Enter, Future, Outcome, Scope};
 use crate::access::{Mode, check_floating_point_mode};
 use crate::executor::{Terms, Turn};
 use crate::monitor::{Estimate, Kind};
@@ -23,6 +23,9 @@ use crate::{Access, Cause, Failure, Name, Weight};
 
 /// A user's body, with its arguments.
 type Body<'a> = Box<dyn FnOnce(&mut Lending) -> Result<(), Cause> + Send + 'a>;
+
+/// A task that the executor has, and its device if that has private memory.
+type Queued = (Arc<Task>, Option<Device>);
 
 /// What a user may say of a task.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,7 +79,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         Ok(Future { promise, task, device: device.flatten(), brand: PhantomData })
     }
 
-    /// Runs or queues a task. For a queued one it returns the task, and its private device.
+    /// Runs or queues a task.
     #[inline]
     fn launch<A: Arguments<'f>, R: Outcome<Value: Sync>>(
         &self,
@@ -84,7 +87,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         mut arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
         promise: Option<Arc<Promise<R::Value>>>,
-    ) -> Result<Option<(Arc<Task>, Option<Device>)>, Failure> {
+    ) -> Result<Option<Queued>, Failure> {
         self.check(site)?;
         let mut list = Declarations::default();
         arguments.declare(&mut list);
@@ -96,9 +99,10 @@ impl<'f, 'env> Scope<'f, 'env> {
 
         // A kind that was tiny may turn slow, and would hold up this thread until its next sample.
         // So a sample is also taken whenever the coarse clock has moved.
-        let (count, tick) = (self.count.replace(self.count.get() + 1), clock::tick());
+        let (count, tick) = self.pace.count();
         let is_timed = std::mem::replace(last_tick, tick) != tick || estimate.wants_sample(count);
         let is_tiny = estimate.is_tiny()
+            && self.pace.is_hurried()
             && options.thread.is_none()
             && self.executor.queue.runs_tiny_tasks_at_once();
         if is_tiny && !self.is_idle() {
@@ -143,22 +147,31 @@ impl<'f, 'env> Scope<'f, 'env> {
         )))
     }
 
-    fn enqueue(&self, request: Request, body: Body) -> (Arc<Task>, Option<Device>) {
+    fn enqueue(&self, request: Request, body: Body) -> Queued {
         let Request { access, options, after, written, estimate, is_tiny, is_timed } = request;
         // SAFETY: only the lifetime changes. The body and its arguments outlive `'f`. The task is in
         // this flow's group, for which `scope` waits before `'f` ends, and the group counts it until
         // its job has been dropped.
         let body = unsafe { std::mem::transmute::<Body, Body<'static>>(body) };
+        // SAFETY: as above; it is borrowed for `'f`.
+        let enter = unsafe { std::mem::transmute::<Enter, Enter<'static>>(self.enter) };
         let (status, isa) = (Arc::clone(&self.status), self.isa);
         let device = access.device.filter(|_| self.is_isolated);
         status.long_tasks.fetch_add((!is_tiny).into(), Relaxed);
         let work = move |turn: Turn| {
             let (access, task) = (turn.access, turn.task);
             let result = match status.obstacle(task.sequence, access.site) {
-                Some(failure) => Err(failure).inspect_err(|failure| access.poison(failure)),
+                Some(failure) => {
+                    Err(failure).inspect_err(|failure| access.poison(task.sequence, failure))
+                }
                 None => turn.perform(|loans| {
                     let device = device.map(|device| (device, &*task.place().queue.monitor));
-                    body(&mut Lending { loans: loans.iter(), isa, device })
+                    let mut lending = Lending { loans: loans.iter(), isa, device };
+                    let (mut body, mut result) = (Some(body), Ok(()));
+                    enter(&mut || {
+                        body.take().into_iter().for_each(|body| result = body(&mut lending))
+                    });
+                    result
                 }),
             };
             result.unwrap_or_else(|failure| status.fail(task.sequence, failure));
@@ -177,7 +190,7 @@ impl<'f, 'env> Scope<'f, 'env> {
     /// each new one would have to queue behind it.
     fn clear_tiny_tasks(&self) {
         if self.status.long_tasks.load(Relaxed) == 0 {
-            self.executor.queue.help_until(|| self.is_idle());
+            self.executor.queue.help_until(true, || self.is_idle());
         }
     }
 

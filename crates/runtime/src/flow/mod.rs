@@ -10,10 +10,10 @@
 
 mod arguments;
 mod binding;
-mod clock;
 mod future;
 pub mod kernels;
 mod launch;
+mod pace;
 mod part;
 mod scope;
 mod status;
@@ -27,7 +27,7 @@ pub use self::arguments::{
 pub use self::future::{Future, Outcome};
 pub use self::launch::Options;
 pub use self::part::{Mutable, Part, Ranges, ReadOnly};
-pub use self::scope::{Scope, scope};
+pub use self::scope::{Enter, Scope, Setting, scope};
 pub use self::status::Canceller;
 pub use self::transfer::{Local, Transfer, Value};
 pub use self::view::View;

@@ -1,6 +1,7 @@
 //! One flow: its life, its waiting, and the way that it fails.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -11,36 +12,54 @@ use isoshard_layout::Device;
 use rustc_hash::FxHashMap;
 
 use super::arguments::{Declarations, Declared, Lending};
+use super::pace::Pace;
 use super::part::Brand;
 use super::status::Status;
 use super::{Arguments, Canceller, Future};
 use crate::access::{Mode, next_sequence};
 use crate::monitor::{Estimate, Kind};
+use crate::schedule::body_depth;
 use crate::{Access, Cause, Executor, Failure, Group, lease};
 
 pub(super) type Site = &'static Location<'static>;
 
+/// Calls a body with the flow's runtime as the thread's current one.
+pub type Enter<'a> = &'a (dyn Fn(&mut dyn FnMut()) + Sync);
+
+/// What a flow runs on.
+#[derive(Clone, Copy)]
+#[allow(missing_debug_implementations, reason = "it holds a closure")]
+pub struct Setting<'a> {
+    /// The threads.
+    pub executor: &'a Executor,
+    /// The instruction set of the tile kernels.
+    pub isa: Isa,
+    /// Whether values that go between devices go through bytes.
+    pub is_isolated: bool,
+    /// For bodies that are queued, since any thread may run those.
+    pub enter: Enter<'a>,
+}
+
 /// Calls `program` with a new flow, waits for all its tasks, and gives the failure that the serial
 /// program would have met first, or else what `program` returned.
-///
-/// With `is_isolated`, values that go between devices go through bytes.
 pub fn scope<'env, R>(
-    executor: &Executor,
-    (isa, is_isolated): (Isa, bool),
+    setting: Setting,
     program: impl for<'f> FnOnce(&'f Scope<'f, 'env>) -> R,
 ) -> Result<R, Failure> {
-    let (bound, estimates, count, lending, brand) = Default::default();
-    let (group, status) = (Group::new(true), Arc::new(Status::new()));
+    let (bound, estimates, pace, brand) = Default::default();
+    let (group, status, depth) = (Group::new(true), Arc::new(Status::new()), body_depth());
+    let Setting { executor, isa, is_isolated, enter } = setting;
     let scope = Scope {
         executor,
         isa,
         is_isolated,
+        enter,
         group,
         status,
         bound,
         estimates,
-        count,
-        lending,
+        pace,
+        depth,
         brand,
     };
     let result = catch_unwind(AssertUnwindSafe(|| program(&scope)));
@@ -50,22 +69,27 @@ pub fn scope<'env, R>(
 }
 
 /// A running flow. It borrows data for `'env`, which outlasts it.
-#[derive(Debug)]
 pub struct Scope<'f, 'env: 'f> {
     pub(super) executor: &'f Executor,
     pub(super) isa: Isa,
     pub(super) is_isolated: bool,
+    pub(super) enter: Enter<'f>,
     pub(super) group: Group,
     pub(super) status: Arc<Status>,
     /// Each buffer, with the number of the last task that writes it.
     pub(super) bound: RefCell<Vec<(crate::Part, u64)>>,
     /// The monitor's, without its lock, each with the coarse time of the last task of its kind.
     pub(super) estimates: RefCell<FxHashMap<Kind, (Arc<Estimate>, i64)>>,
-    /// The tasks so far.
-    pub(super) count: Cell<u64>,
-    /// Borrowed while [`Scope::run`] has lent views to a body, which could reach the flow.
-    lending: RefCell<()>,
+    pub(super) pace: Pace,
+    /// The number of bodies that the flow runs inside. One that is deeper must not use it.
+    depth: usize,
     brand: PhantomData<(Brand<'f>, Brand<'env>)>,
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").field("status", &self.status).finish_non_exhaustive()
+    }
 }
 
 impl<'f, 'env> Scope<'f, 'env> {
@@ -92,7 +116,6 @@ impl<'f, 'env> Scope<'f, 'env> {
         let after = std::mem::take(&mut list.after);
         drop(list);
         let result = access.run_on_loans(&after, |loans| {
-            let _guard = self.lending.borrow_mut();
             let lending = &mut Lending { loans: loans.iter(), isa: self.isa, device: None };
             // SAFETY: these are the loans of the declared parts, to a task whose turn has come.
             Ok(body(unsafe { arguments.lend(lending) }?))
@@ -105,8 +128,11 @@ impl<'f, 'env> Scope<'f, 'env> {
     /// # Errors
     /// The flow's failure, or else that the task was cancelled.
     pub fn wait<'a, V>(&self, site: Site, future: &'a Future<'f, V>) -> Result<&'a V, Failure> {
-        self.check_not_lending();
-        future.task.iter().for_each(|task| task.wait());
+        self.check_depth();
+        if let Some(task) = &future.task {
+            task.hasten();
+            task.wait();
+        }
         future.promise.value.get().ok_or_else(|| match self.check(site) {
             Ok(()) => Failure { sequence: next_sequence(), site, cause: Cause::Cancelled },
             Err(failure) => failure,
@@ -122,7 +148,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         self.wait(site, &future)?;
         self.executor
             .queue
-            .help_until(|| Arc::strong_count(&future.promise) == 1 || self.is_idle());
+            .help_until(true, || Arc::strong_count(&future.promise) == 1 || self.is_idle());
         let promise = Arc::into_inner(future.promise)
             .expect("take: an argument that reads the future was made, and not yet spawned");
         Ok(promise.value.into_inner().expect("it was waited for"))
@@ -166,13 +192,13 @@ impl<'f, 'env> Scope<'f, 'env> {
     /// Fails if the flow has failed or been cancelled.
     #[inline]
     pub(super) fn check(&self, site: Site) -> Result<(), Failure> {
-        self.check_not_lending();
+        self.check_depth();
         if self.status.is_over() { Err(self.refuse(site, Cause::Cancelled)) } else { Ok(()) }
     }
 
     #[inline]
-    fn check_not_lending(&self) {
-        assert!(self.lending.try_borrow().is_ok(), "a body cannot use the flow that runs it");
+    fn check_depth(&self) {
+        assert!(body_depth() == self.depth, "a body cannot use a flow that it runs inside");
     }
 
     #[cold]
@@ -189,13 +215,13 @@ impl<'f, 'env> Scope<'f, 'env> {
     /// Waits for every task. If one failed, what it or any later one wrote is poisoned, since some of
     /// the later ones may have run.
     fn settle(&self) -> Result<(), Failure> {
-        self.executor.queue.help_until(|| self.is_idle());
+        self.executor.queue.help_until(true, || self.is_idle());
         let Some((limit, failure)) = self.status.failure() else { return Ok(()) };
         let bound = self.bound.borrow();
         bound
             .iter()
             .filter(|(_, last)| *last >= limit)
-            .for_each(|(part, _)| part.buffer.poison(&failure));
+            .for_each(|(part, _)| part.buffer.poison(limit, &failure));
         Err(failure)
     }
 }

@@ -4,9 +4,13 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::ops::{Deref, DerefMut};
 
 /// A value of any size that can be turned into bytes and back, and so can move between devices that
-/// share no memory. For other values there is [`Local`].
+/// share no memory. Other values are explicitly local.
 ///
 /// The bytes are read back only by the same program, so they need no version.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not implement `Transfer`",
+    note = "implement it, or keep the value local: bind it with `bind_local`, or return it inside `Local`"
+)]
 pub trait Transfer: Sized + Send + 'static {
     /// Writes the value.
     ///
@@ -21,7 +25,7 @@ pub trait Transfer: Sized + Send + 'static {
     fn decode(input: &mut dyn Read) -> io::Result<Self>;
 }
 
-/// A value that stays in this process's memory. It takes any `Send` type into a flow.
+/// A task's result that stays in this process's memory, and so need not be [`Transfer`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Local<T>(pub T);
 
@@ -39,10 +43,10 @@ impl<T> DerefMut for Local<T> {
     }
 }
 
-/// What a flow can hold or a task return: a [`Transfer`] type, or any other inside [`Local`]. This
+/// What a task can return: a [`Transfer`] type, or any other inside [`Local`]. This
 /// trait is sealed.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a value of a flow",
+    message = "`{Self}` cannot be the value of a task",
     note = "implement `Transfer` for it, or wrap it in `Local`"
 )]
 pub trait Value: sealed::Value {}

@@ -20,7 +20,7 @@ impl<T: Copy, const N: usize> ViewMut<'_, T, N> {
         self.view.shape
     }
 
-    /// Lends the elements for reading.
+    /// Lends the elements for reading, with all the methods of a [`View`].
     pub fn as_view(&self) -> View<'_, T, N> {
         self.view
     }
@@ -28,6 +28,11 @@ impl<T: Copy, const N: usize> ViewMut<'_, T, N> {
     /// Lends the elements for writing, as to a kernel that takes its view by value.
     pub fn reborrow(&mut self) -> ViewMut<'_, T, N> {
         ViewMut { view: self.view, borrow: PhantomData }
+    }
+
+    /// [`View::get`], for writing.
+    pub fn get_mut(&mut self, index: [usize; N]) -> Option<&mut T> {
+        self.view.has(index).then(|| &mut self[index])
     }
 
     /// [`View::run`], for writing.

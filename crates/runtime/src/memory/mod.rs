@@ -3,6 +3,7 @@
 mod disk;
 mod ledger;
 mod pool;
+mod stall;
 mod store;
 
 use std::io;
@@ -13,6 +14,7 @@ use std::thread::{self, JoinHandle};
 pub(crate) use self::ledger::Key;
 pub(crate) use self::pool::Block;
 pub use self::pool::memory_limit;
+pub(crate) use self::stall::Stall;
 pub(crate) use self::store::{Store, Use};
 use crate::Monitor;
 

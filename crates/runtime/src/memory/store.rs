@@ -4,6 +4,8 @@
 //! So whatever an admitted task still lacks can be made free by evicting, and nobody waits in a
 //! circle. The file is read and written with the lock released and the tile marked busy.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use isoshard_kernels::Memory;
@@ -11,8 +13,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::disk::Disk;
 use super::ledger::{Key, Ledger, Tile};
+use super::stall::HELD;
 use crate::Cause;
-use crate::schedule::is_in_body;
 
 /// One part in this many of the budget may hold tiles that were fetched ahead.
 const AHEAD: usize = 12;
@@ -39,6 +41,9 @@ struct State {
     held: usize,
     peak: usize,
     admitted: usize,
+    /// The tasks that wait to be admitted, and the number of admitted ones that wait for others.
+    applicants: BTreeSet<u64>,
+    stalls: isize,
     /// Reads and writes of the file that are under way.
     transfers: usize,
     /// The number of the task that was admitted last.
@@ -94,18 +99,31 @@ impl Store {
         self.demand.notify_one();
     }
 
-    /// Waits until a task may take `bytes`, which are within the budget.
-    pub(crate) fn admit(&self, bytes: usize, sequence: u64) {
+    /// Waits until a task may take `bytes`, which are within the budget. The oldest goes first.
+    pub(crate) fn admit(self: &Arc<Self>, bytes: usize, sequence: u64) {
         let mut state = self.state.lock();
-        self.changed
-            .wait_while(&mut state, |state| state.admitted + bytes > self.budget && !is_in_body());
-        state.admitted += bytes;
-        state.now = sequence;
+        state.applicants.insert(sequence);
+        self.changed.wait_while(&mut state, |state| {
+            let is_due = state.applicants.first() == Some(&sequence);
+            state.stalls == 0 && !(is_due && state.admitted + bytes <= self.budget)
+        });
+        state.applicants.remove(&sequence);
+        (state.admitted, state.now) = (state.admitted + bytes, sequence);
+        if !state.applicants.is_empty() {
+            self.changed.notify_all();
+        }
+        HELD.with_borrow_mut(|held| held.push(Arc::clone(self)));
     }
 
-    /// Undoes [`Store::admit`].
+    /// Undoes this thread's last [`Store::admit`].
     pub(crate) fn dismiss(&self, bytes: usize) {
+        HELD.with_borrow_mut(Vec::pop);
         self.state.lock().admitted -= bytes;
+        self.changed.notify_all();
+    }
+
+    pub(super) fn count_stall(&self, change: isize) {
+        self.state.lock().stalls += change;
         self.changed.notify_all();
     }
 
@@ -229,7 +247,10 @@ impl Store {
             let filled = self.unlocked(state, || match offset {
                 _ if !tile.reads => Ok(()),
                 Some(offset) => self.disk.read(offset, memory.bytes()),
-                None => Ok(memory.bytes().fill(0)),
+                None => {
+                    memory.bytes().fill(0);
+                    Ok(())
+                }
             });
             match filled {
                 Ok(()) => state.ledger.update(tile.key, |tile| tile.memory = Some(memory)),
@@ -245,15 +266,10 @@ impl Store {
     /// Finds `size` bytes. With `before`, it never waits, nor evicts what is needed by that task.
     fn room(&self, state: &mut Locked, size: usize, before: Option<u64>) -> Result<Memory, Cause> {
         loop {
-            let refusal =
-                Cause::OutOfMemory { wanted: size, in_use: state.held, limit: self.budget };
             if let Some(index) = state.idle.iter().rposition(|memory| memory.size() == size) {
                 return Ok(state.idle.remove(index));
             } else if state.held + size <= self.budget {
-                let memory = Memory::returnable(size).ok_or(refusal)?;
-                state.held += size;
-                state.peak = state.peak.max(state.held);
-                return Ok(memory);
+                break;
             }
             // Idle blocks of other sizes are worth keeping if a tile has to go anyway.
             let idle: usize = state.idle.iter().map(Memory::size).sum();
@@ -264,12 +280,19 @@ impl Store {
                     state.held -= state.idle.remove(0).size()
                 }
                 Some((key, _)) => self.evict(state, key)?,
-                _ if before.is_some() || (is_in_body() && state.transfers == 0) => {
-                    return Err(refusal);
-                }
+                _ if before.is_some() => return Err(self.refusal(state, size)),
+                _ if state.stalls > 0 && state.transfers == 0 => break,
                 _ => self.changed.wait(state),
             }
         }
+        let memory = Memory::returnable(size).ok_or_else(|| self.refusal(state, size))?;
+        state.held += size;
+        state.peak = state.peak.max(state.held);
+        Ok(memory)
+    }
+
+    fn refusal(&self, state: &State, size: usize) -> Cause {
+        Cause::OutOfMemory { wanted: size, in_use: state.held, limit: self.budget }
     }
 
     /// Makes a tile's memory idle. If it cannot be saved first, it stays as it was.

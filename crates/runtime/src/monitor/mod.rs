@@ -49,6 +49,8 @@ pub struct TaskEvent {
     pub device: Option<Device>,
     /// The thread that ran it.
     pub thread: usize,
+    /// Whether that thread was inside another task, whose duration then includes this one's.
+    pub is_nested: bool,
     /// When its body began.
     pub start: Instant,
     /// How long its body took.

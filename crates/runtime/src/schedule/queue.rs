@@ -4,6 +4,7 @@
 //! one thread's own list if it is placed there, to that of the thread that made it ready if it is left
 //! to work stealing, and otherwise to the shared [`Ranking`].
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,11 +17,17 @@ use parking_lot::Mutex;
 use super::parking::Parking;
 use super::ranking::Ranking;
 use super::{Schedule, Task, is_in_body};
+use crate::memory::Stall;
 use crate::monitor::Monitor;
 
 /// How long an idle thread looks for work before it sleeps. Waking one takes about as long, which
 /// would be a good part of a small product's time.
 const PATIENCE: Duration = Duration::from_micros(200);
+
+thread_local! {
+    /// This thread's number, for traces.
+    pub(crate) static THREAD: Cell<usize> = const { Cell::new(0) };
+}
 
 #[derive(Debug)]
 pub(crate) struct Queue {
@@ -34,8 +41,8 @@ pub(crate) struct Queue {
     ranking: Mutex<Ranking>,
     /// The ranked tasks of the library and of flows, and those with a priority above the default.
     ranked: CachePadded<[AtomicUsize; 3]>,
-    /// Tasks that were admitted and have not finished, and the bytes charged for them.
-    window: CachePadded<[AtomicUsize; 2]>,
+    /// For the library and for flows: the tasks that have not finished, and the bytes charged for them.
+    window: CachePadded<[[AtomicUsize; 2]; 2]>,
     /// Workers sleep here until there is a task.
     work: Parking,
     /// Other threads sleep here until anything changes.
@@ -93,25 +100,32 @@ impl Queue {
         }
     }
 
-    /// The tasks that have not finished, and the bytes charged for them.
-    pub(crate) fn unfinished(&self) -> [usize; 2] {
-        self.window.each_ref().map(|count| count.load(Ordering::Acquire))
+    /// The tasks of flows, or else of the library, that have not finished, and their charged bytes.
+    pub(crate) fn unfinished(&self, of_flows: bool) -> [usize; 2] {
+        self.window[usize::from(of_flows)].each_ref().map(|count| count.load(Ordering::Acquire))
     }
 
-    pub(super) fn admit(&self, charge: usize) {
-        self.window[0].fetch_add(1, Relaxed);
-        if charge > 0 {
-            self.window[1].fetch_add(charge, Relaxed);
-        }
+    pub(crate) fn is_empty(&self) -> bool {
+        // A flow's task may leave one of the library's behind, so those are counted last.
+        [true, false].iter().all(|&of_flows| self.unfinished(of_flows)[0] == 0)
+    }
+
+    pub(super) fn admit(&self, is_of_flow: bool, charge: usize) {
+        let [tasks, bytes] = &self.window[usize::from(is_of_flow)];
+        tasks.fetch_add(1, Relaxed);
+        bytes.fetch_add(charge, Relaxed);
     }
 
     /// Undoes [`Queue::admit`].
-    pub(super) fn retire(&self, charge: usize) {
-        if charge > 0 {
-            self.window[1].fetch_sub(charge, Relaxed);
-        }
-        self.window[0].fetch_sub(1, Ordering::Release);
+    pub(super) fn retire(&self, is_of_flow: bool, charge: usize) {
+        let [tasks, bytes] = &self.window[usize::from(is_of_flow)];
+        bytes.fetch_sub(charge, Relaxed);
+        tasks.fetch_sub(1, Ordering::Release);
         self.progress.wake_all();
+    }
+
+    pub(super) fn hasten(&self, task: &Task) {
+        self.ranking.lock().hasten(task);
     }
 
     /// Under a budget a tiny task may wait long for its tiles, and has to be seen coming.
@@ -159,16 +173,26 @@ impl Queue {
 
     /// The life of a worker.
     pub(crate) fn work(&self, thread: usize) {
-        self.run_until(thread, &self.work, || self.is_closed.load(Relaxed));
+        THREAD.set(thread);
+        self.run_until(thread, true, &self.work, || self.is_closed.load(Relaxed));
     }
 
     /// Runs tasks until `is_done`, which may turn true only as one of this queue's tasks finishes.
-    pub(crate) fn help_until(&self, is_done: impl Fn() -> bool) {
-        self.run_until(0, &self.progress, is_done);
+    /// Those of flows are among them if it `takes_flows`, and is not inside a task.
+    pub(crate) fn help_until(&self, takes_flows: bool, is_done: impl Fn() -> bool) {
+        if !is_done() {
+            let _stall = Stall::begin();
+            self.run_until(0, takes_flows && !is_in_body(), &self.progress, is_done);
+        }
     }
 
-    fn run_until(&self, thread: usize, parking: &Parking, is_done: impl Fn() -> bool) {
-        let takes_flows = !is_in_body();
+    fn run_until(
+        &self,
+        thread: usize,
+        takes_flows: bool,
+        parking: &Parking,
+        is_done: impl Fn() -> bool,
+    ) {
         let has_reason = || is_done() || self.has_tasks(thread, takes_flows);
         while !is_done() {
             if let Some(task) = self.pop(thread, takes_flows) {

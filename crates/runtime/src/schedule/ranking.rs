@@ -14,6 +14,8 @@ use super::Task;
 const REST: u32 = 32;
 /// The least that a task of unknown cost is taken to last, in seconds.
 const UNKNOWN: f32 = 1e-4;
+/// The bit of a level that puts it above all that lack it.
+const AWAITED: u32 = 1 << 31;
 
 #[derive(Debug, Default)]
 pub(super) struct Ranking {
@@ -31,7 +33,7 @@ pub(super) struct Ranking {
 struct Entry {
     priority: i32,
     group: Reverse<u64>,
-    /// The bits of a float that is not negative, which order as it does.
+    /// As in the task. The bits of a float that is not negative order as it does.
     level: u32,
     task: Arc<Task>,
 }
@@ -73,6 +75,12 @@ impl Ranking {
         self.ready[heap].pop().map(|entry| entry.task)
     }
 
+    /// Puts the paths that lead to `task` first.
+    pub(super) fn hasten(&mut self, task: &Task) {
+        task.level.fetch_or(AWAITED, Ordering::Relaxed);
+        self.next_pass = None;
+    }
+
     /// Lets go of the watched tasks, which keep their queue alive.
     pub(super) fn clear(&mut self) {
         self.watched.clear();
@@ -86,9 +94,14 @@ impl Ranking {
         let unknown = self.watched.iter().filter_map(seconds).fold(UNKNOWN, f32::max);
         let level = |task: &Arc<Task>| task.level.load(Ordering::Relaxed);
         for task in self.watched.iter().rev() {
-            let rest = task.links.with_successors(|tasks| tasks.iter().map(level).max());
-            let path = seconds(task).unwrap_or(unknown) + f32::from_bits(rest.unwrap_or(0));
-            task.level.store(path.to_bits(), Ordering::Relaxed);
+            let (rest, awaited) = task.links.with_successors(|tasks| {
+                let add = |(rest, awaited): (u32, u32), level: u32| {
+                    (rest.max(level & !AWAITED), awaited | level)
+                };
+                tasks.iter().map(level).fold((0, level(task)), add)
+            });
+            let path = seconds(task).unwrap_or(unknown) + f32::from_bits(rest);
+            task.level.store(path.to_bits() | awaited & AWAITED, Ordering::Relaxed);
         }
         for heap in &mut self.ready {
             let mut entries = std::mem::take(heap).into_vec();

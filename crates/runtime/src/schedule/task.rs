@@ -12,17 +12,21 @@ use smallvec::SmallVec;
 use super::Queue;
 use super::links::Links;
 use super::parking::Parking;
+use crate::memory::Stall;
 use crate::monitor::Estimate;
 
 pub(crate) type Tasks = SmallVec<[Arc<Task>; 4]>;
 
-/// Everything that a task does, given the thread that it runs on. Dropping it lets go of buffers.
-type Job = Box<dyn FnOnce(&Task, usize) + Send>;
+/// Everything that a task does when it runs. Dropping it lets go of the task's buffers.
+type Job = Box<dyn FnOnce(&Task) + Send>;
 
 /// Where threads wait for a task that is in no queue.
 static UNQUEUED: LazyLock<Parking> = LazyLock::new(Parking::default);
 
-thread_local!(static IS_IN_BODY: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    /// The number of bodies that this thread is inside.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
 
 /// Tasks that are ranked among themselves by critical path: a flow, or one factorisation.
 #[derive(Debug)]
@@ -50,7 +54,8 @@ pub(crate) struct Task {
     /// `None` if its submitter runs it.
     place: Option<Place>,
     pub(super) links: Links<Arc<Task>>,
-    /// The bits of the estimated seconds on the longest path that starts here.
+    /// The bits of the estimated seconds on the longest path that starts here. The sign bit is set if
+    /// a path leads to a task that someone waits for.
     pub(super) level: AtomicU32,
     /// With the bytes that the window has charged for it.
     job: Mutex<Option<(Job, usize)>>,
@@ -79,7 +84,7 @@ impl Task {
     pub(crate) fn arm(self: &Arc<Self>, job: Job, charge: usize, earlier: &[Arc<Task>]) -> bool {
         let Place { queue, group, .. } = self.place();
         *self.job.lock() = Some((job, charge));
-        queue.admit(charge);
+        queue.admit(self.is_of_flow(), charge);
         group.iter().for_each(|group| _ = group.unfinished.fetch_add(1, Ordering::Relaxed));
         for earlier in earlier {
             match &earlier.place {
@@ -96,10 +101,10 @@ impl Task {
         let Place { queue, group, .. } = self.place();
         let (job, charge) = self.job.lock().take().expect("a task runs once");
         // The job catches its body's panic. This is for one in dropping a body that was skipped.
-        let _ = catch_unwind(AssertUnwindSafe(|| job(self, thread)));
+        let _ = catch_unwind(AssertUnwindSafe(|| job(self)));
         self.finish(thread);
         group.iter().for_each(|group| _ = group.unfinished.fetch_sub(1, Ordering::Release));
-        queue.retire(charge);
+        queue.retire(self.is_of_flow(), charge);
     }
 
     pub(crate) fn finish(&self, thread: usize) {
@@ -111,11 +116,22 @@ impl Task {
         }
     }
 
-    /// Returns when the task has finished, running others of its queue meanwhile.
+    /// Has a flow's task, and all that lead to it, go before the rest of the flow.
+    pub(crate) fn hasten(&self) {
+        if let Some(place) =
+            self.place.as_ref().filter(|_| !self.is_finished() && self.is_of_flow())
+        {
+            place.queue.hasten(self);
+        }
+    }
+
+    /// Returns when the task has finished, running others of its queue meanwhile. The library's tasks
+    /// never follow a flow's, so whoever waits for one does not have to run a user's code.
     pub(crate) fn wait(&self) {
         if let Some(place) = &self.place {
-            return place.queue.help_until(|| self.is_finished());
+            return place.queue.help_until(self.is_of_flow(), || self.is_finished());
         }
+        let _stall = Stall::begin();
         while !self.is_finished() {
             UNQUEUED.sleep_unless(|| self.is_finished());
         }
@@ -136,14 +152,19 @@ impl fmt::Debug for Task {
 /// not for room in the window or the budget, nor for a flow's tasks.
 #[inline]
 pub(crate) fn is_in_body() -> bool {
-    IS_IN_BODY.get()
+    body_depth() > 0
+}
+
+#[inline]
+pub(crate) fn body_depth() -> usize {
+    DEPTH.get()
 }
 
 /// Calls `body` as the inside of a task, and catches its panic.
 #[inline]
 pub(crate) fn enter_body<R>(body: impl FnOnce() -> R) -> std::thread::Result<R> {
-    let before = IS_IN_BODY.replace(true);
+    let before = DEPTH.replace(DEPTH.get() + 1);
     let result = catch_unwind(AssertUnwindSafe(body));
-    IS_IN_BODY.set(before);
+    DEPTH.set(before);
     result
 }

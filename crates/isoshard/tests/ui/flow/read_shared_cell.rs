@@ -1,6 +1,6 @@
-use isoshard::flow::{self, Local, read};
+use isoshard::flow::{self, read};
 
 fn main() {
-    let mut cell = Local(std::cell::Cell::new(0));
-    let _ = flow::run(|f| Ok(drop(read(f.bind_value(&mut cell)))));
+    let mut cell = std::cell::Cell::new(0);
+    let _ = flow::run(|f| Ok(drop(read(f.bind_local(&mut cell)))));
 }
