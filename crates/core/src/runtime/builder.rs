@@ -58,7 +58,7 @@ impl RuntimeBuilder {
         RuntimeBuilder { is_isolated, ..self }
     }
 
-    /// Makes it an error of kind [`ErrorKind::Gather`] for an operation to move an operand between
+    /// Makes it an [error](crate::ErrorKind::Gather) for an operation to move an operand between
     /// devices. It is still allowed to place an unplaced array, to exchange partial results and
     /// the computed tiles of a factorisation, and to finish a leaf of a dot product that a shard's
     /// edge cuts.

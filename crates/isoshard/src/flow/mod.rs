@@ -1,6 +1,6 @@
 //! Serial code that runs in parallel.
 //!
-//! A *flow* is a serial program that spawns tasks. Each task declares what it [`read`]s, [`write`]s or
+//! A *flow* is a serial program that spawns tasks. Each task declares what it [`read`]s, [`write`](write())s or
 //! does both to ([`rw`]), and is lent views of just that. Tasks run on every core as soon as those
 //! that they conflict with are done, and the result is the serial program's, bit for bit.
 //!

@@ -49,7 +49,7 @@ pub struct Reads<P>(P);
 #[derive(Clone, Copy, Debug)]
 pub struct Updates<P>(P);
 
-/// An argument made by [`write`].
+/// An argument made by [`write`](write()).
 #[derive(Clone, Copy, Debug)]
 pub struct Writes<P>(P);
 
@@ -83,7 +83,7 @@ pub trait Readable: Sealed {
 )]
 pub trait Writable: Sealed {}
 
-/// The arguments of a task of the flow `'f`: one that [`read`], [`rw`] or [`write`] made, or a tuple,
+/// The arguments of a task of the flow `'f`: one that [`read`], [`rw`] or [`write`](write()) made, or a tuple,
 /// an array or a `Vec` of arguments. This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not declare a task's arguments",

@@ -66,7 +66,7 @@ pub(super) fn turned<T, const N: usize>(mut items: [T; N], is_turned: bool) -> [
 /// A region of a flow's data, with `N` axes: a box, a stride, a triangle or a band.
 ///
 /// It only names elements, and is cheap to copy. A task that declares it with [`read`](super::read),
-/// [`rw`](super::rw) or [`write`](super::write) is lent a view of them. Regions may overlap in any way.
+/// [`rw`](super::rw) or [`write`](super::write()) is lent a view of them. Regions may overlap in any way.
 ///
 /// Triangles, bands and transposition concern the last two axes.
 #[must_use]
