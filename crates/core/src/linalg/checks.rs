@@ -1,6 +1,6 @@
 //! What the `cholesky` command does around its factorisation. None of it holds a matrix whole.
 
-use isoshard_kernels::{Float, ViewMut, matrix};
+use isoshard_kernels::{Float, UnaryOp, ViewMut, matrix};
 use isoshard_layout::NamedSharding;
 
 use super::program::{Block, Program};
@@ -123,7 +123,9 @@ impl Residual {
             let picks = Array::from_fn(&[side, count], None, is_picked)?;
             (a, transposed) = (a.matmul(&picks), transposed.matmul(&picks));
         }
-        let norm = |x: &Array| matrix_norm(&x.convert(DType::F64), MatrixNorm::One);
+        // Sums of the elements themselves could overflow.
+        let scale = matrix_norm(&a, MatrixNorm::Max).unary(UnaryOp::Binade).convert(DType::F64);
+        let norm = |x: &Array| matrix_norm(&(x / &scale), MatrixNorm::One);
         let epsilon = if a.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         let ratio = norm(&(l.matmul(&transposed) - &a)) / norm(&a) / (side as f64 * epsilon / 2.0);
         Ok(Residual { ratio: if side == 0 { 0.0 } else { ratio.item()? }, sampled_columns })

@@ -244,7 +244,8 @@ impl System {
 }
 
 fn singular(pivot: usize) -> Error {
-    let message =
-        format_args!("the matrix is singular: pivot {pivot} (counting from 0) is exactly zero");
+    let message = format_args!(
+        "solve: the matrix is singular: pivot {pivot} (counting from 0) is exactly zero"
+    );
     Error::new(ErrorKind::Singular, message)
 }

@@ -173,6 +173,14 @@ fn lstsq_leaves_a_small_residual_when_ill_conditioned() {
 }
 
 #[test]
+fn a_cutoff_of_zero_still_drops_rounding_errors() {
+    let a = isoshard_core::Array::from_slice(&[1e300, 0.0, 0.0, 1e-20], &[2, 2], None).unwrap();
+    let b = isoshard_core::Array::ones(&[2], DType::F64, None).unwrap();
+    let x = linalg::lstsq(&a, &b, Some(0.0)).unwrap().to_vec::<f64>().unwrap();
+    assert!((x[0] / 1e-300 - 1.0).abs() < 1e-15 && x[1] == 0.0, "{x:?}");
+}
+
+#[test]
 fn lstsq_cuts_off_where_it_is_told_and_scales_each_column_by_itself() {
     let a = Dense::diagonal(&[2e10, 1e7]).to_array(DType::F32);
     let b = Dense::new(2, 2, |_, j| [1e38, 1e-25][j]).to_array(DType::F32);

@@ -129,6 +129,18 @@ fn a_budget_below_the_matrix_gives_the_same_bits() {
 }
 
 #[test]
+fn a_budget_does_not_multiply_the_tasks_of_a_tall_matrix() {
+    let results = || {
+        let given = operands([50_000, 4], DType::F64, &NamedSharding::unplaced());
+        let lu = linalg::lu(&given[0]).unwrap();
+        [call("qr", &given), call("lstsq", &given), lu.into()].map(|arrays| fingerprints(&arrays))
+    };
+    let (actual, timeline) =
+        Runtime::builder().threads(2).memory(4 << 20).build().unwrap().record(results);
+    assert!(actual == results() && timeline.tasks() < 5000, "{timeline}");
+}
+
+#[test]
 fn a_solution_does_not_depend_on_the_other_columns() {
     let mut rng = SmallRng::seed_from_u64(4);
     let (a, b) =

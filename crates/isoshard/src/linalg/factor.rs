@@ -83,7 +83,8 @@ impl<M: Matrix> Lu<M> {
 }
 
 impl<M: Square> Lu<M> {
-    /// What [`solve`](fn@super::solve) gives, without factoring again.
+    /// What [`solve`](fn@super::solve) gives, without factoring again. Factors in `f32` keep
+    /// their accuracy even for a `b` in `f64`.
     ///
     /// # Errors
     ///

@@ -116,7 +116,8 @@ pub fn svdvals<M: Matrix>(a: &M) -> Result<M::Row, Error> {
 /// rank. `b` is a vector, or a matrix with a column for each problem.
 ///
 /// Singular values up to `rcond` times the largest count as zero. With `None`, that is the element
-/// type's epsilon times the longer side of `a`, which in `f32` counts as 1024 at most.
+/// type's epsilon times the longer side of `a`, which in `f32` counts as 1024 at most. It is never
+/// taken below that epsilon.
 ///
 /// ```
 /// # use isoshard::{linalg, prelude::*};

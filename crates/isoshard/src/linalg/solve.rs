@@ -62,9 +62,11 @@ pub fn cho_solve<M: Square, B: RightHandSide<M>>(l: &M, b: &B) -> Result<B, Erro
     untyped::cho_solve(l.array(), b.array()).map(B::wrap)
 }
 
-/// Solves a system in `f64` as accurately as [`solve`], and for a large one sooner: it factors in
-/// `f32`, and corrects the solution from residuals in `f64`. Where that does not work, it gives what
-/// `solve` does. The [`Refinement`] says which happened.
+/// Solves a system in `f64` to the normwise backward error of [`solve`], and for a large one sooner: it
+/// factors in `f32`, and corrects the solution from residuals in `f64`. Where that does not work, it
+/// gives what `solve` does. The [`Refinement`] says which happened.
+///
+/// All columns of `b` take the same steps, so the last bits of one can depend on the others.
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
@@ -78,7 +80,7 @@ pub fn cho_solve<M: Square, B: RightHandSide<M>>(l: &M, b: &B) -> Result<B, Erro
 ///
 /// # Errors
 ///
-/// If both operands are `f32`, under [`explain`](crate::explain), and as [`solve`].
+/// If both operands are `f32`, under [`explain`](crate::explain), and as [`solve`] if it falls back.
 pub fn solve_mixed<M: Square, B: RightHandSide<M>>(a: &M, b: &B) -> Result<(B, Refinement), Error> {
     untyped::solve_mixed(a.array(), b.array()).map(|(x, refinement)| (B::wrap(x), refinement))
 }

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::arguments::{Declarations, Declared, Lending};
 use super::future::Promise;
+use super::kinds::{Kinds, Known};
 use super::scope::{Site, written};
 use super::{Arguments, Enter, Future, Outcome, Scope};
 use crate::access::{Mode, check_floating_point_mode};
@@ -35,6 +36,12 @@ pub struct Options {
     pub priority: i32,
     pub device: Option<Device>,
     pub thread: Option<usize>,
+}
+
+enum Route<'a> {
+    /// With the estimate to tell its time, if it is to be timed.
+    AtOnce(Option<&'a Estimate>),
+    Queue(Box<Request>),
 }
 
 /// A task on its way to the executor.
@@ -89,13 +96,56 @@ impl<'f, 'env> Scope<'f, 'env> {
         promise: Option<Arc<Promise<R::Value>>>,
     ) -> Result<Option<Queued>, Failure> {
         self.check(site)?;
-        let mut list = Declarations::default();
-        arguments.declare(&mut list);
+        let mut kinds = self.kinds.borrow_mut();
+        let route = {
+            let mut list = Declarations::default();
+            arguments.declare(&mut list);
+            self.route((options, site), &mut list, &mut kinds)?
+        };
+        let perform =
+            |arguments: &mut A, lending: &mut Lending, promise: Option<&Promise<R::Value>>| {
+                // SAFETY: both callers have the loans, and call this when the task's turn has come.
+                let outcome = body(unsafe { arguments.lend(lending) }?);
+                let value = outcome.into_result().map_err(|error| Cause::Error(error.into()))?;
+                promise.map(|promise| promise.value.set(value));
+                Ok(())
+            };
+        match route {
+            Route::AtOnce(sampled) => {
+                let lending = &mut Lending { loans: [].iter(), isa: self.isa, device: None };
+                let sample = sampled.map(|estimate| (estimate, Instant::now()));
+                let result = check_floating_point_mode().and_then(|()| {
+                    let result =
+                        enter_body(|| perform(&mut arguments, lending, promise.as_deref()));
+                    result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
+                });
+                sample.inspect(|(estimate, start)| estimate.observe(start.elapsed()));
+                result.map(|()| None).map_err(|cause| self.refuse(site, cause))
+            }
+            Route::Queue(request) => {
+                let is_pure = request.written.is_empty();
+                let body = Box::new(move |lending: &mut Lending| match promise.as_deref() {
+                    Some(promise) if promise.is_cancelled.load(Relaxed) => {
+                        is_pure.then_some(()).ok_or(Cause::Cancelled)
+                    }
+                    promise => perform(&mut arguments, lending, promise),
+                });
+                Ok(Some(self.enqueue(*request, body)))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn route<'k>(
+        &self,
+        (options, site): (Options, Site),
+        list: &mut Declarations,
+        kinds: &'k mut Kinds,
+    ) -> Result<Route<'k>, Failure> {
         let name = options.name.map_or(Name::Site(site), Name::Given);
         let bytes = list.parts.iter().map(|part| part.bytes).fold(0, usize::saturating_add);
-        let (kind, mut estimates) = (Kind::new(name, bytes), self.estimates.borrow_mut());
-        let (estimate, last_tick) =
-            estimates.entry(kind).or_insert_with(|| (self.executor.monitor().estimate(kind), 0));
+        let Known { estimate, tick: last_tick, .. } =
+            kinds.get(Kind::new(name, bytes), self.executor.monitor());
 
         // A kind that was tiny may turn slow, and would hold up this thread until its next sample.
         // So a sample is also taken whenever the coarse clock has moved.
@@ -108,43 +158,21 @@ impl<'f, 'env> Scope<'f, 'env> {
         if is_tiny && !self.is_idle() {
             self.clear_tiny_tasks();
         }
-
-        let perform =
-            |arguments: &mut A, lending: &mut Lending, promise: Option<&Promise<R::Value>>| {
-                // SAFETY: both callers have the loans, and call this when the task's turn has come.
-                let outcome = body(unsafe { arguments.lend(lending) }?);
-                let value = outcome.into_result().map_err(|error| Cause::Error(error.into()))?;
-                promise.map(|promise| promise.value.set(value));
-                Ok(())
-            };
         if is_tiny && options.device.is_none() && self.needs_no_order(&list.parts) {
-            drop(list);
-            let lending = &mut Lending { loans: [].iter(), isa: self.isa, device: None };
-            let start = is_timed.then(Instant::now);
-            let result = check_floating_point_mode().and_then(|()| {
-                let result = enter_body(|| perform(&mut arguments, lending, promise.as_deref()));
-                result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
-            });
-            start.inspect(|start| estimate.observe(start.elapsed()));
-            return result.map(|()| None).map_err(|cause| self.refuse(site, cause));
+            return Ok(Route::AtOnce(is_timed.then_some(estimate)));
         }
-
         let access = Access { name, ..self.access(site, &list.parts, options.device)? };
-        let (written, after) =
-            (written(&list.parts).collect::<SmallVec<_>>(), std::mem::take(&mut list.after));
-        drop(list);
-        let is_pure = written.is_empty();
-        let body = Box::new(move |lending: &mut Lending| match promise.as_deref() {
-            Some(promise) if promise.is_cancelled.load(Relaxed) => {
-                is_pure.then_some(()).ok_or(Cause::Cancelled)
-            }
-            promise => perform(&mut arguments, lending, promise),
-        });
+        let (written, after) = (written(&list.parts).collect(), std::mem::take(&mut list.after));
         let estimate = Arc::clone(estimate);
-        Ok(Some(self.enqueue(
-            Request { access, options, after, written, estimate, is_tiny, is_timed },
-            body,
-        )))
+        Ok(Route::Queue(Box::new(Request {
+            access,
+            options,
+            after,
+            written,
+            estimate,
+            is_tiny,
+            is_timed,
+        })))
     }
 
     fn enqueue(&self, request: Request, body: Body) -> Queued {
@@ -196,7 +224,7 @@ impl<'f, 'env> Scope<'f, 'env> {
 
     /// Whether a task can run now without leaving a record. Nobody else can name borrowed data, so
     /// with no task of this flow unfinished there is none to follow, and none can follow it.
-    #[inline]
+    #[inline(always)]
     fn needs_no_order(&self, parts: &[Declared]) -> bool {
         let clash = |a: &Declared, b: &Declared| {
             a.buffer == b.buffer
@@ -211,6 +239,9 @@ impl<'f, 'env> Scope<'f, 'env> {
             // A task may have failed since the first check, and before it was seen to finish.
             && !self.status.is_over()
             && self.executor.monitor().horizon() == u64::MAX
-            && parts.iter().enumerate().all(is_plain)
+            && match parts {
+                [only] => only.is_borrowed,
+                _ => parts.iter().enumerate().all(is_plain),
+            }
     }
 }

@@ -12,6 +12,7 @@ mod arguments;
 mod binding;
 mod future;
 pub mod kernels;
+mod kinds;
 mod launch;
 mod pace;
 mod part;

@@ -9,15 +9,14 @@ use std::sync::atomic::Ordering;
 
 use isoshard_kernels::Isa;
 use isoshard_layout::Device;
-use rustc_hash::FxHashMap;
 
 use super::arguments::{Declarations, Declared, Lending};
+use super::kinds::Kinds;
 use super::pace::Pace;
 use super::part::Brand;
 use super::status::Status;
 use super::{Arguments, Canceller, Future};
 use crate::access::{Mode, next_sequence};
-use crate::monitor::{Estimate, Kind};
 use crate::schedule::body_depth;
 use crate::{Access, Cause, Executor, Failure, Group, lease};
 
@@ -46,7 +45,7 @@ pub fn scope<'env, R>(
     setting: Setting,
     program: impl for<'f> FnOnce(&'f Scope<'f, 'env>) -> R,
 ) -> Result<R, Failure> {
-    let (bound, estimates, pace, brand) = Default::default();
+    let (bound, kinds, pace, brand) = Default::default();
     let (group, status, depth) = (Group::new(true), Arc::new(Status::new()), body_depth());
     let Setting { executor, isa, is_isolated, enter } = setting;
     let scope = Scope {
@@ -57,7 +56,7 @@ pub fn scope<'env, R>(
         group,
         status,
         bound,
-        estimates,
+        kinds,
         pace,
         depth,
         brand,
@@ -78,8 +77,7 @@ pub struct Scope<'f, 'env: 'f> {
     pub(super) status: Arc<Status>,
     /// Each buffer, with the number of the last task that writes it.
     pub(super) bound: RefCell<Vec<(crate::Part, u64)>>,
-    /// The monitor's, without its lock, each with the coarse time of the last task of its kind.
-    pub(super) estimates: RefCell<FxHashMap<Kind, (Arc<Estimate>, i64)>>,
+    pub(super) kinds: RefCell<Kinds>,
     pub(super) pace: Pace,
     /// The number of bodies that the flow runs inside. One that is deeper must not use it.
     depth: usize,

@@ -1,7 +1,6 @@
 //! The learned duration of each kind of task.
 
 use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -47,39 +46,29 @@ pub struct TaskCost {
 /// A name and a size class. Names compare by address, which is quick; equal names at two addresses
 /// still share an estimate.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Kind(Name, u8);
+pub(crate) struct Kind {
+    name: Name,
+    size: u8,
+}
 
 impl Kind {
     #[inline]
     pub(crate) fn new(name: Name, bytes: usize) -> Self {
-        Kind(name, (usize::BITS - bytes.leading_zeros()) as u8)
+        Kind { name, size: (usize::BITS - bytes.leading_zeros()) as u8 }
     }
 
+    /// What tells it from other kinds.
     #[inline]
-    fn key(&self) -> (usize, usize) {
-        let (address, len) = match self.0 {
+    pub(crate) fn key(self) -> KindKey {
+        let (address, len) = match self.name {
             Name::Site(site) => (std::ptr::from_ref(site).addr(), 0),
             Name::Given(name) => (name.as_ptr().addr(), name.len() + 1),
         };
-        (address, len << 8 | usize::from(self.1))
+        (address, len << 8 | usize::from(self.size))
     }
 }
 
-impl PartialEq for Kind {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.key() == other.key()
-    }
-}
-
-impl Eq for Kind {}
-
-impl Hash for Kind {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.key().hash(state);
-    }
-}
+pub(crate) type KindKey = (usize, usize);
 
 /// A moving mean. Threads that update it at once may lose a sample, which does no harm.
 #[derive(Debug, Default)]
@@ -137,7 +126,7 @@ pub(super) struct Table {
     device: String,
     /// By device, name and size. Other devices' entries are kept, to be saved again.
     estimates: BTreeMap<(String, String, u8), Arc<Estimate>>,
-    by_kind: FxHashMap<Kind, Arc<Estimate>>,
+    by_kind: FxHashMap<KindKey, Arc<Estimate>>,
 }
 
 impl Table {
@@ -153,10 +142,10 @@ impl Table {
 
     pub(super) fn estimate(&mut self, kind: Kind) -> Arc<Estimate> {
         let find = || {
-            let key = (self.device.clone(), kind.0.to_string(), kind.1);
+            let key = (self.device.clone(), kind.name.to_string(), kind.size);
             Arc::clone(self.estimates.entry(key).or_default())
         };
-        Arc::clone(self.by_kind.entry(kind).or_insert_with(find))
+        Arc::clone(self.by_kind.entry(kind.key()).or_insert_with(find))
     }
 
     pub(super) fn costs(&self) -> Vec<TaskCost> {

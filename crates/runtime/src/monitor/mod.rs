@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use self::costs::Table;
 pub use self::costs::{Costs, TaskCost};
-pub(crate) use self::costs::{Estimate, Kind};
+pub(crate) use self::costs::{Estimate, Kind, KindKey};
 use self::link::Fit;
 pub use self::link::{Link, LinkCost};
 

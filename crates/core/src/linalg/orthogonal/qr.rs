@@ -208,7 +208,7 @@ fn factor_storey<T: Precision>(
 }
 
 fn check_finite<T: Precision>(isa: Isa, r: &View<T>) -> Result<(), Error> {
-    let message = "qr: the matrix holds NaN or infinity, or a column's length overflows";
+    let message = "qr: the matrix holds NaN or infinity, or numbers so large that a step overflows";
     orthogonal::is_finite(isa, r)
         .then_some(())
         .ok_or_else(|| Error::new(ErrorKind::NotFinite, message))

@@ -70,7 +70,9 @@ pub fn lstsq(a: &Array, b: &Array, rcond: Option<f64>) -> Result<Array, Error> {
     if cutoff.is_nan() || cutoff < 0.0 {
         refuse!(Argument, "lstsq: rcond must be zero or more, not {cutoff}");
     }
-    let routine = Orthogonal::LeastSquares { cutoff: cutoff.to_bits() };
+    // Smaller singular values are rounding errors, and dividing by them could overflow.
+    let least = if dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let routine = Orthogonal::LeastSquares { cutoff: cutoff.max(least).to_bits() };
     let [x] = routine.call(&[&a.convert(dtype), &b.convert(dtype)])?;
     finished(x)
 }

@@ -8,21 +8,41 @@ use isoshard_layout::Region;
 /// A side may be cut into this many pieces for the sake of its shards, however short it is.
 const PIECES_FOR_SHARDS: usize = 16;
 
+/// Cuts at each multiple of `tile` up to `square`, and at each multiple of `height` throughout. So
+/// below its square part, a tall matrix can have tiles that are higher than they are wide.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Spacing {
+    pub(super) tile: usize,
+    pub(super) square: usize,
+    pub(super) height: usize,
+}
+
+impl Spacing {
+    pub(super) fn even(tile: usize) -> Self {
+        Spacing { tile, square: 0, height: tile }
+    }
+}
+
 /// The cuts along one side of a matrix, in ascending order from 0 to its length.
 #[derive(Clone, Debug)]
 pub(crate) struct Edges(Arc<[usize]>);
 
 impl Edges {
-    /// Cuts at each multiple of `tile`, at the `ends`, of which the largest is the length, and where
-    /// the `shards` start. Of shards so thin that they would multiply the tasks, several share a tile.
-    pub(super) fn new(tile: usize, ends: &[usize], mut shards: Vec<usize>) -> Self {
+    /// Cuts as `spacing` says, at the `ends`, of which the largest is the length, and where the
+    /// `shards` start. Of shards so thin that they would multiply the tasks, several share a tile.
+    pub(super) fn new(spacing: Spacing, ends: &[usize], mut shards: Vec<usize>) -> Self {
+        let Spacing { tile, square, height } = spacing;
         let len = ends.iter().copied().max().unwrap_or(0);
         shards.sort_unstable();
         shards.dedup();
-        let together = shards.len().div_ceil(PIECES_FOR_SHARDS.max(len / tile)).max(1);
+        let together = shards.len().div_ceil(PIECES_FOR_SHARDS.max(len / height)).max(1);
         let shards = shards.into_iter().step_by(together);
-        let mut edges: Vec<_> =
-            (0..=len).step_by(tile).chain(shards).chain(ends.iter().copied()).collect();
+        let mut edges: Vec<_> = (0..=len.min(square))
+            .step_by(tile)
+            .chain((0..=len).step_by(height))
+            .chain(shards)
+            .chain(ends.iter().copied())
+            .collect();
         edges.sort_unstable();
         edges.dedup();
         Edges(edges.into())
@@ -30,7 +50,7 @@ impl Edges {
 
     /// Cuts at each multiple of `step`, whatever the tiles are.
     pub(crate) fn every(step: usize, len: usize) -> Self {
-        Edges::new(step, &[len], Vec::new())
+        Edges::new(Spacing::even(step), &[len], Vec::new())
     }
 
     /// One piece.

@@ -7,6 +7,7 @@ use isoshard_kernels::{self as kernels, Isa};
 use isoshard_layout::Device;
 use isoshard_runtime::{Access, Cause, Group, Part, Read, Weight, Write};
 
+use super::Spacing;
 use crate::dtype::with_type;
 use crate::operation::ArrayType;
 use crate::{DType, Error, Runtime, lower};
@@ -18,7 +19,8 @@ const MOST_TILES: usize = 256;
 pub(crate) struct Machine<'a> {
     runtime: &'a Runtime,
     is_rehearsal: bool,
-    tile: usize,
+    /// For the rows of the first operand.
+    spacing: Spacing,
     group: Group,
 }
 
@@ -34,13 +36,17 @@ impl<'a> Machine<'a> {
         Machine {
             runtime,
             is_rehearsal,
-            tile: tile_size(runtime, of, panel_rows),
+            spacing: spacing(runtime, of, tile_size(runtime, of, panel_rows)),
             group: Group::begin(),
         }
     }
 
     pub(super) fn tile(&self) -> usize {
-        self.tile
+        self.spacing.tile
+    }
+
+    pub(super) fn spacing(&self) -> Spacing {
+        self.spacing
     }
 
     pub(super) fn is_rehearsal(&self) -> bool {
@@ -58,8 +64,13 @@ impl<'a> Machine<'a> {
         }
         match (self.runtime.room_for([]), shape) {
             // Tasks then find their tiles in one piece. Those of a thin matrix are taller.
-            (Some(_), &[_, columns]) => {
-                let tile = [self.tile * (self.tile / columns.max(1)).clamp(1, 16), self.tile];
+            (Some(_), &[rows, columns]) => {
+                let Spacing { tile, square, height } = self.spacing;
+                let is_tall = square > 0 && rows > 2 * square;
+                let tile = [
+                    if is_tall { height } else { tile * (tile / columns.max(1)).clamp(1, 16) },
+                    tile,
+                ];
                 self.runtime.allocate_tiled(shape, &tile, dtype, device)
             }
             _ => self.runtime.allocate(shape, dtype, device),
@@ -120,4 +131,16 @@ fn tile_size(runtime: &Runtime, of: &ArrayType, panel_rows: Option<usize>) -> us
         1 << width.clamp(1, room.side).ilog2()
     });
     runtime.tile().unwrap_or(fitting.min(allowed)).max(side.div_ceil(MOST_TILES))
+}
+
+/// Tiles that were narrowed for the sake of a tall matrix's panels make up for it in height.
+fn spacing(runtime: &Runtime, of: &ArrayType, tile: usize) -> Spacing {
+    match (runtime.room_for([]).filter(|_| runtime.tile().is_none()), &of.shape[..]) {
+        (Some(room), &[rows, columns]) if rows > 2 * columns && columns > 0 => {
+            let height =
+                room.elements() / columns.next_power_of_two().clamp(tile.min(room.side), room.side);
+            Spacing { tile, square: columns, height: height.next_multiple_of(tile) }
+        }
+        _ => Spacing::even(tile),
+    }
 }

@@ -26,6 +26,7 @@ use isoshard_runtime::{Part, Read, Write};
 
 pub(crate) use self::directory::{Cargo, Movement};
 use self::directory::{Content, Tiled};
+use self::grid::Spacing;
 pub(crate) use self::grid::{Block, Edges, Matrix};
 pub(crate) use self::machine::Machine;
 use crate::lower::Shards;
@@ -69,12 +70,15 @@ impl<'a> Program<'a> {
             ends.push(of.shape.get(dim).copied().unwrap_or(1));
             shards.extend(placement.cuts().get(dim).into_iter().flatten().map(|cut| cut.start));
         }
-        Edges::new(self.machine.tile(), &ends, shards)
+        let has_rows = sides.iter().any(|&(_, dim)| dim == 0);
+        let spacing =
+            if has_rows { self.machine.spacing() } else { Spacing::even(self.machine.tile()) };
+        Edges::new(spacing, &ends, shards)
     }
 
     /// Cuts for a side that no operand has.
     pub(crate) fn edges_for(&self, len: usize) -> Edges {
-        Edges::new(self.machine.tile(), &[len], Vec::new())
+        Edges::every(self.machine.tile(), len)
     }
 
     /// A matrix that starts with an operand's values. Writing it leaves the operand as it is. A
