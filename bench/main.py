@@ -39,11 +39,13 @@ def main() -> None:
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")
 
-    blas = next(pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas")
+    pools = (pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas")
+    libraries = sorted(
+        f"{pool['internal_api']} {pool['version']} ({pool.get('architecture')})" for pool in pools
+    )
     print(
         f"{options.threads} threads, {options.rounds} rounds; JAX {jax.__version__}; NumPy "
-        f"{numpy.__version__} on {blas['internal_api']} {blas['version']} "
-        f"({blas.get('architecture')}, {blas['num_threads']} threads)"
+        f"{numpy.__version__}; {', '.join(libraries)}"
     )
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options.command, options.threads, options.rounds, Path(folder))
