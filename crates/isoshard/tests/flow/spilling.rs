@@ -32,6 +32,8 @@ fn what_fits_never_touches_the_disk() {
 fn eviction_is_by_next_use_and_a_clean_tile_is_not_written_again() {
     let runtime = threads(1).memory(24 * TILE).build().unwrap();
     let data = counting(&runtime, 32);
+    // This pushes all of it out, so that no tile stays merely for being dear to write.
+    drop(counting(&runtime, 24));
     let [written, fetched] = traffic(&runtime, || {
         flow::run(|f| {
             let all = f.bind_tiled_ref(&data);
@@ -45,7 +47,7 @@ fn eviction_is_by_next_use_and_a_clean_tile_is_not_written_again() {
     });
     // Each sweep has to fetch 8. Evicting what was used longest ago would fetch all 32.
     assert!(
-        (20 * 8..20 * 15).contains(&fetched) && written <= 24,
+        (20 * 8..20 * 15).contains(&fetched) && written == 0,
         "{written} written, {fetched} read"
     );
     assert!(runtime.memory_use().unwrap().peak <= 24 * TILE);
