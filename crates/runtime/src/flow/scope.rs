@@ -84,6 +84,18 @@ pub struct Scope<'f, 'env: 'f> {
     brand: PhantomData<(Brand<'f>, Brand<'env>)>,
 }
 
+/// Nothing implements this. It turns the compiler's list of a scope's cells into one sentence.
+#[diagnostic::on_unimplemented(
+    message = "a task cannot use its flow",
+    label = "this body captures the flow",
+    note = "only the flow's program spawns and waits; return a value, and let it decide"
+)]
+trait LeavesItsThread {}
+
+// SAFETY: the bound never holds, so no scope is `Sync`.
+#[allow(private_bounds, reason = "it must stay unimplemented")]
+unsafe impl Sync for Scope<'_, '_> where Self: LeavesItsThread {}
+
 impl fmt::Debug for Scope<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scope").field("status", &self.status).finish_non_exhaustive()
