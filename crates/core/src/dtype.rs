@@ -78,6 +78,11 @@ elements! {
 }
 
 impl DType {
+    /// The gap between 1 and the next number of a float type.
+    pub(crate) fn epsilon(self) -> f64 {
+        if self == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+
     /// Whether it is a floating-point type.
     pub fn is_float(self) -> bool {
         matches!(self, DType::F32 | DType::F64)

@@ -22,10 +22,10 @@ type PrivateShard = (Device, Region, Part);
 /// # Errors
 /// If the array is traced or already known to be poisoned.
 pub fn with_private_shards(array: &Array) -> Result<(Array, Vec<PrivateShard>), Error> {
-    let (placement, shards) = array.shards()?;
+    let (_, shards) = array.shards()?;
     let source =
         |position: usize, _: &Region| shards[position].clone().expect("a holder has a shard");
-    assemble(array.0.of.clone(), placement, source)
+    assemble(array.0.of.clone(), source)
 }
 
 /// An array with the elements of `buffer`.
@@ -38,8 +38,7 @@ pub fn from_buffer(
     sharding: Option<&NamedSharding>,
 ) -> Result<Array, Error> {
     let of = ArrayType::new(dtype, &buffer.shape(), sharding)?;
-    let placement = Placement::of(&of.sharding, &of.shape)?;
-    Ok(assemble(of, &placement, |_, block| buffer.slice(block))?.0)
+    Ok(assemble(of, |_, block| buffer.slice(block))?.0)
 }
 
 /// Fills `buffer`, which has the shape and element size of `array`.
@@ -59,9 +58,9 @@ pub fn copy_into_buffer(array: &Array, buffer: &Part) -> Result<(), Error> {
 /// An array whose distinct blocks are copies of what `source` gives for their first position.
 fn assemble(
     of: ArrayType,
-    placement: &Placement,
     source: impl Fn(usize, &Region) -> Part,
 ) -> Result<(Array, Vec<PrivateShard>), Error> {
+    let placement = Arc::new(Placement::of(&of.sharding, &of.shape)?);
     let (runtime, devices) = (Runtime::current(), placement.mesh().devices());
     check_fits(&of, &runtime)?;
     let (mut shards, mut distinct): (Shards, _) = (smallvec![None; devices.len()], Vec::new());
@@ -75,6 +74,5 @@ fn assemble(
         });
         shards[position] = Some(shard);
     }
-    let placement = Arc::new(Placement::of(&of.sharding, &of.shape)?);
     Ok((Array::new(of, Data::Shards(placement, shards)), distinct))
 }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use isoshard_kernels::{self as kernels, Dims, View, ViewMut, for_each_index};
+use isoshard_kernels::{self as kernels, Dims, View, ViewMut};
 use isoshard_layout::{Device, Placement, Region};
 use isoshard_runtime::{Access, Part};
 use smallvec::smallvec;
@@ -76,15 +76,17 @@ impl Array {
         let runtime = Runtime::current();
         let room = runtime.room_for(shards.iter().flatten());
         // Rows that cross the grain of spilled tiles would have each of those read many times.
-        let straighten = |shard: &Part| {
+        // Only the first holder of a block is read.
+        let straighten = |(position, shard): (usize, &Option<Part>)| {
+            let shard = shard.as_ref().filter(|_| placement.replicas(position)[0] == position)?;
             if room.is_none() || !shard.is_transposed() {
-                return shard.clone();
+                return Some(shard.clone());
             }
             let copy = runtime.allocate(&shard.shape(), self.dtype(), Device::cpu(0));
             lower::copy(&runtime, self.dtype(), shard, &copy, false);
-            copy
+            Some(copy)
         };
-        let shards: Shards = shards.iter().map(|shard| shard.as_ref().map(straighten)).collect();
+        let shards: Shards = shards.iter().enumerate().map(straighten).collect();
         for_each_chunk(self.shape(), room, |region, chunk: &mut [T]| {
             for (within, part) in parts_of(region, placement, &shards) {
                 let whole = ViewMut::new(&mut *chunk, &region.shape().collect::<Dims>());
@@ -203,14 +205,10 @@ fn for_each_chunk<T: Element, E>(
         *step = left.min(*step).max(1);
         left /= *step;
     }
-    let counts: Dims = shape.iter().zip(&steps).map(|(len, step)| len.div_ceil(*step)).collect();
     let mut chunk = vec![T::zeroed(); steps.iter().product()];
     let mut result = Ok(());
-    for_each_index(&counts, |index| {
+    lower::for_each_box(shape, &steps, |region| {
         if result.is_ok() {
-            let range =
-                |dim: usize| index[dim] * steps[dim]..shape[dim].min((index[dim] + 1) * steps[dim]);
-            let region: Region = (0..shape.len()).map(range).collect();
             result = visit(&region, &mut chunk[..region.len()]);
         }
     });

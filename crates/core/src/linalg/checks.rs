@@ -126,7 +126,7 @@ impl Residual {
         // Sums of the elements themselves could overflow.
         let scale = matrix_norm(&a, MatrixNorm::Max).unary(UnaryOp::Binade).convert(DType::F64);
         let norm = |x: &Array| matrix_norm(&(x / &scale), MatrixNorm::One);
-        let epsilon = if a.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let epsilon = a.dtype().epsilon();
         let ratio = norm(&(l.matmul(&transposed) - &a)) / norm(&a) / (side as f64 * epsilon / 2.0);
         Ok(Residual { ratio: if side == 0 { 0.0 } else { ratio.item()? }, sampled_columns })
     }

@@ -1,6 +1,7 @@
 //! The tasks that copy one part into another.
 
 use isoshard_kernels as kernels;
+use isoshard_layout::Region;
 use isoshard_runtime::{Access, Part};
 
 use super::tiles;
@@ -28,11 +29,7 @@ pub(crate) fn copy_out(runtime: &Runtime, dtype: DType, from: &Part, to: &Part) 
 fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purpose) {
     let (shape, isa) = (from.shape(), runtime.isa());
     let elements = from.size() / dtype.size();
-    let cut = match runtime.room_for([from, to]) {
-        Some(room) => tiles::grid(&shape, &room.tile(&shape)),
-        None => tiles::cut(&shape, tiles::count(runtime, &shape, elements, 1), |_| true),
-    };
-    for tile in cut {
+    let spawn = |tile: Region| {
         let access = Access::new([from.slice(&tile)], [to.slice(&tile)]).overwriting();
         let access = match purpose {
             Purpose::Transfer => access.named("transfer").transfer(),
@@ -46,5 +43,12 @@ fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purp
                 with_type!(any T = dtype => kernels::copy::<T>(isa, &from.view(), to.view()));
             }
         });
+    };
+    match runtime.room_for([from, to]) {
+        Some(room) => tiles::for_each_box(&shape, &room.tile(&shape), spawn),
+        None => {
+            let count = tiles::count(runtime, &shape, elements, 1);
+            tiles::cut(&shape, count, |_| true).into_iter().for_each(spawn);
+        }
     }
 }

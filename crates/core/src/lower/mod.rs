@@ -20,6 +20,7 @@ use smallvec::{SmallVec, smallvec};
 
 use self::compute::Share;
 pub(crate) use self::copy::{copy, copy_out};
+pub(crate) use self::tiles::for_each_box;
 use crate::Runtime;
 use crate::plan::{Origin, Plan, Value, ValueId};
 

@@ -69,17 +69,15 @@ pub(super) fn cut(
     tiles
 }
 
-/// Cuts an array of the given shape into boxes of the shape `tile`, in row-major order.
-pub(super) fn grid(shape: &[usize], tile: &[usize]) -> SmallVec<[Region; 2]> {
+/// Calls `visit` with each box of the shape `tile` in an array of the given shape, in row-major order.
+pub(crate) fn for_each_box(shape: &[usize], tile: &[usize], mut visit: impl FnMut(Region)) {
     let counts: Dims =
         shape.iter().zip(tile).map(|(len, side)| len.div_ceil(*side.max(&1))).collect();
-    let mut boxes = SmallVec::new();
     for_each_index(&counts, |index| {
         let range =
             |dim: usize| index[dim] * tile[dim]..shape[dim].min((index[dim] + 1) * tile[dim]);
-        boxes.push((0..shape.len()).map(range).collect());
+        visit((0..shape.len()).map(range).collect());
     });
-    boxes
 }
 
 /// `space` narrowed to `tile`, which counts from its corner and may leave out its last indices.

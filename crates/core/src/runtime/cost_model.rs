@@ -24,16 +24,15 @@ impl CostModel {
     /// The seconds that a task of this name is expected to take when it touches about so many bytes.
     /// A task that was given no name goes by its spawn site, as in `src/main.rs:12:9`.
     pub fn task_seconds(&self, name: &str, bytes: usize) -> Option<f64> {
-        let size = usize::BITS - bytes.leading_zeros();
-        let costs =
-            self.0.tasks.iter().filter(|cost| cost.name == name && u32::from(cost.size) == size);
+        let size = TaskCost::size_of(bytes);
+        let costs = self.0.tasks.iter().filter(|cost| cost.name == name && cost.size == size);
         costs.map(|cost| cost.seconds.into()).reduce(f64::min)
     }
 
     /// The seconds that so many bytes are expected to take over `link`, if it has been used.
     pub fn link_seconds(&self, link: Link, bytes: usize) -> Option<f64> {
         let cost = self.0.links.iter().find(|cost| cost.link == link)?;
-        Some(cost.latency + bytes as f64 / cost.bytes_per_second)
+        Some(cost.seconds(bytes))
     }
 
     /// Writes it as a JSON file, which appears whole or not at all.
@@ -41,8 +40,16 @@ impl CostModel {
     /// # Errors
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let task = |TaskCost { device, name, size, seconds, runs }: &TaskCost| json!({ "device": device, "name": name, "size": size, "seconds": seconds, "runs": runs });
-        let link = |LinkCost { link, latency, bytes_per_second }: &LinkCost| json!({ "link": link.name(), "latency": latency, "bytes_per_second": bytes_per_second });
+        let task = |cost: &TaskCost| {
+            let TaskCost { device, name, size, seconds, runs } = cost;
+            json!({
+                "device": device, "name": name, "size": size, "seconds": seconds, "runs": runs,
+            })
+        };
+        let link = |cost: &LinkCost| {
+            let LinkCost { link, latency, bytes_per_second } = cost;
+            json!({ "link": link.name(), "latency": latency, "bytes_per_second": bytes_per_second })
+        };
         let (tasks, links): (Value, Value) =
             (self.0.tasks.iter().map(task).collect(), self.0.links.iter().map(link).collect());
         let model = json!({ "format": FORMAT, "version": VERSION, "tasks": tasks, "links": links });

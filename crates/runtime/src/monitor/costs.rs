@@ -43,6 +43,14 @@ pub struct TaskCost {
     pub runs: u32,
 }
 
+impl TaskCost {
+    /// The `size` of a task that touches so many `bytes`.
+    #[inline]
+    pub fn size_of(bytes: usize) -> u8 {
+        (usize::BITS - bytes.leading_zeros()) as u8
+    }
+}
+
 /// A name and a size class. Names compare by address, which is quick; equal names at two addresses
 /// still share an estimate.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +62,7 @@ pub(crate) struct Kind {
 impl Kind {
     #[inline]
     pub(crate) fn new(name: Name, bytes: usize) -> Self {
-        Kind { name, size: (usize::BITS - bytes.leading_zeros()) as u8 }
+        Kind { name, size: TaskCost::size_of(bytes) }
     }
 
     /// What tells it from other kinds.

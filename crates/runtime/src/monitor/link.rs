@@ -33,6 +33,13 @@ pub struct LinkCost {
     pub bytes_per_second: f64,
 }
 
+impl LinkCost {
+    /// How long so many `bytes` take.
+    pub fn seconds(&self, bytes: usize) -> f64 {
+        self.latency + bytes as f64 / self.bytes_per_second
+    }
+}
+
 /// A least-squares line through bytes and seconds, in which older samples fade.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Fit {
@@ -49,8 +56,8 @@ impl Fit {
     /// The line of `cost`, held as loosely as two samples would hold it.
     pub(super) fn seeded(cost: &LinkCost) -> Self {
         let mut fit = Fit::default();
-        for bytes in [0.0, f64::from(1 << 20)] {
-            fit.observe(bytes, cost.latency + bytes / cost.bytes_per_second);
+        for bytes in [0, 1 << 20] {
+            fit.observe(bytes as f64, cost.seconds(bytes));
         }
         fit
     }

@@ -121,7 +121,7 @@ impl Monitor {
 
     /// How long `bytes` would take over `link`, if any have gone that way.
     pub(crate) fn seconds(&self, link: Link, bytes: usize) -> Option<f64> {
-        self.link(link).map(|cost| cost.latency + bytes as f64 / cost.bytes_per_second)
+        self.link(link).map(|cost| cost.seconds(bytes))
     }
 
     /// Notes that `bytes` have gone over `link` between `start` and now.

@@ -63,16 +63,13 @@ pub fn lstsq(a: &Array, b: &Array, rcond: Option<f64>) -> Result<Array, Error> {
     if !matches!(*b.shape(), [len] | [len, _] if len == rows) {
         refuse!(Shape, "lstsq: {b} is not a vector or a matrix with the {rows} rows of {a}");
     }
-    let cutoff = rcond.unwrap_or(match dtype {
-        DType::F32 => f64::from(f32::EPSILON) * rows.max(columns).min(MOST_F32_EPSILONS) as f64,
-        _ => f64::EPSILON * rows.max(columns) as f64,
-    });
+    let most = if dtype == DType::F32 { MOST_F32_EPSILONS } else { usize::MAX };
+    let cutoff = rcond.unwrap_or(dtype.epsilon() * rows.max(columns).min(most) as f64);
     if cutoff.is_nan() || cutoff < 0.0 {
         refuse!(Argument, "lstsq: rcond must be zero or more, not {cutoff}");
     }
     // Smaller singular values are rounding errors, and dividing by them could overflow.
-    let least = if dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    let routine = Orthogonal::LeastSquares { cutoff: cutoff.max(least).to_bits() };
+    let routine = Orthogonal::LeastSquares { cutoff: cutoff.max(dtype.epsilon()).to_bits() };
     let [x] = routine.call(&[&a.convert(dtype), &b.convert(dtype)])?;
     finished(x)
 }
