@@ -7,6 +7,8 @@
 
 mod copy;
 mod dot;
+mod dtype;
+pub mod expression;
 pub mod factor;
 mod float;
 mod loops;
@@ -26,6 +28,7 @@ mod view;
 
 pub use copy::{copy, fill};
 pub use dot::{Carry, dot};
+pub use dtype::DType;
 pub use float::Float;
 pub use map::{BinaryOp, UnaryOp, binary, canonical, narrow, unary, widen};
 pub use memory::Memory;
