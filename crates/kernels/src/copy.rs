@@ -56,7 +56,7 @@ pub fn fill<T: Pod>(value: T, mut to: ViewMut<T>) {
 /// # Safety
 /// The row must be readable at `from` and writable at `to`, and the two must not overlap.
 #[inline(always)]
-unsafe fn copy_row<T: Pod>(from: *const T, to: *mut T, row: Axis<[usize; 2]>) {
+pub(crate) unsafe fn copy_row<T: Pod>(from: *const T, to: *mut T, row: Axis<[usize; 2]>) {
     // SAFETY: the caller's promise; a `Pod` has no padding to read as bytes.
     unsafe {
         match (row.strides, row.len * size_of::<T>()) {

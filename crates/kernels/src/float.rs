@@ -37,6 +37,12 @@ pub trait Float:
     /// The square root, rounded once.
     fn sqrt(self) -> Self;
 
+    /// The largest whole number that is not above it.
+    fn floor(self) -> Self;
+
+    /// The nearest whole number, ties to even.
+    fn round(self) -> Self;
+
     /// The largest normal power of two that is at most the magnitude, or else the smallest there is.
     /// A NaN counts as an infinity.
     fn binade(self) -> Self;
@@ -86,6 +92,16 @@ macro_rules! float {
             #[inline(always)]
             fn sqrt(self) -> Self {
                 $T::sqrt(self)
+            }
+
+            #[inline(always)]
+            fn floor(self) -> Self {
+                $T::floor(self)
+            }
+
+            #[inline(always)]
+            fn round(self) -> Self {
+                $T::round_ties_even(self)
             }
 
             #[inline(always)]

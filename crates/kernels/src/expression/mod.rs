@@ -1,8 +1,23 @@
 //! Elementwise functions as data: the one form of single operations and of fused chains.
 
+mod arithmetic;
+mod cast;
+mod compile;
+mod evaluate;
+mod fold;
+mod machine;
 mod op;
+mod operand;
+mod reduced;
+mod routine;
+mod stage;
 
+pub use self::compile::Compiled;
+pub use self::evaluate::evaluate;
+pub use self::fold::{merge_any, reduce_any};
 pub use self::op::Op;
+pub use self::operand::{Input, Output};
+pub use self::reduced::evaluate_reduced;
 use crate::DType;
 
 /// A function of the elements of some inputs at one index of a space, and of that index.
@@ -47,5 +62,17 @@ impl Expression {
     /// The terms with their types, in order.
     pub fn terms(&self) -> &[(DType, Term)] {
         &self.terms
+    }
+
+    /// Whether the result depends on each term.
+    fn needed(&self) -> Vec<bool> {
+        let mut needed = vec![false; self.terms.len()];
+        for (id, (_, term)) in self.terms.iter().enumerate().rev() {
+            needed[id] |= id + 1 == self.terms.len();
+            if let (true, Term::Apply(op, operands)) = (needed[id], term) {
+                operands[..op.arity()].iter().for_each(|&operand| needed[..id][operand] = true);
+            }
+        }
+        needed
     }
 }

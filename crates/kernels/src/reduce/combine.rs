@@ -46,6 +46,16 @@ impl Combine for Sum {
 }
 
 #[derive(Clone, Copy)]
+pub(super) struct Prod;
+
+impl Combine for Prod {
+    #[inline(always)]
+    fn pair<T: Float, S: Simd<T>>(self, simd: S, left: S::Vector, right: S::Vector) -> S::Vector {
+        simd.mul(left, right)
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Max;
 
 impl Combine for Max {

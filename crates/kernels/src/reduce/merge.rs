@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::ReduceOp;
 use super::columns::Columns;
-use super::combine::{Combine, Max, Min, Sum};
+use super::combine::{Combine, Max, Min, Prod, Sum};
 use crate::loops::{Axis, Loops};
 use crate::simd::{Kernel, SCALAR, Simd};
 use crate::{Dims, Float, Isa, View, ViewMut};
@@ -50,6 +50,7 @@ pub fn merge<T: Float>(
     let merge = Merge { nodes, merges, depth, out: out.pointer(), outer, inner };
     match op {
         ReduceOp::Sum => T::dispatch(isa, (Sum, merge)),
+        ReduceOp::Prod => T::dispatch(isa, (Prod, merge)),
         ReduceOp::Max => T::dispatch(isa, (Max, merge)),
         ReduceOp::Min => T::dispatch(isa, (Min, merge)),
     }

@@ -11,7 +11,7 @@ mod rows;
 pub use merge::merge;
 
 use self::columns::Columns;
-use self::combine::{Combine, Max, Min, Sum};
+use self::combine::{Combine, Max, Min, Prod, Sum};
 use self::rows::Rows;
 use crate::loops::{Axis, Loops};
 use crate::simd::{Kernel, SCALAR, Simd};
@@ -22,6 +22,8 @@ use crate::{Float, Isa, View, ViewMut, fill};
 pub enum ReduceOp {
     /// Addition, with [`Float::root`] at the end.
     Sum,
+    /// Multiplication.
+    Prod,
     /// [`Float::maximum`].
     Max,
     /// [`Float::minimum`].
@@ -33,15 +35,22 @@ impl ReduceOp {
     pub fn name(self) -> &'static str {
         match self {
             ReduceOp::Sum => "sum",
+            ReduceOp::Prod => "prod",
             ReduceOp::Max => "max",
             ReduceOp::Min => "min",
         }
     }
 
+    /// Panics unless reducing no terms has a value, or no result is wanted.
+    pub(crate) fn check_empty(self, results: &[usize]) {
+        let has_value = matches!(self, ReduceOp::Sum | ReduceOp::Prod);
+        assert!(has_value || results.contains(&0), "an empty {} has no value", self.name());
+    }
+
     /// Writes the result of reducing no terms.
     fn fill_empty<T: Float>(self, out: ViewMut<T>) {
-        assert!(self == ReduceOp::Sum || out.is_empty(), "an empty {} has no value", self.name());
-        fill(T::ZERO, out);
+        self.check_empty(out.shape());
+        fill(if self == ReduceOp::Prod { T::ONE } else { T::ZERO }, out);
     }
 }
 
@@ -69,6 +78,7 @@ pub fn reduce<T: Float>(isa: Isa, op: ReduceOp, x: &View<T>, mut out: ViewMut<T>
     let reduction = Reduction { x: x.pointer(), out: out.pointer(), outer, inner, len, stride };
     match op {
         ReduceOp::Sum => T::dispatch(isa, (Sum, reduction)),
+        ReduceOp::Prod => T::dispatch(isa, (Prod, reduction)),
         ReduceOp::Max => T::dispatch(isa, (Max, reduction)),
         ReduceOp::Min => T::dispatch(isa, (Min, reduction)),
     }

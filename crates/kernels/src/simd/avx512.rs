@@ -6,20 +6,21 @@ use super::Simd;
 use super::avx2::Avx2;
 use crate::Float;
 
-/// Proof that the processor has AVX-512 F, DQ and VL, and all that [`Avx2`] proves.
+/// Proof that the processor has AVX-512 F, BW, DQ and VL, and all that [`Avx2`] proves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Avx512(pub(super) Avx2);
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
         let is_there = is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl");
         Avx2::detect().filter(|_| is_there).map(Avx512)
     }
 }
 
-#[target_feature(enable = "avx2,fma,avx512f,avx512dq,avx512vl")]
+#[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
 #[inline(never)]
 fn with_features<R>(body: impl FnOnce() -> R) -> R {
     body()

@@ -81,6 +81,18 @@ impl Isa {
             }
         }
     }
+
+    /// [`enter`](Isa::enter), with the widest vectors.
+    #[inline(always)]
+    pub(crate) fn enter_widest<R>(self, body: impl FnOnce() -> R) -> R {
+        match self.0 {
+            Token::Portable => Simd::<f32>::enter(SCALAR, body),
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(simd) => Simd::<f32>::enter(simd, body),
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(simd) => Simd::<f32>::enter(simd, body),
+        }
+    }
 }
 
 impl fmt::Display for Isa {

@@ -6,25 +6,26 @@ use rand::prelude::*;
 use crate::arrays::{Array, cases, shape};
 use crate::twin::{self, Sample, values};
 
-const OPS: [ReduceOp; 3] = [ReduceOp::Sum, ReduceOp::Max, ReduceOp::Min];
+const OPS: [ReduceOp; 4] = [ReduceOp::Sum, ReduceOp::Prod, ReduceOp::Max, ReduceOp::Min];
 
 fn pair<T: Sample>(op: ReduceOp) -> fn(T, T) -> T {
     match op {
         ReduceOp::Sum => |a, b| a + b,
+        ReduceOp::Prod => |a, b| a * b,
         ReduceOp::Max => twin::maximum,
         ReduceOp::Min => twin::minimum,
     }
 }
 
 fn root<T: Sample>(op: ReduceOp, node: Option<T>) -> T {
-    let node = node.unwrap_or(T::ZERO);
+    let node = node.unwrap_or(if op == ReduceOp::Prod { T::ONE } else { T::ZERO });
     if op == ReduceOp::Sum { node.root() } else { node.canonical() }
 }
 
 fn check_reduce<T: Sample>(rng: &mut SmallRng, x: &View<T>) {
     let (&len, kept) = x.shape().split_last().unwrap();
     let out = Array::output(rng, kept);
-    for op in OPS.into_iter().filter(|&op| len > 0 || op == ReduceOp::Sum) {
+    for op in OPS.into_iter().filter(|&op| len > 0 || OPS[..2].contains(&op)) {
         let expected = |index: &[usize]| {
             let row = index.iter().fold(x.clone(), |view, &index| view.at(0, index));
             root(op, twin::tree((0..len).map(|term| row.get(&[term])).collect(), pair(op)))
@@ -94,7 +95,7 @@ fn any_cuts<T: Sample>() {
         };
 
         let out = Array::output(rng, &shape);
-        for op in OPS.into_iter().filter(|&op| len > 0 || op == ReduceOp::Sum) {
+        for op in OPS.into_iter().filter(|&op| len > 0 || OPS[..2].contains(&op)) {
             let expected = |index: &[usize]| {
                 let mut stack = Vec::new();
                 for (node, &count) in nodes.iter().zip(&merges) {

@@ -1,0 +1,159 @@
+//! The routine of each operation that keeps its type or compares.
+
+use std::hint::select_unpredictable;
+
+use super::Op;
+use super::operand::by_size;
+use super::routine::{Routine, routine};
+use crate::math::{self, Real};
+use crate::random::threefry;
+use crate::{DType, Float};
+
+/// The routine for `op` on operands of `dtype`, if it takes such. With `settle`, every NaN that it
+/// gives in `f32` or `f64` is the one NaN.
+pub(super) fn arithmetic(op: Op, dtype: DType, settle: bool) -> Option<Routine> {
+    match (op, dtype) {
+        (_, DType::F32) if settle => float::<f32, true>(op).or_else(|| any_float::<f32>(op)),
+        (_, DType::F64) if settle => float::<f64, true>(op).or_else(|| any_float::<f64>(op)),
+        (Op::Select, _) => Some(by_size!(dtype.size(), T => {
+            routine!(|mask: u8, a: T, b: T| select_unpredictable(mask != 0, a, b))
+        })),
+        (_, DType::F32) => float::<f32, false>(op).or_else(|| any_float::<f32>(op)),
+        (_, DType::F64) => float::<f64, false>(op).or_else(|| any_float::<f64>(op)),
+        (_, DType::F16 | DType::BF16) => None,
+        (Op::Not, DType::Bool) => Some(routine!(|a: u8| a ^ 1)),
+        (Op::And | Op::Or | Op::Xor | Op::Equal, DType::Bool) => wrapping(op, 1),
+        (Op::Maximum | Op::Minimum | Op::Less | Op::LessEqual, DType::Bool) => {
+            ordered(op, DType::U8)
+        }
+        (_, DType::Bool) => None,
+        (Op::Threefry, DType::U64) => Some(routine!(|key: u64, counter: u64| {
+            let [high, low] = threefry(words(key), words(counter));
+            u64::from(high) << 32 | u64::from(low)
+        })),
+        _ => wrapping(op, dtype.size()).or_else(|| ordered(op, dtype)),
+    }
+}
+
+/// The routine that copies elements, with every NaN as the one NaN.
+pub(super) fn settled_copy(dtype: DType) -> Routine {
+    match dtype {
+        DType::F16 => routine!(|a: u16| if a & 0x7fff > 0x7c00 { 0x7e00 } else { a }),
+        DType::BF16 => routine!(|a: u16| if a & 0x7fff > 0x7f80 { 0x7fc0 } else { a }),
+        DType::F32 => routine!(|a: f32| a.canonical()),
+        DType::F64 => routine!(|a: f64| a.canonical()),
+        _ => by_size!(dtype.size(), T => routine!(|a: T| a)),
+    }
+}
+
+#[inline(always)]
+fn words(pair: u64) -> [u32; 2] {
+    [(pair >> 32) as u32, pair as u32]
+}
+
+#[inline(always)]
+fn settled<T: Float, const SETTLE: bool>(x: T) -> T {
+    if SETTLE { x.canonical() } else { x }
+}
+
+/// The operations on floats that are so cheap that settling NaNs is worth leaving out.
+fn float<T: Float, const SETTLE: bool>(op: Op) -> Option<Routine> {
+    Some(match op {
+        Op::Add => routine!(|a: T, b: T| settled::<T, SETTLE>(a + b)),
+        Op::Sub => routine!(|a: T, b: T| settled::<T, SETTLE>(a - b)),
+        Op::Mul => routine!(|a: T, b: T| settled::<T, SETTLE>(a * b)),
+        Op::Maximum => routine!(|a: T, b: T| settled::<T, SETTLE>(a.maximum(b))),
+        Op::Minimum => routine!(|a: T, b: T| settled::<T, SETTLE>(a.minimum(b))),
+        _ => return None,
+    })
+}
+
+/// The other operations on floats.
+fn any_float<T: Float + Real>(op: Op) -> Option<Routine> {
+    Some(match op {
+        Op::Select => {
+            routine!(|mask: u8, a: T, b: T| select_unpredictable(mask != 0, a, b).canonical())
+        }
+        Op::Neg => routine!(|a: T| (-a).canonical()),
+        Op::Abs => routine!(|a: T| Float::abs(a).canonical()),
+        Op::Div => routine!(|a: T, b: T| (a / b).canonical()),
+        Op::Less => routine!(|a: T, b: T| a < b),
+        Op::LessEqual => routine!(|a: T, b: T| a <= b),
+        Op::Equal => routine!(|a: T, b: T| a == b),
+        Op::Fma => routine!(|a: T, b: T, c: T| Float::fma(a, b, c).canonical()),
+        Op::Sqrt => routine!(|a: T| Float::sqrt(a).canonical()),
+        Op::Floor => routine!(|a: T| Float::floor(a).canonical()),
+        Op::Round => routine!(|a: T| Float::round(a).canonical()),
+        Op::Binade => routine!(|a: T| a.binade()),
+        Op::Log => routine!(|a: T| math::log(a).canonical()),
+        Op::Log1p => routine!(|a: T| math::log1p(a).canonical()),
+        Op::Erfinv => routine!(|a: T| math::erfinv(a).canonical()),
+        _ => return None,
+    })
+}
+
+/// The operations on integers of `size` bytes to which a sign makes no difference.
+fn wrapping(op: Op, size: usize) -> Option<Routine> {
+    macro_rules! table {
+        ($T:ty $(, $portable:ident)?) => {
+            match op {
+                Op::Neg => routine!($($portable)? |a: $T| a.wrapping_neg()),
+                Op::Add => routine!($($portable)? |a: $T, b: $T| a.wrapping_add(b)),
+                Op::Sub => routine!($($portable)? |a: $T, b: $T| a.wrapping_sub(b)),
+                Op::Mul => routine!($($portable)? |a: $T, b: $T| a.wrapping_mul(b)),
+                Op::Equal => routine!($($portable)? |a: $T, b: $T| a == b),
+                Op::Not => routine!($($portable)? |a: $T| !a),
+                Op::And => routine!($($portable)? |a: $T, b: $T| a & b),
+                Op::Or => routine!($($portable)? |a: $T, b: $T| a | b),
+                Op::Xor => routine!($($portable)? |a: $T, b: $T| a ^ b),
+                Op::ShiftLeft => routine!($($portable)? |a: $T, b: $T| {
+                    if b < <$T>::BITS as $T { a << b } else { 0 }
+                }),
+                _ => return None,
+            }
+        };
+    }
+    // A chunk of narrow integers hardly fills a wide vector.
+    Some(match size {
+        1 => table!(u8, portable),
+        2 => table!(u16, portable),
+        4 => table!(u32),
+        _ => table!(u64),
+    })
+}
+
+/// The operations on integers that depend on a sign.
+fn ordered(op: Op, dtype: DType) -> Option<Routine> {
+    macro_rules! table {
+        ($T:ty, $Unsigned:ty $(, $portable:ident)?) => {
+            match op {
+                Op::Abs => routine!($($portable)? |a: $T| a.abs_diff(0)),
+                Op::Div => routine!(portable |a: $T, b: $T| match b {
+                    0 => 0,
+                    _ => a.wrapping_div(b),
+                }),
+                Op::Rem => routine!(portable |a: $T, b: $T| a.checked_rem(b).unwrap_or(0)),
+                Op::Maximum => routine!($($portable)? |a: $T, b: $T| a.max(b)),
+                Op::Minimum => routine!($($portable)? |a: $T, b: $T| a.min(b)),
+                Op::Less => routine!($($portable)? |a: $T, b: $T| a < b),
+                Op::LessEqual => routine!($($portable)? |a: $T, b: $T| a <= b),
+                Op::ShiftRight => routine!($($portable)? |a: $T, b: $Unsigned| {
+                    let last = <$T>::BITS as $Unsigned - 1;
+                    if b <= last { a >> b } else { a >> last >> 1 }
+                }),
+                _ => return None,
+            }
+        };
+    }
+    Some(match dtype {
+        DType::I8 => table!(i8, u8, portable),
+        DType::I16 => table!(i16, u16, portable),
+        DType::I32 => table!(i32, u32),
+        DType::I64 => table!(i64, u64),
+        DType::U8 => table!(u8, u8, portable),
+        DType::U16 => table!(u16, u16, portable),
+        DType::U32 => table!(u32, u32),
+        DType::U64 => table!(u64, u64),
+        _ => return None,
+    })
+}

@@ -1,0 +1,237 @@
+//! The interpreter: it takes a block of elements through all instructions, then the next block.
+//!
+//! A block is part of a row, or several short rows. It is small enough for all registers to stay in
+//! the first-level cache, and large enough for the choice of routines to cost little. Leaves that
+//! are dense in a block are read where they lie, and the last instruction writes to the output.
+//! A value that is the same throughout a block is computed for one chunk only.
+
+use std::ptr;
+
+use smallvec::SmallVec;
+
+use super::compile::{Compiled, Leaf};
+use super::routine::{CHUNK, Call, Chunks};
+use super::stage::{self, Extent};
+use crate::Isa;
+use crate::scratch::with_scratch;
+use crate::strided::Strided;
+
+/// The bytes in a chunk of the widest elements.
+const CHUNK_BYTES: usize = CHUNK * size_of::<u64>();
+/// Rows of this length pay for a block of their own.
+const LONG: usize = 128;
+/// The rows in a block where a leaf lies across them, so that its cache lines are used up.
+const ACROSS: usize = 16;
+
+/// The elements of a leaf over a plane of the space. Strides count bytes, and the addresses of an
+/// index are its values.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    pub(super) plane: Strided<u8>,
+    /// The block that the leaf's register holds.
+    held: (*const u8, Extent),
+}
+
+impl Source {
+    pub(super) fn new(plane: Strided<u8>) -> Self {
+        Source { plane, held: (ptr::null(), [0; 2]) }
+    }
+}
+
+pub(super) struct Machine<'a> {
+    isa: Isa,
+    program: &'a Compiled,
+    /// One for each leaf. Their strides must stay as they are.
+    pub(super) sources: &'a mut [Source],
+    /// Where the value of each slot is.
+    slots: &'a mut [Chunks],
+    /// A home for each leaf and register: a spare chunk, a block, and a chunk to spill into.
+    memory: *mut u8,
+    /// The bytes in a home.
+    home: usize,
+}
+
+impl Machine<'_> {
+    /// Calls `body` with a machine for `program`.
+    #[inline]
+    pub(super) fn with(
+        isa: Isa,
+        program: &Compiled,
+        sources: &mut [Source],
+        body: impl FnOnce(&mut Machine),
+    ) {
+        let Compiled { leaves, constants, registers, .. } = program;
+        let unset = Chunks { first: ptr::null(), step: 0 };
+        let mut slots = SmallVec::<[Chunks; 64]>::new();
+        slots.resize(leaves.len() + constants.len() + registers, unset);
+        for (slot, constant) in slots[leaves.len()..].iter_mut().zip(constants) {
+            slot.first = ptr::from_ref(constant).cast();
+        }
+        let home = program.block * program.widest + 2 * CHUNK_BYTES;
+        with_scratch((leaves.len() + registers) * home / size_of::<f64>(), |memory: *mut f64| {
+            let (slots, memory) = (&mut slots, memory.cast());
+            body(&mut Machine { isa, program, sources, slots, memory, home });
+        });
+    }
+
+    /// Evaluates a plane that is not empty.
+    ///
+    /// # Safety
+    /// It must be readable in each source and writable at `out`. They may overlap only by coinciding.
+    pub(super) unsafe fn plane(&mut self, out: Strided<u8>, extent: Extent) {
+        let ([rows, columns], [height, width]) = (extent, self.block_extent(out, extent));
+        let mut row = 0;
+        while row < rows {
+            let mut column = 0;
+            while column < columns {
+                let extent = [height.min(rows - row), width.min(columns - column)];
+                // SAFETY: the block lies within the plane.
+                unsafe { self.block(out.from(row, column), [row, column], extent) };
+                column += width;
+            }
+            row += height;
+        }
+    }
+
+    /// The extent of the blocks that a plane is cut into.
+    fn block_extent(&self, out: Strided<u8>, [rows, columns]: Extent) -> Extent {
+        let block = self.program.block;
+        if rows == 1 {
+            return [1, block];
+        }
+        let leaves = self.sources.iter().zip(&self.program.leaves);
+        let mut planes = leaves.map(|(source, leaf)| (source.plane, leaf.size()));
+        if planes.clone().any(|(plane, size)| plane.across > size && plane.down == size) {
+            let width = columns.min(block / ACROSS.min(rows).next_power_of_two());
+            return [block / width, width];
+        }
+        // Several long rows share a block only if that takes no more copies.
+        let height = block / columns;
+        let together = columns < LONG
+            || is_even(out, self.program.dtype.size(), [rows, columns])
+                && planes
+                    .all(|(plane, size)| plane.down == 0 || is_even(plane, size, [rows, columns]));
+        if height < 2 || !together {
+            return [1, block];
+        }
+        let for_whole_chunks = CHUNK >> columns.trailing_zeros().min(CHUNK.ilog2());
+        [
+            if height > for_whole_chunks { height - height % for_whole_chunks } else { height },
+            columns,
+        ]
+    }
+
+    /// # Safety
+    /// As for [`Machine::plane`], and the block may have no more elements than the program allows.
+    #[inline]
+    unsafe fn block(&mut self, out: Strided<u8>, corner: [usize; 2], extent: Extent) {
+        let Machine { isa, program, .. } = *self;
+        let (size, len) = (program.dtype.size(), extent[0] * extent[1]);
+        let (whole, rest) = (len / CHUNK, len % CHUNK);
+        let last = program.leaves.len() + program.registers - 1;
+        // SAFETY: memory outside the homes is touched only in the block's whole chunks and its rest.
+        unsafe {
+            for leaf in 0..self.sources.len() {
+                self.slots[leaf] = self.load(leaf, corner, extent);
+            }
+            let direct = is_even(out, size, extent);
+            let results = if direct { out.first.cast_mut() } else { self.register(last) };
+            if whole > 0 {
+                self.run(results, whole);
+            }
+            if rest > 0 {
+                for (index, leaf) in program.leaves.iter().enumerate() {
+                    let (Chunks { first, step }, spare) = (self.slots[index], self.spare(index));
+                    if step != 0 {
+                        spare.copy_from_nonoverlapping(first.add(whole * step), rest * leaf.size());
+                        self.slots[index].first = spare;
+                    }
+                }
+                self.run(self.spare(last), 1);
+                let end = results.add(whole * CHUNK * size);
+                end.copy_from_nonoverlapping(self.spare(last), rest * size);
+            }
+            if !direct {
+                stage::transfer(isa, size, dense(results, size, extent), out, extent);
+            }
+        }
+    }
+
+    /// Finds a block of a leaf, or puts it in the leaf's home.
+    ///
+    /// # Safety
+    /// As for [`Machine::block`].
+    #[inline]
+    unsafe fn load(&mut self, index: usize, [row, column]: [usize; 2], extent: Extent) -> Chunks {
+        let (isa, leaf) = (self.isa, self.program.leaves[index]);
+        let (register, spare) = (self.register(index), self.spare(index));
+        let (source, size) = (&mut self.sources[index], leaf.size());
+        let (from, is_index) = (source.plane.from(row, column), matches!(leaf, Leaf::Index { .. }));
+        if !is_index && is_even(from, size, extent) {
+            return Chunks { first: from.first, step: CHUNK * size };
+        }
+        let (to, step, extent, from) = if is_even(from, 0, extent) {
+            (spare, 0, [1, CHUNK], Strided { across: 0, ..from })
+        } else if source.held == (from.first, extent) {
+            return Chunks { first: register, step: CHUNK * size };
+        } else {
+            source.held = (from.first, extent);
+            (register, CHUNK * size, extent, from)
+        };
+        // SAFETY: the caller's promise, and the home has room for a block and a chunk.
+        unsafe {
+            if is_index {
+                stage::count(isa, from, to, extent);
+            } else if from.across == 0 {
+                stage::repeat(isa, size, from, to, extent);
+            } else {
+                stage::transfer(isa, size, from, dense(to, size, extent), extent);
+            }
+        }
+        Chunks { first: to, step }
+    }
+
+    /// Runs the instructions on `count` chunks.
+    ///
+    /// # Safety
+    /// That many must be readable in the slot of each leaf, and writable at `out`.
+    #[inline]
+    unsafe fn run(&mut self, out: *mut u8, count: usize) {
+        let Compiled { instructions, constants, .. } = self.program;
+        let (last, others) = instructions.split_last().expect("there is an instruction");
+        for instruction in others {
+            let operands = instruction.operands.map(|slot| self.slots[slot]);
+            let varies = operands.iter().any(|operand| operand.step != 0);
+            let (count, step) = if varies { (count, CHUNK * instruction.size) } else { (1, 0) };
+            let out = self.register(instruction.result - constants.len());
+            self.slots[instruction.result] = Chunks { first: out, step };
+            // SAFETY: compilation checked the types, and keeps a result apart from its operands.
+            unsafe { (instruction.routine)(self.isa, &Call { operands, out, count }) };
+        }
+        let operands = last.operands.map(|slot| self.slots[slot]);
+        // SAFETY: likewise, with the caller's promise.
+        unsafe { (last.routine)(self.isa, &Call { operands, out, count }) };
+    }
+
+    #[inline]
+    fn spare(&self, home: usize) -> *mut u8 {
+        self.memory.wrapping_add(home * self.home)
+    }
+
+    #[inline]
+    fn register(&self, home: usize) -> *mut u8 {
+        self.spare(home).wrapping_add(CHUNK_BYTES)
+    }
+}
+
+/// Whether the elements of a block, row after row, are all `step` bytes apart.
+#[inline]
+fn is_even(plane: Strided<u8>, step: usize, [rows, columns]: Extent) -> bool {
+    (columns == 1 || plane.across == step) && (rows == 1 || plane.down == step * columns)
+}
+
+/// A block with no gaps, row after row.
+#[inline]
+pub(super) fn dense(first: *const u8, size: usize, [_, columns]: Extent) -> Strided<u8> {
+    Strided { first, down: columns * size, across: size }
+}
