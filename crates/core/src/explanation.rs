@@ -4,9 +4,11 @@ use std::fmt;
 
 use isoshard_layout::{Device, Region};
 
+use crate::graph::Program;
 use crate::linalg::{self, Movement};
 use crate::plan::{Cargo, Kernel, Origin, Plan, Value};
-use crate::trace::Node;
+use crate::primitive::Work;
+use crate::{Error, Runtime};
 
 /// What a function would do: its operations, and each transfer between devices with its bytes.
 ///
@@ -14,7 +16,10 @@ use crate::trace::Node;
 /// one; devices that share memory may skip the copying.
 #[derive(Debug)]
 pub struct Explanation {
-    pub(crate) nodes: Vec<Node>,
+    program: Program,
+    forbids_gathers: bool,
+    /// For each node, the transfers of its tiled program.
+    movements: Vec<Vec<Movement>>,
 }
 
 /// A box of elements that goes from one device to another.
@@ -32,27 +37,39 @@ pub struct PlannedTransfer {
 }
 
 impl Explanation {
+    pub(crate) fn new(program: Program, runtime: &Runtime) -> Result<Self, Error> {
+        let (forbids_gathers, mut movements) = (runtime.forbids_gathers(), Vec::new());
+        for node in &program.graph.nodes {
+            movements.push(match node.call.work(forbids_gathers)? {
+                Work::Routine(routine) => routine.rehearse(&node.call, runtime)?,
+                _ => Vec::new(),
+            });
+        }
+        Ok(Explanation { program, forbids_gathers, movements })
+    }
+
     /// The bytes of all transfers.
     pub fn bytes_moved(&self) -> u64 {
-        let bytes = |node: &Node| match node {
-            Node::Apply(plan, _) => plan.bytes_moved(),
-            Node::Call { movements, .. } => bytes_of(movements),
-            Node::Input(_) | Node::Result { .. } => 0,
-        };
-        self.nodes.iter().map(bytes).fold(0, u64::saturating_add)
+        let of_plans = self.nodes().flat_map(|(plans, _)| plans).map(Plan::bytes_moved);
+        of_plans.chain(self.movements.iter().map(|m| bytes_of(m))).fold(0, u64::saturating_add)
     }
 
     /// Every transfer, in the order of the listing.
     pub fn transfers(&self) -> impl Iterator<Item = PlannedTransfer> {
-        self.nodes.iter().flat_map(|node| {
-            let (plan, movements) = match node {
-                Node::Apply(plan, _) => (Some(&**plan), &[][..]),
-                Node::Call { movements, .. } => (None, &movements[..]),
-                Node::Input(_) | Node::Result { .. } => (None, &[][..]),
-            };
-            let moves = plan.into_iter().flat_map(Plan::moves);
+        self.nodes().flat_map(|(plans, movements)| {
+            let moves = plans.iter().flat_map(Plan::moves);
             let tiles = movements.iter().map(|(_, transfer)| transfer.clone());
             moves.flat_map(|(_, from, to)| transfers(from, to)).chain(tiles)
+        })
+    }
+
+    /// The plans of each node, or the transfers of its tiled program.
+    fn nodes(&self) -> impl Iterator<Item = (&[Plan], &[Movement])> {
+        self.program.graph.nodes.iter().zip(&self.movements).map(|(node, movements)| {
+            match node.call.work(self.forbids_gathers) {
+                Ok(Work::Plans(plans)) => (&plans[..], &movements[..]),
+                _ => (&[][..], &movements[..]),
+            }
         })
     }
 }
@@ -73,26 +90,23 @@ fn transfers<'a>(from: &'a Value, to: &'a Value) -> impl Iterator<Item = Planned
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (id, node) in self.nodes.iter().enumerate() {
-            match node {
-                Node::Input(of) => writeln!(f, "%{id}: {of}")?,
-                Node::Apply(plan, operands) => {
-                    let names: Vec<_> = operands.iter().map(|id| format!("%{id}")).collect();
-                    let (name, list) = (plan.operation.name(), names.join(", "));
-                    writeln!(f, "%{id} = {name}({list}): {}", plan.output)?;
-                    plan.values.iter().try_for_each(|value| list_value(f, plan, value, &names))?;
-                }
-                Node::Call { call, operands, movements } => {
-                    let names: Vec<_> = operands.iter().map(|id| format!("%{id}")).collect();
-                    write!(f, "%{id} = {}({})", call.routine.name(), names.join(", "))?;
-                    match &call.results[..] {
-                        [only] => writeln!(f, ": {only}")?,
-                        _ => writeln!(f)?,
-                    }
-                    list_movements(f, movements, &names)?;
-                }
-                Node::Result { call, index, of } => writeln!(f, "%{id} = %{call}.{index}: {of}")?,
+        let graph = &self.program.graph;
+        for (id, of) in graph.inputs.iter().enumerate() {
+            writeln!(f, "%{id}: {of}")?;
+        }
+        for ((node, results), (plans, movements)) in graph.numbered().into_iter().zip(self.nodes())
+        {
+            let name = |id: usize| format!("%{id}");
+            let (results, operands): (Vec<_>, Vec<_>) =
+                (results.map(name).collect(), node.operands.iter().copied().map(name).collect());
+            let types: Vec<_> = node.call.results.iter().map(ToString::to_string).collect();
+            let [results, list, types] =
+                [&results, &operands, &types].map(|items| items.join(", "));
+            writeln!(f, "{results} = {}({list}): {types}", node.call.name())?;
+            for plan in plans {
+                plan.values.iter().try_for_each(|value| list_value(f, plan, value, &operands))?;
             }
+            list_movements(f, movements, &operands)?;
         }
         write!(f, "moved in all: {}", ByteSize(self.bytes_moved()))
     }
@@ -118,6 +132,7 @@ fn list_value(
                 }
                 Cargo::LeafSums => "hand on the running sums of cut leaves".to_owned(),
                 Cargo::Nodes => "scatter tree nodes".to_owned(),
+                Cargo::Other(words) => words.to_owned(),
                 Cargo::Result => "distribute the result".to_owned(),
             };
             writeln!(f, "  {what}: {}", ByteSize(plan.values[from].bytes_to(value)))?;

@@ -1,21 +1,22 @@
 //! What the crates above need and users do not. The `isoshard` crate does not re-export it.
 
-use std::sync::Arc;
-
-pub use isoshard_kernels::BinaryOp;
-use isoshard_kernels::Isa;
+pub use isoshard_kernels::expression::Op;
+use isoshard_kernels::{Isa, ReduceOp};
 use isoshard_layout::NamedSharding;
 use isoshard_runtime::Executor;
 
 pub use crate::array::{copy_into_buffer, from_buffer, with_private_shards};
+use crate::array_type::ArrayType;
+use crate::dtype::with_type;
 pub use crate::error::flow_error;
 use crate::error::or_panic;
 pub use crate::explanation::ByteSize;
 pub use crate::file::{display_path, link_target, write_atomically};
+use crate::graph::Function;
 pub use crate::npy::peek_npy;
-use crate::operation::{ArrayType, Fold, Map, Primitive};
+use crate::primitive::Primitive;
+use crate::primitive::operation::{Fold, Form};
 pub use crate::runtime::allowing_gathers;
-use crate::trace::Trace;
 use crate::{Array, DType, Error, ErrorKind, Explanation, Runtime, RuntimeBuilder};
 
 /// The dot product in index form: dimension `d` of `a` runs along the index `a_axes[d]`. The result
@@ -25,7 +26,7 @@ use crate::{Array, DType, Error, ErrorKind, Explanation, Runtime, RuntimeBuilder
 /// If sizes, element types or meshes do not fit.
 #[track_caller]
 pub fn dot(a: &Array, a_axes: &[usize], b: &Array, b_axes: &[usize], rank: usize) -> Array {
-    or_panic(Array::combine("dot", Primitive::Fold(Fold::Dot), &[(a, a_axes), (b, b_axes)], rank))
+    or_panic(Array::combine("dot", Form::Fold(Fold::Dot), &[(a, a_axes), (b, b_axes)], rank))
 }
 
 /// An elementwise operation in index form, as for [`dot`].
@@ -34,25 +35,68 @@ pub fn dot(a: &Array, a_axes: &[usize], b: &Array, b_axes: &[usize], rank: usize
 /// As for [`dot`].
 #[track_caller]
 pub fn binary(
-    op: BinaryOp,
+    op: Op,
     a: &Array,
     a_axes: &[usize],
     b: &Array,
     b_axes: &[usize],
     rank: usize,
 ) -> Array {
-    let primitive = Primitive::Map(Map::Binary(op));
-    or_panic(Array::combine(op.name(), primitive, &[(a, a_axes), (b, b_axes)], rank))
+    or_panic(Array::combine(op.name(), Form::Apply(op), &[(a, a_axes), (b, b_axes)], rank))
 }
 
 /// Calls `function` with traced stand-ins for `inputs`, and reports what it does with them.
 ///
 /// # Errors
 /// If an operation cannot be planned.
-pub fn explain(inputs: &[Array], function: impl FnOnce(Vec<Array>)) -> Result<Explanation, Error> {
-    let trace = Arc::new(Trace::default());
-    function(inputs.iter().map(|input| input.stand_in(&trace)).collect());
-    Ok(Explanation { nodes: trace.finish()? })
+pub fn explain(
+    inputs: &[Array],
+    function: impl FnOnce(Vec<Array>) -> Vec<Array>,
+) -> Result<Explanation, Error> {
+    Function::trace("explain", inputs, function).explain()
+}
+
+/// The name of every primitive that a function can record.
+pub fn primitives() -> Vec<&'static str> {
+    let families =
+        Primitive::variants().into_iter().filter(|name| !["Apply", "Fold", "Fused"].contains(name));
+    let folds = [ReduceOp::Sum, ReduceOp::Prod, ReduceOp::Max, ReduceOp::Min]
+        .map(Fold::Reduce)
+        .into_iter()
+        .chain([Fold::Dot])
+        .map(Fold::name);
+    families.chain(folds).chain(Op::ALL.iter().map(|op| op.name())).collect()
+}
+
+/// The [`primitives`] that `function` records.
+pub fn primitives_of(function: &Function) -> impl Iterator<Item = &'static str> {
+    function.graph.nodes.iter().map(|node| node.call.primitive.variant())
+}
+
+/// The bytes of all elements, in row-major order.
+///
+/// # Errors
+/// As [`Array::wait`].
+pub fn to_bytes(array: &Array) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    array.read_bytes(|chunk| {
+        bytes.extend_from_slice(chunk);
+        Ok::<_, Error>(())
+    })?;
+    Ok(bytes)
+}
+
+/// The unplaced array for which [`to_bytes`] gives `bytes`.
+///
+/// # Errors
+/// If it would not fit in memory.
+pub fn from_bytes(mut bytes: &[u8], dtype: DType, shape: &[usize]) -> Result<Array, Error> {
+    let of = ArrayType::new(dtype, shape, None)?;
+    with_type!(sized T = dtype => Array::from_chunks::<T>(of, |_, chunk| {
+        let chunk: &mut [u8] = bytemuck::cast_slice_mut(chunk);
+        chunk.copy_from_slice(bytes.split_off(..chunk.len()).expect("there are enough bytes"));
+        Ok(())
+    }))
 }
 
 /// An array that gives `error` in place of its values.

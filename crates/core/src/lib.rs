@@ -1,9 +1,9 @@
 //! Sharded arrays, checked at run time, and the planner behind them.
 //!
-//! Every operation takes one way. A method of [`Array`] checks its arguments and states an
-//! `Operation` in index form. `plan` turns that into steps and transfers, as plain data. `lower`
-//! turns the plan into tasks, whose bodies call the kernels. Under `trace`, plans are recorded
-//! instead of run.
+//! Every operation takes one way. A method of [`Array`] checks its arguments and calls primitives.
+//! `plan` turns a call into steps and transfers, as plain data. `lower` turns the plan into tasks,
+//! whose bodies call the kernels. A call on traced arrays is recorded in a `graph` instead, and
+//! [`transform`] maps graphs to graphs.
 //!
 //! This crate is internal to isoshard, which re-exports the stable part of it.
 
@@ -13,21 +13,23 @@
 compile_error!("files and fingerprints assume a little-endian processor");
 
 mod array;
+mod array_type;
 mod dtype;
 mod einsum;
 mod error;
 mod explanation;
 mod file;
 mod fingerprint;
+mod graph;
 pub mod internal;
 mod key;
 pub mod linalg;
 mod lower;
 mod npy;
-mod operation;
 mod plan;
+mod primitive;
 mod runtime;
-mod trace;
+pub mod transform;
 
 pub use array::{Array, Dimensions, Shard};
 pub use dtype::{DType, Element, Float};

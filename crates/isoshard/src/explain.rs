@@ -39,6 +39,7 @@ pub fn explain<A: Arguments, R: Tree>(
         for ((_, leaf), stand_in) in tree.leaves().into_iter().zip(stand_ins) {
             leaf.array = stand_in;
         }
-        f(A::lend(&A::Owned::from_node(tree)));
+        let results = f(A::lend(&A::Owned::from_node(tree))).leaves();
+        results.into_iter().map(|(_, array)| array).collect()
     })
 }

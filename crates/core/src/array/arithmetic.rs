@@ -2,14 +2,14 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use isoshard_kernels::{BinaryOp, Dims, UnaryOp};
-use isoshard_layout::NamedSharding;
+use isoshard_kernels::Dims;
+use isoshard_kernels::expression::Op;
 
 use super::reduce::inverse;
 use super::{Array, Dimensions};
+use crate::DType;
 use crate::error::{or_panic, refuse};
-use crate::operation::{Map, Primitive};
-use crate::{DType, Error};
+use crate::primitive::operation::Form;
 
 impl Array {
     /// Reorders the dimensions: dimension `d` of the result is `order[d]` of this array, and keeps its
@@ -24,12 +24,7 @@ impl Array {
             if order.len() != self.rank() {
                 refuse!(Shape, "transpose: {order:?} does not list every dimension of {self}");
             }
-            Array::combine(
-                "transpose",
-                Primitive::Map(Map::Copy),
-                &[(self, &inverse(&order))],
-                self.rank(),
-            )
+            Array::combine("transpose", Form::Copy, &[(self, &inverse(&order))], self.rank())
         };
         or_panic(attempt())
     }
@@ -60,7 +55,7 @@ impl Array {
     /// If the elements are not floats.
     #[track_caller]
     pub fn sqrt(&self) -> Array {
-        self.unary(UnaryOp::Sqrt)
+        self.unary(Op::Sqrt)
     }
 
     /// The magnitude of each element.
@@ -69,7 +64,7 @@ impl Array {
     /// If the elements are not floats.
     #[track_caller]
     pub fn abs(&self) -> Array {
-        self.unary(UnaryOp::Abs)
+        self.unary(Op::Abs)
     }
 
     /// The larger of each pair of elements. NaN wins, and -0 is less than +0.
@@ -78,7 +73,7 @@ impl Array {
     /// If the shapes do not broadcast, the meshes differ, or the elements are not floats.
     #[track_caller]
     pub fn maximum(&self, other: &Array) -> Array {
-        self.binary(BinaryOp::Maximum, other)
+        self.binary(Op::Maximum, other)
     }
 
     /// The smaller of each pair of elements. NaN wins, and -0 is less than +0.
@@ -87,12 +82,12 @@ impl Array {
     /// As [`Array::maximum`].
     #[track_caller]
     pub fn minimum(&self, other: &Array) -> Array {
-        self.binary(BinaryOp::Minimum, other)
+        self.binary(Op::Minimum, other)
     }
 
     #[track_caller]
-    pub(crate) fn unary(&self, op: UnaryOp) -> Array {
-        let primitive = Primitive::Map(Map::Unary(op));
+    pub(crate) fn unary(&self, op: Op) -> Array {
+        let primitive = Form::Apply(op);
         or_panic(Array::combine(
             op.name(),
             primitive,
@@ -102,26 +97,15 @@ impl Array {
     }
 
     #[track_caller]
-    fn binary(&self, op: BinaryOp, other: &Array) -> Array {
+    fn binary(&self, op: Op, other: &Array) -> Array {
         let rank = self.rank().max(other.rank());
         let operands = [(self, &self.trailing(rank)[..]), (other, &other.trailing(rank))];
-        or_panic(Array::combine(op.name(), Primitive::Map(Map::Binary(op)), &operands, rank))
+        or_panic(Array::combine(op.name(), Form::Apply(op), &operands, rank))
     }
 
     /// The indices of the dimensions when they are aligned with the last of `rank`, as in NumPy.
     fn trailing(&self, rank: usize) -> Dims {
         (rank - self.rank()..rank).collect()
-    }
-
-    /// `value` in this array's float type, on each of its devices.
-    #[track_caller]
-    fn scalar(&self, value: f64) -> Array {
-        let sharding = NamedSharding::replicated(self.sharding().mesh());
-        let scalar: Result<Array, Error> = match self.dtype() {
-            DType::F32 => Array::full(&[], value as f32, &sharding),
-            _ => Array::full(&[], value, &sharding),
-        };
-        or_panic(scalar)
     }
 }
 
@@ -131,10 +115,10 @@ macro_rules! operators {
         operators!($Op $op: &Array);
     )*};
     ($Op:ident $op:ident: $Lhs:ty) => {
-        operators!($Op $op: |a: $Lhs, b: Array| a.binary(BinaryOp::$Op, &b));
-        operators!($Op $op: |a: $Lhs, b: &Array| a.binary(BinaryOp::$Op, b));
-        operators!($Op $op: |a: $Lhs, b: f64| a.binary(BinaryOp::$Op, &a.scalar(b)));
-        operators!($Op $op: |a: f64, b: $Lhs| b.scalar(a).binary(BinaryOp::$Op, &b));
+        operators!($Op $op: |a: $Lhs, b: Array| a.binary(Op::$Op, &b));
+        operators!($Op $op: |a: $Lhs, b: &Array| a.binary(Op::$Op, b));
+        operators!($Op $op: |a: $Lhs, b: f64| a.binary(Op::$Op, &a.scalar(b)));
+        operators!($Op $op: |a: f64, b: $Lhs| b.scalar(a).binary(Op::$Op, &b));
     };
     ($Op:ident $op:ident: |$a:ident: $Lhs:ty, $b:ident: $Rhs:ty| $body:expr) => {
         impl $Op<$Rhs> for $Lhs {
@@ -155,7 +139,7 @@ impl Neg for &Array {
 
     #[track_caller]
     fn neg(self) -> Array {
-        self.unary(UnaryOp::Neg)
+        self.unary(Op::Neg)
     }
 }
 

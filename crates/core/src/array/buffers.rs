@@ -10,8 +10,8 @@ use smallvec::smallvec;
 
 use super::host::{check_fits, parts_of};
 use super::{Array, Data};
+use crate::array_type::ArrayType;
 use crate::lower::{self, Shards};
-use crate::operation::ArrayType;
 use crate::{DType, Error, Runtime};
 
 /// A block of an array, in a row-major buffer of its own, with the first device that holds it.

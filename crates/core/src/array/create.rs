@@ -5,26 +5,13 @@ use std::ops::Range;
 use isoshard_kernels::random::has_finite_width;
 use isoshard_kernels::{Dims, for_each_index};
 use isoshard_layout::NamedSharding;
-use smallvec::SmallVec;
 
 use super::Array;
-use crate::dtype::sealed::Plain;
+use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
 use crate::error::refuse;
-use crate::operation::{ArrayType, Map, Operation, Primitive};
+use crate::primitive::operation::{Form, Operation, Random};
 use crate::{DType, Element, Error, Float, Key};
-
-impl ArrayType {
-    pub(crate) fn new(
-        dtype: DType,
-        shape: &[usize],
-        sharding: Option<&NamedSharding>,
-    ) -> Result<Self, Error> {
-        let sharding = sharding.cloned().unwrap_or_else(NamedSharding::unplaced);
-        sharding.check(shape)?;
-        Ok(ArrayType { dtype, shape: shape.into(), sharding })
-    }
-}
 
 impl Array {
     /// An array of `values`, which are in row-major order.
@@ -80,7 +67,7 @@ impl Array {
         value: T,
         sharding: impl Into<Option<&'a NamedSharding>>,
     ) -> Result<Array, Error> {
-        Array::generate(Map::Fill(Literal::new(value)), T::DTYPE, shape, sharding.into())
+        Array::generate(Form::Fill(Literal::new(value)), T::DTYPE, shape, sharding.into())
     }
 
     /// An array of zeros.
@@ -92,7 +79,7 @@ impl Array {
         dtype: DType,
         sharding: impl Into<Option<&'a NamedSharding>>,
     ) -> Result<Array, Error> {
-        Array::generate(Map::Fill(Literal::ZERO), dtype, shape, sharding.into())
+        Array::generate(Form::Fill(Literal::ZERO), dtype, shape, sharding.into())
     }
 
     /// An array of ones.
@@ -104,7 +91,7 @@ impl Array {
         dtype: DType,
         sharding: impl Into<Option<&'a NamedSharding>>,
     ) -> Result<Array, Error> {
-        with_type!(any T = dtype => Array::full(shape, T::UNIT, sharding))
+        Array::generate(Form::Fill(Literal::nearest(1.0, dtype)), dtype, shape, sharding.into())
     }
 
     /// Random bits of an unsigned type: those of `jax.random.bits`.
@@ -120,7 +107,7 @@ impl Array {
         if dtype.is_float() {
             refuse!(DType, "random_bits: the type must be an unsigned integer, not {dtype}");
         }
-        Array::generate(Map::RandomBits(key), dtype, shape, sharding.into())
+        Array::generate(Form::Random(Random::Bits(key)), dtype, shape, sharding.into())
     }
 
     /// Numbers drawn evenly from `range`: those of `jax.random.uniform`. As there, rounding can give
@@ -144,7 +131,7 @@ impl Array {
         {
             refuse!(Argument, "uniform: the width of {range:?} is not a finite {}", T::DTYPE);
         }
-        Array::generate(Map::Uniform(key, ends), T::DTYPE, shape, sharding.into())
+        Array::generate(Form::Random(Random::Uniform(key, ends)), T::DTYPE, shape, sharding.into())
     }
 
     /// Standard normal numbers: those of `jax.random.normal`, but for the last few bits.
@@ -160,19 +147,16 @@ impl Array {
         if !dtype.is_float() {
             refuse!(DType, "normal: the type must be float32 or float64, not {dtype}");
         }
-        Array::generate(Map::Normal(key), dtype, shape, sharding.into())
+        Array::generate(Form::Random(Random::Normal(key)), dtype, shape, sharding.into())
     }
 
     fn generate(
-        map: Map,
+        form: Form,
         dtype: DType,
         shape: &[usize],
         sharding: Option<&NamedSharding>,
     ) -> Result<Array, Error> {
-        let ArrayType { shape: space, sharding, .. } = ArrayType::new(dtype, shape, sharding)?;
-        let (primitive, operands, rank) = (Primitive::Map(map), SmallVec::new(), shape.len());
-        let operation =
-            Operation { primitive, operands, space, rank, dtype, sharding: Some(sharding) };
-        Array::apply(operation, &[])?.known_good()
+        let of = ArrayType::new(dtype, shape, sharding)?;
+        Ok(Array::apply(Operation::onto(form, 0, &of), &[])?.known_good()?.spelled(&of.sharding))
     }
 }

@@ -10,11 +10,11 @@ use isoshard_runtime::{Access, Part};
 use smallvec::smallvec;
 
 use super::{Array, Data};
+use crate::array_type::ArrayType;
 use crate::dtype::with_type;
 use crate::error::{refuse, task_error};
 use crate::explanation::ByteSize;
 use crate::lower::{self, Shards};
-use crate::operation::ArrayType;
 use crate::runtime::Room;
 use crate::{Element, Error, Runtime};
 

@@ -6,9 +6,10 @@ mod buffers;
 mod create;
 mod dimensions;
 mod host;
+mod indexed;
 mod product;
+mod promote;
 mod reduce;
-mod routine;
 mod shards;
 
 use std::fmt;
@@ -16,13 +17,13 @@ use std::sync::Arc;
 
 use isoshard_layout::{NamedSharding, Placement};
 
-pub(crate) use self::apply::size_mismatch;
 pub use self::buffers::{copy_into_buffer, from_buffer, with_private_shards};
 pub use self::dimensions::Dimensions;
+pub(crate) use self::indexed::size_mismatch;
 pub use self::shards::Shard;
+use crate::array_type::ArrayType;
+use crate::graph::{Id, Trace};
 use crate::lower::Shards;
-use crate::operation::ArrayType;
-use crate::trace::{NodeId, Trace};
 use crate::{DType, Error};
 
 /// An immutable array, split over a mesh of devices. Its element type, shape and sharding are known
@@ -40,6 +41,9 @@ use crate::{DType, Error};
 #[must_use]
 pub struct Array(Arc<Contents>);
 
+/// The results of a primitive.
+pub(crate) type Arrays = smallvec::SmallVec<[Array; 1]>;
+
 struct Contents {
     of: ArrayType,
     data: Data,
@@ -47,7 +51,7 @@ struct Contents {
 
 enum Data {
     Shards(Arc<Placement>, Shards),
-    Traced(Arc<Trace>, NodeId),
+    Traced(Arc<Trace>, Id),
     Failed(Error),
 }
 
@@ -59,6 +63,10 @@ impl Array {
     /// An array of the given type that gives `error` in place of its values.
     pub(crate) fn poisoned(of: ArrayType, error: Error) -> Self {
         Array::new(of, Data::Failed(error))
+    }
+
+    pub(crate) fn of(&self) -> &ArrayType {
+        &self.0.of
     }
 
     /// The type of the elements.

@@ -3,10 +3,10 @@
 use isoshard_kernels::Dims;
 
 use super::Array;
-use super::apply::size_mismatch;
+use super::size_mismatch;
 use crate::Error;
 use crate::error::{or_panic, refuse};
-use crate::operation::{Fold, Primitive};
+use crate::primitive::operation::{Fold, Form};
 
 impl Array {
     /// The matrix product, as NumPy's `matmul`: leading dimensions are batches and broadcast, and a
@@ -42,6 +42,6 @@ impl Array {
         let batches_of = |operand: &Array| batches - operand.rank().saturating_sub(2)..batches;
         let left: Dims = batches_of(self).chain(row).chain([rank]).collect();
         let right: Dims = batches_of(rhs).chain([rank]).chain(column).collect();
-        Array::combine("matmul", Primitive::Fold(Fold::Dot), &[(self, &left), (rhs, &right)], rank)
+        Array::combine("matmul", Form::Fold(Fold::Dot), &[(self, &left), (rhs, &right)], rank)
     }
 }

@@ -5,7 +5,7 @@ use isoshard_kernels::{Dims, ReduceOp};
 use super::{Array, Dimensions};
 use crate::Error;
 use crate::error::{or_panic, refuse};
-use crate::operation::{Fold, Primitive};
+use crate::primitive::operation::{Fold, Form};
 
 impl Array {
     /// Sums over `dims`, pairwise, the last of them first. The order in which they are listed does
@@ -64,7 +64,7 @@ impl Array {
         }
         let mut order: Dims = (0..self.rank()).collect();
         order.sort_by_key(|dim| reduced.contains(dim));
-        let (primitive, rank) = (Primitive::Fold(Fold::Reduce(op)), self.rank() - reduced.len());
+        let (primitive, rank) = (Form::Fold(Fold::Reduce(op)), self.rank() - reduced.len());
         let result = Array::combine(name, primitive, &[(self, &inverse(&order))], rank)?;
         Ok((result, reduced.iter().map(|&dim| self.shape()[dim]).product()))
     }

@@ -8,9 +8,10 @@ use smallvec::smallvec;
 
 use super::{Array, Data};
 use crate::Error;
+use crate::array_type::ArrayType;
 use crate::error::refuse;
 use crate::lower::Shards;
-use crate::operation::{ArrayType, Map};
+use crate::primitive::Mark;
 
 /// What one device holds of an array.
 #[derive(Clone, Debug)]
@@ -45,7 +46,13 @@ impl Array {
     pub fn device_put(&self, sharding: &NamedSharding) -> Result<Array, Error> {
         // Plans are shared between equal shardings, of which only some may be too long.
         sharding.check(self.shape())?;
-        self.map(Map::Copy, self.dtype(), Some(sharding))
+        Ok(Array::apply(Mark::Place(sharding.clone()), &[self])?.spelled(sharding))
+    }
+
+    /// A new array, with its sharding in the caller's spelling rather than that of a cached call.
+    pub(super) fn spelled(mut self, sharding: &NamedSharding) -> Array {
+        Arc::get_mut(&mut self.0).expect("the array is new").of.sharding = sharding.clone();
+        self
     }
 
     /// The shard of each device in this process, in the order of the mesh. Some may be empty.

@@ -6,7 +6,7 @@ use isoshard_kernels::{Dims, ReduceOp};
 
 use self::subscripts::{Label, Subscripts};
 use crate::array::size_mismatch;
-use crate::operation::{Fold, Map, Primitive};
+use crate::primitive::operation::{Fold, Form};
 use crate::{Array, Error};
 
 impl Array {
@@ -38,16 +38,16 @@ impl Array {
             let mut term = Term { array: operand.convert(dtype), labels: labels[number].clone() };
             let distinct = distinct(&[&term]);
             if distinct.len() < term.labels.len() {
-                term = Term::apply(Primitive::Map(Map::Copy), &[&term], distinct)?;
+                term = Term::apply(Form::Copy, &[&term], distinct)?;
             }
             let shared =
                 term.labels.iter().filter(|label| is_needed(label) || earlier.contains(label));
             let kept: Vec<_> =
                 if operands.len() == 1 { output.clone() } else { shared.copied().collect() };
             if kept.len() < term.labels.len() {
-                term = Term::apply(Primitive::Fold(Fold::Reduce(ReduceOp::Sum)), &[&term], kept)?;
+                term = Term::apply(Form::Fold(Fold::Reduce(ReduceOp::Sum)), &[&term], kept)?;
             } else if kept != term.labels {
-                term = Term::apply(Primitive::Map(Map::Copy), &[&term], kept)?;
+                term = Term::apply(Form::Copy, &[&term], kept)?;
             }
 
             product = Some(match product {
@@ -56,7 +56,7 @@ impl Array {
                     let pair = [&left, &term];
                     let needed = || self::distinct(&pair).into_iter().filter(is_needed).collect();
                     let kept = if is_last { output.clone() } else { needed() };
-                    Term::apply(Primitive::Fold(Fold::Dot), &pair, kept)?
+                    Term::apply(Form::Fold(Fold::Dot), &pair, kept)?
                 }
             });
         }
@@ -71,8 +71,8 @@ struct Term {
 }
 
 impl Term {
-    /// Applies `primitive`, keeping `kept` and reducing the other labels in order of appearance.
-    fn apply(primitive: Primitive, terms: &[&Term], kept: Vec<Label>) -> Result<Term, Error> {
+    /// Applies `form`, keeping `kept` and reducing the other labels in order of appearance.
+    fn apply(form: Form, terms: &[&Term], kept: Vec<Label>) -> Result<Term, Error> {
         let mut space = kept.clone();
         space.extend(distinct(terms).into_iter().filter(|label| !kept.contains(label)));
         let index =
@@ -81,10 +81,7 @@ impl Term {
             terms.iter().map(|term| term.labels.iter().map(index).collect()).collect();
         let operands: Vec<_> =
             terms.iter().zip(&indices).map(|(t, along)| (&t.array, &along[..])).collect();
-        Ok(Term {
-            array: Array::combine("einsum", primitive, &operands, kept.len())?,
-            labels: kept,
-        })
+        Ok(Term { array: Array::combine("einsum", form, &operands, kept.len())?, labels: kept })
     }
 }
 

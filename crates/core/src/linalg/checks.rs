@@ -1,6 +1,7 @@
 //! What the `cholesky` command does around its factorisation. None of it holds a matrix whole.
 
-use isoshard_kernels::{Float, UnaryOp, ViewMut, matrix};
+use isoshard_kernels::expression::Op;
+use isoshard_kernels::{Float, ViewMut, matrix};
 use isoshard_layout::NamedSharding;
 
 use super::program::{Block, Program};
@@ -124,9 +125,9 @@ impl Residual {
             (a, transposed) = (a.matmul(&picks), transposed.matmul(&picks));
         }
         // Sums of the elements themselves could overflow.
-        let scale = matrix_norm(&a, MatrixNorm::Max).unary(UnaryOp::Binade).convert(DType::F64);
+        let scale = matrix_norm(&a, MatrixNorm::Max).unary(Op::Binade).convert(DType::F64);
         let norm = |x: &Array| matrix_norm(&(x / &scale), MatrixNorm::One);
-        let epsilon = a.dtype().epsilon();
+        let epsilon = crate::dtype::epsilon(a.dtype());
         let ratio = norm(&(l.matmul(&transposed) - &a)) / norm(&a) / (side as f64 * epsilon / 2.0);
         Ok(Residual { ratio: if side == 0 { 0.0 } else { ratio.item()? }, sampled_columns })
     }

@@ -1,6 +1,6 @@
 //! Solving in `f64` at nearly the cost of a factorisation in `f32`, by iterative refinement.
 
-use isoshard_kernels::UnaryOp;
+use isoshard_kernels::expression::Op;
 
 use super::norm::largest;
 use super::solve::check_system;
@@ -73,7 +73,7 @@ fn refine(a: &Array, b: &Array) -> Result<(Array, Refinement), Error> {
     drop(narrow);
     // Each column is brought near 1 first, since a residual may be far below the range of `f32`.
     let correction = |residual: &Array| {
-        let scale = largest(residual, 0).unary(UnaryOp::Binade);
+        let scale = largest(residual, 0).unary(Op::Binade);
         let scaled = lu_solve(&factors, &permutation, &(residual / &scale).convert(DType::F32))?;
         Ok::<_, Error>(scaled * scale)
     };

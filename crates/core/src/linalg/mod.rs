@@ -14,6 +14,7 @@ mod norm;
 mod orthogonal;
 mod program;
 mod routine;
+mod rules;
 mod solve;
 mod structure;
 
@@ -24,7 +25,7 @@ pub use self::mixed::{Refinement, solve_mixed};
 pub use self::norm::{MatrixNorm, VectorNorm, matrix_norm, vector_norm};
 pub use self::orthogonal::{eigh, eigvalsh, lstsq, qr, qr_r, spectral_norm, svd, svdvals};
 pub(crate) use self::program::{Cargo, Movement};
-pub(crate) use self::routine::{Call, Routine};
+pub(crate) use self::routine::Routine;
 pub use self::solve::{Triangular, cho_solve, inv, lu_solve, solve, solve_triangular};
 pub use self::structure::{unit_lower, upper};
 use crate::error::refuse;

@@ -1,6 +1,7 @@
 //! Norms, composed of elementwise operations and reductions.
 
-use isoshard_kernels::{Dims, UnaryOp};
+use isoshard_kernels::Dims;
+use isoshard_kernels::expression::Op;
 
 use super::check_matrix;
 use crate::error::or_panic;
@@ -44,7 +45,7 @@ pub fn vector_norm(x: &Array, norm: VectorNorm) -> Array {
         VectorNorm::One => x.abs().sum(..),
         VectorNorm::Two => {
             // Dividing by a power of two is exact, so this changes only sums that need it.
-            let scale = largest(x, ..).unary(UnaryOp::Binade);
+            let scale = largest(x, ..).unary(Op::Binade);
             let (scaled, dims) = (x / &scale, (0..x.rank()).collect::<Dims>());
             internal::dot(&scaled, &dims, &scaled, &dims, 0).sqrt() * scale
         }

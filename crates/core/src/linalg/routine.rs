@@ -5,20 +5,22 @@ use std::sync::Arc;
 use isoshard_kernels::Dims;
 use isoshard_kernels::factor::{Diagonal, Triangle};
 use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Placement};
+use isoshard_runtime::Part;
 use smallvec::smallvec;
 
 use super::orthogonal::Orthogonal;
 use super::program::{Block, Cargo, Machine, Movement, Operand, Program};
 use super::{checks, cholesky, lu, solve, structure};
+use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
 use crate::error::refuse;
 use crate::lower::Shards;
-use crate::operation::ArrayType;
-use crate::{DType, Error, Runtime};
+use crate::primitive::Call;
+use crate::{Array, DType, Error, Runtime};
 
 /// A primitive that lowers to a tiled program. Its first operand is a matrix, and those of its
 /// operands that are floats have one type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::VariantNames)]
 pub(crate) enum Routine {
     /// `a -> l`.
     Cholesky,
@@ -59,7 +61,7 @@ impl Routine {
     }
 
     /// The types of the results, for operands whose shapes the public functions have checked.
-    fn results(self, operands: &[ArrayType], mesh: &Mesh) -> Vec<ArrayType> {
+    pub(super) fn types(self, operands: &[ArrayType], mesh: &Mesh) -> Vec<ArrayType> {
         let a = &operands[0];
         let same = |model: &ArrayType| like(model, model.dtype, &model.shape, mesh);
         let sharding = NamedSharding::replicated(mesh);
@@ -105,44 +107,39 @@ fn like(model: &ArrayType, dtype: DType, shape: &[usize], mesh: &Mesh) -> ArrayT
     ArrayType { dtype, shape: Dims::from(shape), sharding }
 }
 
-/// A routine with the types of its operands and results.
-#[derive(Debug)]
-pub(crate) struct Call {
-    pub(crate) routine: Routine,
-    operands: Vec<ArrayType>,
-    pub(crate) results: Vec<ArrayType>,
-    mesh: Mesh,
+impl Array {
+    /// Records `routine` if an operand is traced, and otherwise queues its tasks. It does not wait.
+    pub(super) fn call<const RESULTS: usize>(
+        routine: Routine,
+        operands: &[&Array],
+    ) -> Result<[Array; RESULTS], Error> {
+        let results = Array::bind(routine, operands)?.into_iter().map(Array::known_good);
+        Ok(results
+            .collect::<Result<Vec<_>, _>>()?
+            .try_into()
+            .expect("the caller knows their number"))
+    }
 }
 
-impl Call {
-    pub(crate) fn new(routine: Routine, operands: Vec<ArrayType>) -> Result<Self, Error> {
-        let shardings = operands.iter().map(|operand| &operand.sharding);
-        let mut placed = shardings.filter(|s| !s.is_unplaced()).map(NamedSharding::mesh);
-        let mesh = placed.next().unwrap_or(operands[0].sharding.mesh()).clone();
-        if let Some(other) = placed.find(|other| **other != mesh) {
-            refuse!(
-                Layout,
-                "{}: the operands lie on different meshes, {mesh} and {other}; \
-                 move one to the other's with device_put",
-                routine.name()
-            );
-        }
-        Ok(Call { routine, results: routine.results(&operands, &mesh), operands, mesh })
-    }
-
-    /// Submits the tasks, given each operand's shards, and returns each result's.
+impl Routine {
+    /// Submits the tasks of `call`, given each operand's shards, and returns each result's.
     pub(crate) fn lower(
-        &self,
-        shards: Vec<Shards>,
+        self,
+        call: &Call,
+        shards: &[&[Option<Part>]],
         runtime: &Runtime,
-    ) -> Vec<(Arc<Placement>, Shards)> {
-        let (made, _) = self.perform(&self.machine(runtime, false), shards);
-        self.results.iter().map(placement).zip(made).collect()
+    ) -> Result<Vec<(Arc<Placement>, Shards)>, Error> {
+        if runtime.forbids_gathers() {
+            self.rehearse(call, runtime)?;
+        }
+        let shards = shards.iter().map(|&shards| shards.into()).collect();
+        let (made, _) = self.perform(call, &self.machine(call, runtime, false), shards);
+        Ok(call.results.iter().map(placement).zip(made).collect())
     }
 
-    fn machine<'a>(&self, runtime: &'a Runtime, is_rehearsal: bool) -> Machine<'a> {
-        let a = &self.operands[0];
-        let panel_rows = match self.routine {
+    fn machine<'a>(self, call: &Call, runtime: &'a Runtime, is_rehearsal: bool) -> Machine<'a> {
+        let a = &call.operands[0];
+        let panel_rows = match self {
             Routine::Orthogonal(routine) => routine.panel_rows(&a.shape),
             Routine::Lu | Routine::LuSolve | Routine::LuInverse => Some(a.shape[0]),
             _ => None,
@@ -154,14 +151,14 @@ impl Call {
     ///
     /// # Errors
     /// If one of them takes a part of an operand from its device, and the runtime forbids that.
-    pub(crate) fn rehearse(&self, runtime: &Runtime) -> Result<Vec<Movement>, Error> {
-        let devices = self.mesh.devices();
+    pub(crate) fn rehearse(self, call: &Call, runtime: &Runtime) -> Result<Vec<Movement>, Error> {
+        let devices = call.results[0].mesh().devices();
         if devices.len() == 1
-            && self.operands.iter().all(|o| o.sharding.mesh().devices() == devices)
+            && call.operands.iter().all(|o| o.sharding.mesh().devices() == devices)
         {
             return Ok(Vec::new());
         }
-        let machine = self.machine(runtime, true);
+        let machine = self.machine(call, runtime, true);
         let stand_ins = |of: &ArrayType| {
             let placement = placement(of);
             let shard = |(position, &device)| {
@@ -171,7 +168,7 @@ impl Call {
             of.sharding.mesh().devices().iter().enumerate().map(shard).collect()
         };
         let (_, mut movements) =
-            self.perform(&machine, self.operands.iter().map(stand_ins).collect());
+            self.perform(call, &machine, call.operands.iter().map(stand_ins).collect());
         movements.sort_by_key(|(cargo, _)| *cargo);
         for (cargo, _) in movements.iter().filter(|_| runtime.forbids_gathers()) {
             if let &Cargo::Gathered(operand) = cargo {
@@ -179,29 +176,34 @@ impl Call {
                     Gather,
                     "{} would move parts of operand {operand}, {}, and gathers are forbidden; \
                      `explain` shows them, and the manual says which layouts stay in place",
-                    self.routine.name(),
-                    self.operands[operand]
+                    self.name(),
+                    call.operands[operand]
                 );
             }
         }
         Ok(movements)
     }
 
-    fn perform(&self, machine: &Machine, shards: Vec<Shards>) -> (Vec<Shards>, Vec<Movement>) {
+    fn perform(
+        self,
+        call: &Call,
+        machine: &Machine,
+        shards: Vec<Shards>,
+    ) -> (Vec<Shards>, Vec<Movement>) {
         // Beside a side of 0, the other may be too long even to list its tiles.
-        if self.results.iter().all(|of| of.shape.contains(&0)) {
-            let nothing = smallvec![None; self.mesh.devices().len()];
-            return (vec![nothing; self.results.len()], Vec::new());
+        if call.results.iter().all(|of| of.shape.contains(&0)) {
+            let nothing = smallvec![None; call.results[0].mesh().devices().len()];
+            return (vec![nothing; call.results.len()], Vec::new());
         }
         let operand = |(of, shards): (&ArrayType, _)| Operand {
             of: of.clone(),
             placement: placement(of),
             shards,
         };
-        let operands: Vec<_> = self.operands.iter().zip(shards).map(operand).collect();
-        let mut program = Program::new(machine, &self.mesh, &operands);
-        let blocks = self.routine.algorithm(&mut program);
-        program.finish(blocks.iter().zip(&self.results).map(|(b, of)| (b, of, placement(of))))
+        let operands: Vec<_> = call.operands.iter().zip(shards).map(operand).collect();
+        let mut program = Program::new(machine, call.results[0].mesh(), &operands);
+        let blocks = self.algorithm(&mut program);
+        program.finish(blocks.iter().zip(&call.results).map(|(b, of)| (b, of, placement(of))))
     }
 }
 

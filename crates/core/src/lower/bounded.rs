@@ -9,7 +9,7 @@ use isoshard_runtime::Part;
 
 use super::task::Argument;
 use crate::Runtime;
-use crate::operation::Fold;
+use crate::primitive::operation::Fold;
 
 /// The index of `space` to halve, if the call is too large. With a `fold`, it may be a reduced one.
 pub(super) fn index_to_halve(

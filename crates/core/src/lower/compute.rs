@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use super::job::Job;
 use super::task::{Argument, Call};
 use super::{Lowering, tiles};
-use crate::operation::{Fold, Indices, Map, in_order};
 use crate::plan::{Kernel, Origin, Step, ValueId};
+use crate::primitive::operation::{Fold, Indices, in_order};
 
 /// A box of a value that one device is to compute.
 #[derive(Clone, Copy)]
@@ -27,20 +27,24 @@ impl<'a> Lowering<'a> {
     /// Computes `share`, in `target` if there is one.
     pub(super) fn compute(&mut self, share: Share, target: Option<Part>) -> Part {
         let Share { id, step, position, region } = share;
-        let (space, rank) = (&self.plan.operation.space, region.ranges().len());
-        if let (Kernel::Map(Map::Copy), None) = (&step.kernel, &target)
+        let (space, rank) = (&self.plan.space, region.ranges().len());
+        if let (Kernel::Map, None, None) = (&step.kernel, &step.formula, &target)
             && let Some(order) = permutation(&step.inputs[0].1, rank)
         {
             return self.block(step.inputs[0].0, position).transpose(&order);
         }
         let out = target.unwrap_or_else(|| self.allocate(id, position, region));
         match &step.kernel {
-            Kernel::Map(map) => {
+            Kernel::Map => {
                 let mut arguments = self.arguments(share, None);
-                if *map != Map::Copy {
+                if step.formula.is_some() {
                     self.straighten(share, &mut arguments);
                 }
-                self.job(share).tiles(&Call::Map(*map, space.clone()), &arguments, region, &out);
+                let call = step.formula.clone().map_or(Call::Copy, Call::Evaluate);
+                self.job(share).tiles(&call, &arguments, region, &out);
+            }
+            &Kernel::Random(random) => {
+                self.job(share).tiles(&Call::Random(random, space.clone()), &[], region, &out);
             }
             &Kernel::Fold(fold) => {
                 let space = self.space(fold, region.ranges(), 0..space[rank]);
@@ -126,7 +130,8 @@ impl<'a> Lowering<'a> {
     /// for too little.
     pub(super) fn streamed_source(&self, id: ValueId) -> Option<(ValueId, &'a Step)> {
         let values = &self.plan.values;
-        if let Origin::Compute(Step { kernel: Kernel::Merge { .. }, inputs }) = &values[id].origin
+        if let Origin::Compute(Step { kernel: Kernel::Merge { .. }, inputs, .. }) =
+            &values[id].origin
             && values[id].placement.blocks().next()?.1.len() >= tiles::elements(self.runtime) / 4
             && let Origin::Move(source, _) = values[inputs[0].0].origin
             && let Origin::Compute(step) = &values[source].origin
@@ -138,17 +143,18 @@ impl<'a> Lowering<'a> {
 
     /// The box of the index space with the ranges `kept`, then `terms`, then all that `fold` nests.
     fn space(&self, fold: Fold, kept: &[Range<usize>], terms: Range<usize>) -> Region {
-        let inner =
-            if fold == Fold::Dot { &self.plan.operation.space[kept.len() + 1..] } else { &[] };
+        let inner = if fold == Fold::Dot { &self.plan.space[kept.len() + 1..] } else { &[] };
         kept.iter().cloned().chain([terms]).chain(inner.iter().map(|&len| 0..len)).collect()
     }
 
-    fn job(&self, share: Share) -> Job<'a> {
+    pub(super) fn job(&self, share: Share) -> Job<'a> {
         let value = &self.plan.values[share.id];
         let is_isolated = self.runtime.is_isolated();
         let blocks =
             if is_isolated { value.placement.holding() } else { value.placement.distinct() };
+        let Origin::Compute(step) = &value.origin else { unreachable!("a share is of a step") };
         Job::new(self.runtime, value.dtype, self.device(share.id, share.position), blocks)
+            .of(step.formula.as_ref())
     }
 
     /// The inputs of `share`. With `slab_index`, they are left in slabs along it where that is quicker

@@ -37,10 +37,10 @@ fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purp
         };
         runtime.executor().spawn(access, tiles::weight(runtime, elements), move |reads, writes| {
             let (from, to) = (&reads[0], &mut writes[0]);
-            if purpose == Purpose::Outward && dtype.is_float() {
+            if purpose == Purpose::Outward && matches!(dtype, DType::F32 | DType::F64) {
                 with_type!(float T = dtype => kernels::canonical::<T>(isa, &from.view(), to.view()));
             } else {
-                with_type!(any T = dtype => kernels::copy::<T>(isa, &from.view(), to.view()));
+                with_type!(sized T = dtype => kernels::copy::<T>(isa, &from.view(), to.view()));
             }
         });
     };

@@ -1,6 +1,7 @@
 //! Cutting one device's call into enough tasks to keep every thread busy.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use isoshard_kernels::{Dims, tree};
 use isoshard_layout::{Device, Region};
@@ -9,7 +10,8 @@ use smallvec::smallvec;
 
 use super::task::{Argument, Call, Task};
 use super::{Pieces, bounded, tiles};
-use crate::operation::{Fold, Map, in_order};
+use crate::plan::Formula;
+use crate::primitive::operation::{Fold, in_order};
 use crate::runtime::halves;
 use crate::{DType, Runtime};
 
@@ -21,11 +23,25 @@ pub(super) struct Job<'a> {
     device: Device,
     /// The number of blocks of like size, counting this one.
     blocks: usize,
+    /// What gives the terms of a reduction, if its argument does not hold them.
+    terms: Option<&'a Arc<Formula>>,
 }
 
 impl<'a> Job<'a> {
     pub(super) fn new(runtime: &'a Runtime, dtype: DType, device: Device, blocks: usize) -> Self {
-        Job { runtime, dtype, device, blocks }
+        Job { runtime, dtype, device, blocks, terms: None }
+    }
+
+    /// The same job, reducing the values of `terms`.
+    pub(super) fn of(self, terms: Option<&'a Arc<Formula>>) -> Self {
+        Job { terms, ..self }
+    }
+
+    fn reduction(self, fold: Fold, carried: usize) -> Call {
+        match fold {
+            Fold::Dot => Call::Dot(carried),
+            Fold::Reduce(op) => Call::Reduce(op, self.terms.cloned()),
+        }
     }
 
     /// The same job, cut as if no other were there to keep the threads busy.
@@ -56,16 +72,16 @@ impl<'a> Job<'a> {
         let (kept, span) = (shape.len(), &space.ranges()[shape.len()]);
         let subtree = |job: Self, terms: &Range<usize>, out: &Part| {
             let carried = if terms.start == span.start { carried } else { 0 };
-            let operands = if fold == Fold::Dot { 2 } else { 1 };
-            let arguments = if carried > 0 { arguments } else { &arguments[..operands] };
+            let arguments =
+                if fold == Fold::Dot && carried == 0 { &arguments[..2] } else { arguments };
             let space = space.with(kept, terms.start + carried..terms.end);
-            job.tiles(&Call::Fold(fold, carried), arguments, &space, out);
+            job.tiles(&job.reduction(fold, carried), arguments, &space, out);
         };
         let leaf = fold.leaf(kept, space.ranges().len());
         let tasks = tiles::count(
             self.runtime,
             &shape,
-            work(&Call::Fold(fold, 0), arguments, space),
+            work(&self.reduction(fold, 0), arguments, space),
             self.blocks,
         );
         let Some(len) = tiles::subtree_len(&shape, space, leaf, tasks) else {
@@ -171,12 +187,13 @@ fn for_each_half(space: &Region, index: usize, out: &Part, mut visit: impl FnMut
 /// Roughly how long `call` takes over `space`, in elements streamed.
 fn work(call: &Call, arguments: &[Argument], space: &Region) -> usize {
     match call {
-        Call::Fold(Fold::Dot, _) => {
+        Call::Dot(_) => {
             let operands = arguments.iter().map(|argument| argument.elements(space));
             operands.fold(space.len() / 16, usize::saturating_add)
         }
-        Call::Map(Map::RandomBits(_) | Map::Uniform(..) | Map::Normal(_), _) => {
-            space.len().saturating_mul(8)
+        Call::Random(..) => space.len().saturating_mul(8),
+        Call::Evaluate(formula) | Call::Reduce(_, Some(formula)) => {
+            space.len().saturating_mul(formula.expression.terms().len().div_ceil(4))
         }
         _ => space.len(),
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use isoshard_kernels::expression::{self, Input, Output};
 use isoshard_kernels::random::{self, Counters};
 use isoshard_kernels::{self as kernels, Carry, Dims, Isa, ReduceOp, View};
 use isoshard_layout::Region;
@@ -10,7 +11,8 @@ use smallvec::SmallVec;
 
 use super::Pieces;
 use crate::dtype::with_type;
-use crate::operation::{Fold, Indices, Map};
+use crate::plan::Formula;
+use crate::primitive::operation::{Indices, Random};
 use crate::{DType, Element, Key, Runtime};
 
 /// An input of a step on one device.
@@ -42,10 +44,13 @@ impl Argument {
 
 #[derive(Clone)]
 pub(super) enum Call {
+    Copy,
+    Evaluate(Arc<Formula>),
     /// With the shape of the whole result, which random numbers depend on.
-    Map(Map, Dims),
+    Random(Random, Dims),
     /// With the number of terms that a third argument carries.
-    Fold(Fold, usize),
+    Dot(usize),
+    Reduce(ReduceOp, Option<Arc<Formula>>),
     Merge(ReduceOp, Arc<[u8]>),
 }
 
@@ -53,14 +58,17 @@ impl Call {
     /// What traces and learned costs know its tasks by.
     fn name(&self) -> &'static str {
         match self {
-            Call::Map(map, _) => map.name(),
-            Call::Fold(fold, _) => fold.name(),
+            Call::Copy => "copy",
+            Call::Evaluate(formula) | Call::Reduce(_, Some(formula)) => formula.name,
+            Call::Random(..) => "random",
+            Call::Dot(_) => "dot",
+            Call::Reduce(op, None) => op.name(),
             Call::Merge(..) => "merge",
         }
     }
 
     pub(super) fn is_dot(&self) -> bool {
-        matches!(self, Call::Fold(Fold::Dot, _))
+        matches!(self, Call::Dot(_))
     }
 }
 
@@ -74,6 +82,7 @@ pub(super) struct Task {
 /// How one of a task's reads lies in its space.
 struct Slab {
     argument: usize,
+    element_size: usize,
     indices: Indices,
     shape: Dims,
 }
@@ -99,7 +108,12 @@ impl Task {
                     index.iter().for_each(|&index| shape[index] = len);
                 }
                 reads.push(part.slice(&reach.within(piece)));
-                slabs.push(Slab { argument: number, indices: argument.indices.clone(), shape });
+                slabs.push(Slab {
+                    argument: number,
+                    element_size: part.element_size(),
+                    indices: argument.indices.clone(),
+                    shape,
+                });
             }
         }
         let isa = runtime.isa();
@@ -110,52 +124,65 @@ impl Task {
     }
 
     fn run(&self, isa: Isa, inputs: &Inputs, out: &mut Write) {
+        let dtype = self.dtype;
+        let corner = || self.space.ranges().iter().map(|range| range.start).collect::<Dims>();
         match &self.call {
-            Call::Map(map, shape) => self.map(*map, shape, isa, inputs, out),
-            Call::Fold(Fold::Reduce(op), _) => with_type!(float T = self.dtype => {
-                kernels::reduce::<T>(isa, *op, &inputs.whole(0), out.view());
-            }),
-            &Call::Fold(Fold::Dot, terms) => with_type!(float T = self.dtype => {
+            Call::Copy => {
+                with_type!(sized T = dtype => kernels::copy::<T>(isa, &inputs.whole(0), out.view()))
+            }
+            Call::Evaluate(formula) => {
+                expression::evaluate(
+                    isa,
+                    &formula.compiled,
+                    &inputs.untyped(),
+                    &corner(),
+                    untyped(out, dtype),
+                );
+            }
+            Call::Random(random, shape) => self.random(*random, shape, isa, out),
+            Call::Reduce(op, None) => {
+                expression::reduce_any(isa, dtype, *op, &inputs.untyped()[0], untyped(out, dtype));
+            }
+            Call::Reduce(op, Some(terms)) => {
+                let (space, out) = (
+                    (&corner()[..], &self.space.shape().collect::<Dims>()[..]),
+                    untyped(out, dtype),
+                );
+                expression::evaluate_reduced(
+                    isa,
+                    &terms.compiled,
+                    *op,
+                    &inputs.untyped(),
+                    space,
+                    out,
+                );
+            }
+            &Call::Dot(terms) => with_type!(float T = dtype => {
                 let out = out.view::<T>();
                 let rank = out.shape().len();
                 let carry = inputs.slabs(2).pop().map(|sums| Carry { sums: sums.at(rank, 0), terms });
                 kernels::dot(isa, &inputs.slabs(0), &inputs.slabs(1), carry.as_ref(), out);
             }),
-            Call::Merge(op, merges) => with_type!(float T = self.dtype => {
-                let out = out.view::<T>();
-                let (rank, slabs) = (out.shape().len(), inputs.slabs::<T>(0));
+            Call::Merge(op, merges) => with_type!(sized T = dtype => {
+                let (rank, slabs) = (self.space.ranges().len() - 1, inputs.slabs::<T>(0));
                 let nodes = slabs.iter().flat_map(|slab| {
-                    (0..slab.shape()[rank]).map(move |node| slab.clone().at(rank, node))
+                    (0..slab.shape()[rank]).map(move |node| slab.clone().at(rank, node).into())
                 });
-                kernels::merge(isa, *op, &nodes.collect::<Vec<_>>(), merges, out);
+                expression::merge_any(isa, dtype, *op, &nodes.collect::<Vec<_>>(), merges, untyped(out, dtype));
             }),
         }
     }
 
-    fn map(&self, map: Map, shape: &[usize], isa: Isa, inputs: &Inputs, out: &mut Write) {
+    fn random(&self, random: Random, shape: &[usize], isa: Isa, out: &mut Write) {
         let dtype = self.dtype;
-        match map {
-            Map::Copy => {
-                with_type!(any T = dtype => kernels::copy::<T>(isa, &inputs.whole(0), out.view()))
-            }
-            Map::Cast if dtype == DType::F64 => kernels::widen(isa, &inputs.whole(0), out.view()),
-            Map::Cast => kernels::narrow(isa, &inputs.whole(0), out.view()),
-            Map::Unary(op) => with_type!(float T = dtype => {
-                kernels::unary::<T>(isa, op, &inputs.whole(0), out.view());
-            }),
-            Map::Binary(op) => with_type!(float T = dtype => {
-                kernels::binary::<T>(isa, op, &inputs.whole(0), &inputs.whole(1), out.view());
-            }),
-            Map::Fill(value) => {
-                with_type!(any T = dtype => kernels::fill::<T>(value.get(), out.view()))
-            }
-            Map::RandomBits(key) => with_type!(unsigned T = dtype => {
+        match random {
+            Random::Bits(key) => with_type!(unsigned T = dtype => {
                 random::bits::<T>(isa, &self.counters(key, shape), out.view());
             }),
-            Map::Uniform(key, [low, high]) => with_type!(float T = dtype => {
+            Random::Uniform(key, [low, high]) => with_type!(float T = dtype => {
                 random::uniform::<T>(isa, &self.counters(key, shape), low.get(), high.get(), out.view());
             }),
-            Map::Normal(key) => with_type!(float T = dtype => {
+            Random::Normal(key) => with_type!(float T = dtype => {
                 random::normal::<T>(isa, &self.counters(key, shape), out.view());
             }),
         }
@@ -171,6 +198,15 @@ impl Task {
     }
 }
 
+pub(super) fn untyped<'a>(out: &'a mut Write, dtype: DType) -> Output<'a> {
+    match dtype.size() {
+        1 => Output::U8(out.view()),
+        2 => Output::U16(out.view()),
+        4 => Output::U32(out.view()),
+        _ => Output::U64(out.view()),
+    }
+}
+
 /// What a running task reads, spread over its space.
 struct Inputs<'a> {
     reads: &'a [Read],
@@ -181,6 +217,17 @@ impl<'a> Inputs<'a> {
     fn slabs<T: Element>(&self, argument: usize) -> SmallVec<[View<'a, T>; 1]> {
         let all = self.reads.iter().zip(self.slabs).filter(|(_, slab)| slab.argument == argument);
         all.map(|(read, slab)| read.view().spread(&slab.indices, &slab.shape)).collect()
+    }
+
+    /// All arguments, each of which is in one piece.
+    fn untyped(&self) -> SmallVec<[Input<'a>; 4]> {
+        let input = |(read, slab): (&'a Read, &Slab)| match slab.element_size {
+            1 => Input::U8(read.view().spread(&slab.indices, &slab.shape)),
+            2 => Input::U16(read.view().spread(&slab.indices, &slab.shape)),
+            4 => Input::U32(read.view().spread(&slab.indices, &slab.shape)),
+            _ => Input::U64(read.view().spread(&slab.indices, &slab.shape)),
+        };
+        self.reads.iter().zip(self.slabs).map(input).collect()
     }
 
     fn whole<T: Element>(&self, argument: usize) -> View<'a, T> {

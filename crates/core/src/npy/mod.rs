@@ -10,10 +10,10 @@ use isoshard_kernels::Dims;
 use isoshard_layout::{NamedSharding, PartitionSpec};
 
 use self::header::{Header, read_exactly};
+use crate::array_type::ArrayType;
 use crate::dtype::with_type;
 use crate::error::refuse;
 use crate::file::{display_path, io_error, write_atomically};
-use crate::operation::ArrayType;
 use crate::{Array, Error, ErrorKind};
 
 impl Array {

@@ -3,7 +3,7 @@
 use isoshard_layout::Region;
 
 use super::{Kernel, Origin, Plan, Step};
-use crate::operation::Fold;
+use crate::primitive::operation::Fold;
 
 /// In the time that a link takes for one element, a device does this many multiply-adds...
 const TERMS_PER_ELEMENT_MOVED: u128 = 64;
@@ -31,7 +31,7 @@ impl Plan {
         let product = |lens: &[usize]| lens.iter().map(|&len| len as u128).product::<u128>();
         let input = |&(value, _): &(usize, _)| self.values[value].placement.block(position);
         let read: u128 = step.inputs.iter().filter_map(input).map(|b| b.len() as u128).sum();
-        let space = &self.operation.space;
+        let space = &self.space;
         let (terms, read) = match &step.kernel {
             Kernel::Fold(Fold::Dot) => {
                 (block.len() as u128 * product(&space[block.ranges().len()..]), read)

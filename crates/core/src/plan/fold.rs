@@ -12,10 +12,10 @@ use isoshard_kernels::tree::{self, LEAF};
 use isoshard_layout::Region;
 use smallvec::smallvec;
 
-use super::builder::{Boxes, Builder, Inputs};
+use super::builder::{Boxes, Builder};
 use super::split::Split;
-use super::{Cargo, Kernel, Plan, ValueId};
-use crate::operation::{Fold, Operation, in_order};
+use super::{Cargo, Formula, Inputs, Kernel, Plan, Step, ValueId};
+use crate::primitive::operation::{Fold, Operation, in_order};
 
 /// How to finish a leaf of a dot product that a shard's edge cuts. Both give the same bits.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,37 +42,39 @@ impl Builder<'_> {
     /// The plan that works under `split` and ends with the result split as `target`.
     pub(super) fn fold(
         mut self,
-        mut fold: Fold,
+        (operation, mut formula): (&Operation, Option<Arc<Formula>>),
         mut split: Split<'_>,
         cut: CutLeaf,
         target: &Split<'_>,
     ) -> Plan {
-        let Operation { space, rank, .. } = self.operation;
+        let Operation { space, rank, dtype, .. } = operation;
+        let mut fold = operation.fold().expect("it is a reduction");
         let exact = split.boxes();
         let mut boxes = match (fold, cut) {
             (Fold::Dot, CutLeaf::MoveTerms) => to_whole_leaves(&exact, space),
             _ => exact.clone(),
         };
-        let mut inputs = self.fetch_operands(&boxes, &exact);
+        let mut inputs = self.fetch_operands(operation, &boxes, &exact);
         loop {
             // The dot kernel nests by itself, so it goes out to the first index that is cut.
             let last = split.len() - 1;
             let outermost = if fold == Fold::Dot { *rank } else { last };
             let index = (outermost..=last).rfind(|&index| split.is_cut(index));
             let owners = split.reduce(index.unwrap_or(outermost), target, *rank);
+            let step = Step { kernel: Kernel::Fold(fold), inputs, formula: formula.take() };
             let value = match index {
                 Some(index) if Shards::along(index, &boxes).ranges.len() == 1 => {
                     // One device has all the terms of each result, so there is nothing to merge.
                     let kept =
                         |region: &Region| Some(region.ranges()[..index].iter().cloned().collect());
-                    let value = self.compute(Kernel::Fold(fold), inputs, self.place(&boxes, kept));
+                    let value = self.step(step, *dtype, self.place(&boxes, kept));
                     if index == *rank {
                         return self.finish(value);
                     }
                     self.fetch(value, self.place(&owners, whole_box), Cargo::Nodes)
                 }
-                Some(index) => self.across_devices(fold, inputs, index, &boxes, &owners),
-                None => self.compute(Kernel::Fold(fold), inputs, self.place(&owners, whole_box)),
+                Some(index) => self.across_devices(fold, step, (space, index), &boxes, &owners),
+                None => self.step(step, *dtype, self.place(&owners, whole_box)),
             };
             if split.len() == *rank {
                 return self.finish(value);
@@ -86,15 +88,15 @@ impl Builder<'_> {
     fn across_devices(
         &mut self,
         fold: Fold,
-        inputs: Inputs,
-        index: usize,
+        step: Step,
+        (space, index): (&[usize], usize),
         boxes: &Boxes,
         owners: &Boxes,
     ) -> ValueId {
-        let len = self.operation.space[index];
-        let leaf = fold.leaf(index, self.operation.space.len());
+        let len = space[index];
+        let leaf = fold.leaf(index, space.len());
         let shards = Shards::along(index, boxes);
-        let carries = self.hand_on_sums(&inputs, &shards, leaf, boxes);
+        let carries = self.hand_on_sums(&step.inputs, &shards, leaf, boxes);
 
         // A leaf belongs to the shard in which it ends.
         let (mut spans, mut numbers) = (Vec::new(), Vec::new());
@@ -106,8 +108,8 @@ impl Builder<'_> {
         let (count, merges) = (spans.len(), tree::merges(&spans, leaf).into());
         let held =
             self.place(boxes, |region| Some(stacked(&numbers[shards.of(region)], region, index)));
-        let nodes =
-            self.compute(Kernel::Partial { fold, spans: spans.into(), carries }, inputs, held);
+        let kernel = Kernel::Partial { fold, spans: spans.into(), carries };
+        let nodes = self.step(Step { kernel, ..step }, self.output.dtype, held);
 
         let wanted = self.place(owners, |region| Some(stacked(&(0..count), region, index)));
         let nodes = self.fetch(nodes, wanted, Cargo::Nodes);

@@ -5,29 +5,29 @@
 //! with the mesh, and a `Move` yields its transfers on demand, so plans are cheap to cost.
 
 mod builder;
-mod cache;
 mod cost;
 mod fold;
+mod indexed;
 mod split;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use isoshard_kernels::Dims;
+use isoshard_kernels::expression::{Compiled, Expression};
 use isoshard_layout::Placement;
 use smallvec::SmallVec;
 
-use self::builder::Builder;
-pub(crate) use self::cache::cached;
-use self::fold::CutLeaf;
-use self::split::Split;
-use crate::dtype::Literal;
-use crate::error::refuse;
-use crate::operation::{ArrayType, Fold, Indices, Map, Operation, Primitive};
-use crate::{DType, Error};
+pub(crate) use self::split::result_sharding;
+use crate::DType;
+use crate::array_type::ArrayType;
+use crate::primitive::operation::{Fold, Indices, Random};
 
+/// The making of one result.
 #[derive(Debug)]
 pub(crate) struct Plan {
-    pub(crate) operation: Operation,
+    /// The size of each index, for an operation in index form.
+    pub(crate) space: Dims,
     pub(crate) output: ArrayType,
     /// The operands first, and the result last.
     pub(crate) values: Vec<Value>,
@@ -64,18 +64,41 @@ pub(crate) enum Cargo {
     /// The running sums of such leaves.
     LeafSums,
     Nodes,
+    /// Anything else that is no gather, in the words of `explain`.
+    Other(&'static str),
     Result,
 }
 
 #[derive(Debug)]
 pub(crate) struct Step {
     pub(crate) kernel: Kernel,
-    pub(crate) inputs: SmallVec<[(ValueId, Indices); 2]>,
+    pub(crate) inputs: Inputs,
+    /// The function of the inputs that is stored, or whose values are reduced.
+    pub(crate) formula: Option<Arc<Formula>>,
+}
+
+/// Values, each with the indices that its dimensions run along.
+pub(crate) type Inputs = SmallVec<[(ValueId, Indices); 2]>;
+
+/// An elementwise function, and its form for the CPU.
+#[derive(Debug)]
+pub(crate) struct Formula {
+    pub(crate) name: &'static str,
+    pub(crate) expression: Expression,
+    pub(crate) compiled: Compiled,
+}
+
+impl Formula {
+    pub(crate) fn new(name: &'static str, expression: Expression) -> Arc<Self> {
+        Arc::new(Formula { name, compiled: Compiled::new(&expression), expression })
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Kernel {
-    Map(Map),
+    /// Stores the formula, or else copies the input.
+    Map,
+    Random(Random),
     /// Reduces all indices past those of the value.
     Fold(Fold),
     /// Like `Fold`, but over spans of the first reduced index, one for each index of the value's
@@ -94,47 +117,6 @@ pub(crate) enum Kernel {
 }
 
 impl Plan {
-    /// The cheapest plan for `operation`, whose sizes the caller has checked. With `forbid_gathers`,
-    /// it is the cheapest that gathers nothing, if there is one.
-    fn new(operation: &Operation, forbid_gathers: bool) -> Result<Plan, Error> {
-        let target = Split::of_result(operation)?;
-        let output = ArrayType {
-            dtype: operation.dtype,
-            shape: operation.space[..operation.rank].into(),
-            sharding: operation.sharding.clone().unwrap_or_else(|| target.sharding(operation.rank)),
-        };
-        let start = Builder::new(operation, &output)?;
-        Ok(match operation.primitive {
-            _ if operation.space.contains(&0) => start.constant(Map::Fill(Literal::ZERO)),
-            Primitive::Map(map) if operation.operands.is_empty() => start.constant(map),
-            Primitive::Map(map) => start.map(map, &target),
-            Primitive::Fold(fold) => {
-                let plans = Split::candidates(operation, &target).into_iter().filter_map(|split| {
-                    let cuts = CutLeaf::choices(fold, operation, &split).into_iter();
-                    let plans =
-                        cuts.map(|cut| start.fresh().fold(fold, split.clone(), cut, &target));
-                    plans.min_by_key(Plan::bytes_moved)
-                });
-                let rank = |plan: &Plan| (forbid_gathers && plan.gathered().is_some(), plan.cost());
-                plans.min_by_key(rank).expect("there is a candidate")
-            }
-        })
-    }
-
-    /// Fails if the plan gathers an operand though that is forbidden.
-    pub(crate) fn check_gathers(&self, forbid_gathers: bool) -> Result<(), Error> {
-        let Some(gathered) = self.gathered().filter(|_| forbid_gathers) else { return Ok(()) };
-        let operands: Vec<_> = self.operation.operands.iter().map(|o| o.of.to_string()).collect();
-        refuse!(
-            Gather,
-            "{} of {} would gather operand {gathered}, and gathers are forbidden; \
-             reshard it first, so that dimensions that meet are split alike \
-             and no mesh axis splits two of them",
-            self.operation.name(),
-            operands.join(" and "),
-        )
-    }
-
     pub(crate) fn result(&self) -> ValueId {
         self.values.len() - 1
     }
@@ -152,7 +134,7 @@ impl Plan {
     }
 
     /// The first operand that is gathered without the caller asking.
-    fn gathered(&self) -> Option<usize> {
+    pub(crate) fn gathered(&self) -> Option<usize> {
         self.moves().find_map(|(cargo, ..)| match cargo {
             Cargo::Gathered(operand) => Some(operand),
             _ => None,

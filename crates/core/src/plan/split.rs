@@ -5,8 +5,22 @@ use std::cmp::Reverse;
 use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Region, cut};
 
 use crate::Error;
-use crate::error::refuse;
-use crate::operation::{Fold, Operand, Operation, Primitive};
+use crate::array_type::{ArrayType, common_mesh};
+use crate::primitive::Rules;
+use crate::primitive::operation::{Fold, Indices, Operation};
+
+type Operand<'a> = (&'a ArrayType, &'a Indices);
+
+/// The sharding of the result of `operation`.
+pub(crate) fn result_sharding(
+    operation: &Operation,
+    operands: &[ArrayType],
+) -> Result<NamedSharding, Error> {
+    match &operation.sharding {
+        Some(sharding) => Ok(sharding.clone()),
+        None => Ok(Split::of_result(operation, operands)?.sharding(operation.rank)),
+    }
+}
 
 /// For each index, the mesh axes that cut it. Devices that differ only along other axes do the same
 /// work.
@@ -23,16 +37,23 @@ impl<'a> Split<'a> {
     /// Each dimension of the result keeps the mesh axes that an operand has on it. Where operands
     /// disagree, the one with more of the result's dimensions wins, then the left one. Costs play no
     /// part, so a result's sharding can be told from its operands' types.
-    pub(super) fn of_result(operation: &'a Operation) -> Result<Self, Error> {
-        let mut split = Split::whole(mesh_of(operation)?, &operation.space);
+    pub(super) fn of_result(
+        operation: &'a Operation,
+        operands: &'a [ArrayType],
+    ) -> Result<Self, Error> {
+        let mesh = match &operation.sharding {
+            Some(sharding) => sharding.mesh(),
+            None => common_mesh(operation.name(), operands)?,
+        };
+        let mut split = Split::whole(mesh, &operation.space);
         if let Some(sharding) = &operation.sharding {
             for (index, axes) in sharding.spec().dims().take(operation.rank).enumerate() {
                 split.axes[index].extend(axes.iter().map(String::as_str));
             }
         } else {
-            let mut operands: Vec<_> = operation.operands.iter().collect();
-            operands.sort_by_key(|operand| {
-                Reverse(operand.indices.iter().flatten().filter(|&&i| i < operation.rank).count())
+            let mut operands: Vec<_> = operands.iter().zip(&operation.indices).collect();
+            operands.sort_by_key(|(_, indices)| {
+                Reverse(indices.iter().flatten().filter(|&&i| i < operation.rank).count())
             });
             operands.into_iter().for_each(|operand| split.follow(operand, operation.rank));
         }
@@ -40,22 +61,27 @@ impl<'a> Split<'a> {
     }
 
     /// The splits worth costing for a reduction whose result is split as `target`.
-    pub(super) fn candidates(operation: &'a Operation, target: &Self) -> Vec<Self> {
-        let Operation { operands, space, rank, .. } = operation;
+    pub(super) fn candidates(
+        operation: &'a Operation,
+        operands: &'a [ArrayType],
+        target: &Self,
+    ) -> Vec<Self> {
+        let Operation { space, rank, .. } = operation;
+        let operands = operands.iter().zip(&operation.indices);
         // Leave an operand where it is, and move tree nodes.
         let mut splits = Vec::new();
-        for first in operands {
+        for first in operands.clone() {
             let mut split = Split::whole(target.mesh, space);
             [first]
                 .into_iter()
-                .chain(operands)
+                .chain(operands.clone())
                 .for_each(|operand| split.follow(operand, space.len()));
             splits.push(split);
         }
         // Or move operands, so that the reduced indices are whole. The mesh axes that this frees go
         // to one index of the result, or are spread over them, or repeat the work. A plain reduction
         // has no use for this: it never has more nodes than terms.
-        if operation.primitive == Primitive::Fold(Fold::Dot) {
+        if operation.fold() == Some(Fold::Dot) {
             let is_free = |axis: &&str| !target.uses(axis) && splits.iter().any(|s| s.uses(axis));
             let free: Vec<_> = target.mesh.axes().map(|(axis, _)| axis).filter(is_free).collect();
             splits.push(target.clone());
@@ -71,6 +97,9 @@ impl<'a> Split<'a> {
             }
             splits.push(spread);
         }
+        if splits.is_empty() {
+            splits.push(target.clone());
+        }
         let mut distinct = Vec::new();
         for split in splits {
             if !distinct.contains(&split) {
@@ -85,8 +114,8 @@ impl<'a> Split<'a> {
     }
 
     /// Cuts the first `indices` indices as `operand` does, where they and the mesh axes are free.
-    fn follow(&mut self, operand: &'a Operand, indices: usize) {
-        for (axes, index) in operand.of.sharding.spec().dims().zip(&operand.indices) {
+    fn follow(&mut self, (of, along): Operand<'a>, indices: usize) {
+        for (axes, index) in of.sharding.spec().dims().zip(along) {
             if let Some(index) =
                 index.filter(|&index| index < indices && self.axes[index].is_empty())
             {
@@ -160,27 +189,8 @@ impl<'a> Split<'a> {
     }
 
     /// The sharding of an array whose dimensions are the first `rank` indices.
-    pub(super) fn sharding(&self, rank: usize) -> NamedSharding {
+    fn sharding(&self, rank: usize) -> NamedSharding {
         let spec = PartitionSpec::new(self.axes[..rank].iter().map(|axes| axes.iter().copied()));
         NamedSharding::new(self.mesh, spec).expect("a split uses each mesh axis once")
     }
-}
-
-/// The mesh that the result lies on. Unplaced operands adopt that of the others.
-fn mesh_of(operation: &Operation) -> Result<&Mesh, Error> {
-    let shardings = operation.operands.iter().map(|operand| &operand.of.sharding);
-    if let Some(sharding) = &operation.sharding {
-        return Ok(sharding.mesh());
-    }
-    let mut placed = shardings.filter(|sharding| !sharding.is_unplaced()).map(NamedSharding::mesh);
-    let mesh = placed.next().unwrap_or(operation.operands[0].of.sharding.mesh());
-    if let Some(other) = placed.find(|other| *other != mesh) {
-        refuse!(
-            Layout,
-            "{}: the operands lie on different meshes, {mesh} and {other}; \
-             move one to the other's with device_put",
-            operation.name()
-        );
-    }
-    Ok(mesh)
 }

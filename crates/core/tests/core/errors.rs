@@ -120,7 +120,8 @@ fn a_result_beyond_memory_poisons_what_follows() {
 #[test]
 fn a_traced_array_has_no_values() {
     let mut escaped = None;
-    internal::explain(&[zeros(&[2], "x=2")], |x| escaped = Some(&x[0] * 2.0)).unwrap();
+    internal::explain(&[zeros(&[2], "x=2")], |x| vec![escaped.insert(&x[0] * 2.0).clone()])
+        .unwrap();
     assert_fails(escaped.unwrap().sum(0).item::<f32>(), ErrorKind::Traced, "only stands in");
 }
 

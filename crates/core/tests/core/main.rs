@@ -3,6 +3,8 @@
 mod cases;
 mod errors;
 mod golden;
+#[path = "../common/layouts.rs"]
+mod layouts;
 mod linalg;
 mod movement;
 mod npy;

@@ -124,7 +124,7 @@ fn resharding_sends_each_device_only_what_it_lacks() {
 #[test]
 fn explain_lists_each_transfer() {
     let operands = [normal(1, &[4, 3], "x=2", "x"), Array::ones(&[3], DType::F32, None).unwrap()];
-    let explanation = internal::explain(&operands, |x| drop((&x[0] + &x[1]).sum(0))).unwrap();
+    let explanation = internal::explain(&operands, |x| vec![(&x[0] + &x[1]).sum(0)]).unwrap();
     let expected = "\
 %0: float32[4, 3] P('x') on x=2
 %1: float32[3] whole on cpu:0

@@ -54,7 +54,7 @@ fn check(
     let expected = call(routine, &operands(shape, dtype, &NamedSharding::unplaced()));
     runtime.run(|| {
         let operands = operands(shape, dtype, on);
-        let plan = internal::explain(&operands, |traced| drop(call(routine, &traced))).unwrap();
+        let plan = internal::explain(&operands, |traced| call(routine, &traced)).unwrap();
         let before = runtime.bytes_copied();
         let results = call(routine, &operands);
         let copied = runtime.bytes_copied() - before;

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use isoshard_core::internal::{self, BinaryOp};
+use isoshard_core::internal::{self, Op};
 
 use super::Tensor;
 use super::operand::{Operand, positions};
@@ -73,7 +73,7 @@ impl<S, T: Float> Tensor<S, T> {
     where
         S: Broadcast<R>,
     {
-        self.binary(BinaryOp::Maximum, other)
+        self.binary(Op::Maximum, other)
     }
 
     /// The smaller of each pair of elements, paired as by `+`. NaN wins, and -0 is below +0.
@@ -94,11 +94,11 @@ impl<S, T: Float> Tensor<S, T> {
     where
         S: Broadcast<R>,
     {
-        self.binary(BinaryOp::Minimum, other)
+        self.binary(Op::Minimum, other)
     }
 
     #[track_caller]
-    fn binary<R>(&self, op: BinaryOp, other: &Tensor<R, T>) -> Tensor<S::Output, T>
+    fn binary<R>(&self, op: Op, other: &Tensor<R, T>) -> Tensor<S::Output, T>
     where
         S: Broadcast<R>,
     {
@@ -109,7 +109,7 @@ impl<S, T: Float> Tensor<S, T> {
 
 #[track_caller]
 fn binary(
-    op: BinaryOp,
+    op: Op,
     (a, a_axes): (&Array, ShapeInfo),
     (b, b_axes): (&Array, ShapeInfo),
     result: ShapeInfo,
@@ -146,7 +146,7 @@ macro_rules! operators {
 
             #[track_caller]
             fn $op(self, other: $Right) -> Self::Output {
-                self.binary(BinaryOp::$Op, &other)
+                self.binary(Op::$Op, &other)
             }
         }
     };

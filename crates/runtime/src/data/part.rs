@@ -55,6 +55,11 @@ impl Part {
         self.order.iter().map(|&axis| self.extent.axes[axis].len).collect()
     }
 
+    /// The bytes in one element.
+    pub fn element_size(&self) -> usize {
+        self.buffer.element_size
+    }
+
     /// The bytes in the part.
     pub fn size(&self) -> usize {
         self.outline().len().saturating_mul(self.buffer.element_size)

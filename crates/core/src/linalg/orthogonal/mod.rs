@@ -19,7 +19,7 @@ pub use self::qr::{qr, qr_r};
 pub use self::svd::{lstsq, spectral_norm, svd, svdvals};
 use super::program::{Block, Edges, Program};
 use super::routine::Routine;
-use crate::operation::ArrayType;
+use crate::array_type::ArrayType;
 use crate::{Array, Error};
 
 /// This family's part of [`Routine`].

@@ -8,6 +8,7 @@ use super::Orthogonal;
 use super::qr::Reflectors;
 use super::reduction::Reduction;
 use super::tiles::Grid;
+use crate::dtype::epsilon;
 use crate::error::refuse;
 use crate::linalg::program::{Block, Matrix, Program};
 use crate::linalg::{check_matrix, finished};
@@ -64,12 +65,12 @@ pub fn lstsq(a: &Array, b: &Array, rcond: Option<f64>) -> Result<Array, Error> {
         refuse!(Shape, "lstsq: {b} is not a vector or a matrix with the {rows} rows of {a}");
     }
     let most = if dtype == DType::F32 { MOST_F32_EPSILONS } else { usize::MAX };
-    let cutoff = rcond.unwrap_or(dtype.epsilon() * rows.max(columns).min(most) as f64);
+    let cutoff = rcond.unwrap_or(epsilon(dtype) * rows.max(columns).min(most) as f64);
     if cutoff.is_nan() || cutoff < 0.0 {
         refuse!(Argument, "lstsq: rcond must be zero or more, not {cutoff}");
     }
     // Smaller singular values are rounding errors, and dividing by them could overflow.
-    let routine = Orthogonal::LeastSquares { cutoff: cutoff.max(dtype.epsilon()).to_bits() };
+    let routine = Orthogonal::LeastSquares { cutoff: cutoff.max(epsilon(dtype)).to_bits() };
     let [x] = routine.call(&[&a.convert(dtype), &b.convert(dtype)])?;
     finished(x)
 }

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Block, Edges, Program};
+use crate::array_type::ArrayType;
 use crate::lower::Shards;
-use crate::operation::ArrayType;
 use crate::{DType, PlannedTransfer};
 
 /// A transfer that a rehearsal has noted.

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use bytemuck::Zeroable;
 use isoshard_kernels::{self as kernels, Isa};
 use isoshard_layout::Device;
 use isoshard_runtime::{Access, Cause, Group, Part, Read, Weight, Write};
 
 use super::Spacing;
+use crate::array_type::ArrayType;
 use crate::dtype::with_type;
-use crate::operation::ArrayType;
 use crate::{DType, Error, Runtime, lower};
 
 /// The most tiles along a matrix's shorter side. Tasks grow with the cube of it.
@@ -114,7 +113,7 @@ impl<'a> Machine<'a> {
     /// Fills a tile with zeros. It may have been written before, if it was cleared since.
     pub(super) fn zero(&self, dtype: DType, tile: &Part) {
         self.spawn("zero", Vec::new(), vec![tile.clone()], move |_, _, writes| {
-            with_type!(any T = dtype => kernels::fill(T::zeroed(), writes[0].view()));
+            with_type!(sized T = dtype => kernels::fill::<T>(0, writes[0].view()));
             Ok(())
         });
     }

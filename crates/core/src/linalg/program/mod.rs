@@ -29,8 +29,8 @@ use self::directory::{Content, Tiled};
 use self::grid::Spacing;
 pub(crate) use self::grid::{Block, Edges, Matrix};
 pub(crate) use self::machine::Machine;
+use crate::array_type::ArrayType;
 use crate::lower::Shards;
-use crate::operation::ArrayType;
 use crate::{DType, Error};
 
 /// An array that a program starts from. A vector counts as one column, and a scalar as one element.

@@ -56,6 +56,7 @@ fn operands_that_do_not_fit_are_refused() {
     assert_fails(linalg::solve(&here, &there), ErrorKind::Layout, "different meshes");
     internal::explain(&[a.cast(DType::F64)], |x| {
         assert_fails(linalg::solve_mixed(&x[0], &x[0]), ErrorKind::Traced, "depend on values");
+        x
     })
     .unwrap();
     assert_eq!(linalg::solve(&a, &a.cast(DType::F64)).unwrap().dtype(), DType::F64);

@@ -60,7 +60,8 @@ fn a_triangular_solve_leaves_the_matrix_and_moves_the_vector() {
 #[test]
 fn explain_lists_each_result_of_lu() {
     let a = placed(&normal(1, &[32, 32], DType::F32), "x=2", "None,x");
-    let plan = internal::explain(&[a], |x| drop(linalg::lu(&x[0]))).unwrap().to_string();
+    let plan =
+        internal::explain(&[a], |x| linalg::lu(&x[0]).unwrap().to_vec()).unwrap().to_string();
     assert!(
         plan.contains("%1 = lu(%0)\n") && plan.contains("%3 = %1.1: uint64[32] P() on x=2"),
         "{plan}"
@@ -80,7 +81,7 @@ fn forbidding_gathers_allows_computed_tiles_to_move_but_not_an_operand_s() {
         assert_eq!(linalg::solve(&placed(&a, "x=2", "None,x"), &b).err(), None);
         let rows = placed(&a, "x=2", "x");
         assert_eq!(linalg::lu(&rows).unwrap_err().kind(), ErrorKind::Gather);
-        let explained = internal::explain(&[rows], |x| drop(linalg::lu(&x[0])));
+        let explained = internal::explain(&[rows], |x| linalg::lu(&x[0]).unwrap().to_vec());
         assert_eq!(explained.unwrap_err().kind(), ErrorKind::Gather);
     });
 }

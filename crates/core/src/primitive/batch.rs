@@ -1,0 +1,46 @@
+//! The dimension that `vmap` hides.
+
+use isoshard_layout::{Mesh, NamedSharding};
+
+use crate::array_type::ArrayType;
+use crate::{Array, Error};
+
+/// The size of a mapped dimension, and how it is split.
+#[derive(Debug)]
+pub(crate) struct Batch {
+    pub(crate) size: usize,
+    mesh: Mesh,
+    axes: Vec<String>,
+}
+
+impl Batch {
+    /// The batch that is dimension `dim` of `of`.
+    pub(crate) fn along(of: &ArrayType, dim: usize) -> Self {
+        let axes = of.sharding.spec().axes(dim).to_vec();
+        Batch { size: of.shape[dim], mesh: of.mesh().clone(), axes }
+    }
+
+    /// The type of a batch of `example`s. Their own dimensions have the first claim to a mesh axis.
+    pub(crate) fn type_of(&self, example: &ArrayType) -> Result<ArrayType, Error> {
+        let mesh = if example.sharding.is_unplaced() { &self.mesh } else { example.mesh() };
+        let is_free = |axis: &&String| {
+            *mesh == self.mesh && !example.dims().any(|(_, taken)| taken.contains(axis))
+        };
+        let axes = &self.axes[..self.axes.iter().take_while(is_free).count()];
+        let dims = [(self.size, axes)].into_iter().chain(example.dims());
+        ArrayType::from_dims(example.dtype, mesh, dims)
+    }
+
+    /// The sharding of a batch of `example`s.
+    pub(crate) fn sharding(&self, example: &ArrayType) -> Result<NamedSharding, Error> {
+        Ok(self.type_of(example)?.sharding)
+    }
+
+    /// `operand` with the batch's dimension: as it is if it `is_mapped`, and else repeated.
+    pub(crate) fn mapped(&self, operand: &Array, is_mapped: bool) -> Result<Array, Error> {
+        if is_mapped {
+            return Ok(operand.clone());
+        }
+        operand.spread_as((1..=operand.rank()).map(Some).collect(), &self.type_of(operand.of())?)
+    }
+}

@@ -1,0 +1,141 @@
+//! Primitives with the types of their operands, and each thread's recent ones with their plans.
+
+use std::cell::RefCell;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHasher};
+use smallvec::SmallVec;
+
+use super::{Primitive, Types};
+use crate::Error;
+use crate::array_type::ArrayType;
+use crate::error::refuse;
+use crate::linalg::Routine;
+use crate::plan::Plan;
+
+/// A generation is full at this many calls times their devices, which is about what memory they take.
+const GENERATION: usize = 1 << 14;
+
+/// One use of a primitive, but for the values. It is planned when it is first run or explained.
+#[derive(Debug)]
+pub(crate) struct Call {
+    pub(crate) primitive: Primitive,
+    pub(crate) operands: SmallVec<[ArrayType; 2]>,
+    pub(crate) results: Types,
+    hash: u64,
+    /// Where gathers are allowed, and where they are not.
+    work: [OnceLock<Result<Work, Error>>; 2],
+}
+
+/// What it takes to carry out a call.
+#[derive(Debug)]
+pub(crate) enum Work {
+    /// A plan for each result.
+    Plans(Vec<Plan>),
+    /// A tiled program.
+    Routine(Routine),
+    /// Nothing: the results are the first operands.
+    Identity,
+}
+
+impl From<Plan> for Work {
+    fn from(plan: Plan) -> Self {
+        Work::Plans(vec![plan])
+    }
+}
+
+/// A call that is not used for a whole generation is dropped.
+#[derive(Default)]
+struct Cache {
+    young: HashTable<Arc<Call>>,
+    old: HashTable<Arc<Call>>,
+    young_size: usize,
+}
+
+thread_local!(static CACHE: RefCell<Cache> = RefCell::default());
+
+impl Call {
+    /// The call of `primitive` on operands of these types.
+    pub(crate) fn new<'a>(
+        primitive: Primitive,
+        operands: impl Iterator<Item = &'a ArrayType> + Clone,
+    ) -> Result<Arc<Call>, Error> {
+        let mut hasher: FxHasher = FxBuildHasher.build_hasher();
+        primitive.hash(&mut hasher);
+        operands.clone().for_each(|of| of.hash(&mut hasher));
+        let hash = hasher.finish();
+        let is_it = |call: &Arc<Call>| {
+            call.primitive == primitive && call.operands.iter().eq(operands.clone())
+        };
+        if let Some(call) = CACHE.with_borrow(|cache| cache.young.find(hash, is_it).cloned()) {
+            return Ok(call);
+        }
+        let call = match CACHE.with_borrow(|cache| cache.old.find(hash, is_it).cloned()) {
+            Some(call) => call,
+            None => {
+                let operands: SmallVec<_> = operands.cloned().collect();
+                let results = primitive.rules().results(&operands)?;
+                Arc::new(Call { primitive, operands, results, hash, work: Default::default() })
+            }
+        };
+        // A custom derivative is never made twice, and holds a graph.
+        if !matches!(call.primitive, Primitive::Custom(_)) {
+            CACHE.with_borrow_mut(|cache| cache.insert(Arc::clone(&call)));
+        }
+        Ok(call)
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.primitive.rules().name()
+    }
+
+    /// Fails if the plan gathers an operand though that is forbidden.
+    pub(crate) fn work(&self, forbid_gathers: bool) -> Result<&Work, Error> {
+        let plan = || {
+            let work = self.primitive.rules().plan(self, forbid_gathers)?;
+            if let (true, Work::Plans(plans)) = (forbid_gathers, &work)
+                && let Some(gathered) = plans.iter().find_map(Plan::gathered)
+            {
+                let operands: Vec<_> = self.operands.iter().map(ArrayType::to_string).collect();
+                refuse!(
+                    Gather,
+                    "{} of {} would gather operand {gathered}, and gathers are forbidden; \
+                     reshard it first, so that dimensions that meet are split alike \
+                     and no mesh axis splits two of them",
+                    self.name(),
+                    operands.join(" and "),
+                );
+            }
+            Ok(work)
+        };
+        self.work[usize::from(forbid_gathers)].get_or_init(plan).as_ref().map_err(Error::clone)
+    }
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || (self.primitive == other.primitive && self.operands == other.operands)
+    }
+}
+
+impl Eq for Call {}
+
+impl Hash for Call {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+impl Cache {
+    fn insert(&mut self, call: Arc<Call>) {
+        if self.young_size >= GENERATION {
+            (self.old, self.young_size) = (std::mem::take(&mut self.young), 0);
+        }
+        let devices = call.results.iter().map(|of| of.mesh().devices().len());
+        self.young_size += devices.sum::<usize>().max(call.operands.len()).max(8);
+        self.young.insert_unique(call.hash, call, |call| call.hash);
+    }
+}

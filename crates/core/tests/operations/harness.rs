@@ -1,0 +1,252 @@
+//! What is demanded of every operation.
+//!
+//! On one device, its derivatives agree with differences and with each other, and `vmap` with a loop.
+//! On random meshes, specs and runtimes, eager and jitted, every device holds its share of the same
+//! bits, gradients lie as their inputs do, and the bytes copied are those that `explain` lists.
+//!
+//! `CASE=name` runs only the cases with that in their name, and `ROUNDS=n` tries more layouts.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use isoshard_core::transform::{self, Function};
+use isoshard_core::{Array, DType, Runtime, internal};
+use isoshard_kernels::for_each_index;
+use isoshard_layout::NamedSharding;
+use rand::prelude::*;
+
+use crate::inputs::{Input, floats};
+use crate::layouts::{random_mesh, random_runtime, random_sharding};
+
+type Body = Box<dyn Fn(&[Array]) -> Vec<Array>>;
+
+pub(crate) struct Case {
+    name: String,
+    inputs: Vec<Input>,
+    body: Body,
+    has_derivative: bool,
+    is_smooth: bool,
+    dtypes: &'static [DType],
+}
+
+pub(crate) fn case(
+    name: impl Into<String>,
+    inputs: impl IntoIterator<Item = Input>,
+    body: impl Fn(&[Array]) -> Array + 'static,
+) -> Case {
+    several(name, inputs, move |x| vec![body(x)])
+}
+
+/// A case with any number of results.
+pub(crate) fn several(
+    name: impl Into<String>,
+    inputs: impl IntoIterator<Item = Input>,
+    body: impl Fn(&[Array]) -> Vec<Array> + 'static,
+) -> Case {
+    let (name, inputs, body) = (name.into(), inputs.into_iter().collect(), Box::new(body));
+    Case {
+        name,
+        inputs,
+        body,
+        has_derivative: true,
+        is_smooth: true,
+        dtypes: &[DType::F32, DType::F64],
+    }
+}
+
+pub(crate) fn check_all(cases: Vec<Case>) {
+    let wanted = std::env::var("CASE").unwrap_or_default();
+    let rounds = std::env::var("ROUNDS").map_or(6, |rounds| rounds.parse().unwrap());
+    for case in cases.iter().filter(|case| case.name.contains(&wanted)) {
+        println!("{}", case.name);
+        let mut hasher = DefaultHasher::new();
+        case.name.hash(&mut hasher);
+        let rng = &mut SmallRng::seed_from_u64(hasher.finish());
+        case.check_derivatives(rng);
+        case.check_vmap(rng);
+        for dtype in case.dtypes.iter().cycle().take(rounds) {
+            case.check_layout(rng, *dtype);
+        }
+    }
+}
+
+impl Case {
+    /// Its derivative is not the limit of differences: it has ties, rounds coarsely, or is custom.
+    pub(crate) fn rough(self) -> Self {
+        Case { is_smooth: false, ..self }
+    }
+
+    /// Differentiating it is refused.
+    pub(crate) fn without_derivative(self) -> Self {
+        Case { has_derivative: false, ..self }
+    }
+
+    /// The float types in which to draw its inputs, in turn.
+    pub(crate) fn in_types(self, dtypes: &'static [DType]) -> Self {
+        Case { dtypes, ..self }
+    }
+
+    pub(crate) fn primitives(&self) -> Vec<&'static str> {
+        let arguments = self.draw_all(&mut SmallRng::seed_from_u64(0), self.dtypes[0]);
+        let function = Function::trace("test", &arguments, |x| self.with_derivatives(&x));
+        internal::primitives_of(&function).collect()
+    }
+
+    fn draw(&self, rng: &mut SmallRng, dtype: DType) -> Vec<Array> {
+        self.inputs.iter().map(|input| input(rng, dtype)).collect()
+    }
+
+    /// Inputs, then tangents for them, then cotangents for the results.
+    fn draw_all(&self, rng: &mut SmallRng, dtype: DType) -> Vec<Array> {
+        let inputs = self.draw(rng, dtype);
+        let seed = |like: &Array| match like.dtype() {
+            dtype if dtype.is_float() => floats(like.shape())(rng, dtype),
+            _ => like.zeros_like().device_put(&NamedSharding::unplaced()).unwrap(),
+        };
+        let seeds: Vec<_> = inputs.iter().chain(&(self.body)(&inputs)).map(seed).collect();
+        [inputs, seeds].concat()
+    }
+
+    /// Given what `draw_all` gives: the results, their tangents, and the cotangents of the inputs.
+    fn with_derivatives(&self, arguments: &[Array]) -> Vec<Array> {
+        let (inputs, seeds) = arguments.split_at(self.inputs.len());
+        let (tangents, cotangents) = seeds.split_at(inputs.len());
+        let results = (self.body)(inputs);
+        if !self.has_derivative {
+            return results;
+        }
+        let (_, moved) = transform::jvp(inputs, tangents, |x| (self.body)(&x));
+        let gradients = transform::vjp(inputs, |x| (self.body)(&x)).1.call(cotangents);
+        for (gradient, input) in gradients.iter().zip(inputs) {
+            assert_eq!(
+                gradient.sharding(),
+                input.sharding(),
+                "{}: a gradient lies elsewhere",
+                self.name
+            );
+        }
+        [results, moved, gradients].concat()
+    }
+
+    fn check_derivatives(&self, rng: &mut SmallRng) {
+        const STEP: f64 = 1e-6;
+        if !self.has_derivative || !self.dtypes.contains(&DType::F64) {
+            return;
+        }
+        let (arguments, count) = (self.draw_all(rng, DType::F64), self.inputs.len());
+        let all = self.with_derivatives(&arguments);
+        let (tangents, cotangents) = arguments[count..].split_at(count);
+        let (moved, gradients) = all[cotangents.len()..].split_at(cotangents.len());
+        let is_wide = all.iter().all(|x| !x.dtype().is_float() || x.dtype() == DType::F64);
+        let close = |a: f64, b: f64, tolerance: f64| (a - b).abs() <= tolerance * (1.0 + a.abs());
+        let (forward, reverse) = (inner(moved, cotangents), inner(gradients, tangents));
+        let tolerance = if is_wide && self.is_smooth { 1e-9 } else { 0.05 };
+        assert!(
+            close(forward, reverse, tolerance),
+            "{}: jvp gives {forward}, vjp {reverse}",
+            self.name
+        );
+        if self.is_smooth {
+            let at = |step: f64| {
+                let nudge = |(x, t): (&Array, &Array)| {
+                    if x.dtype().is_float() { x + t * step } else { x.clone() }
+                };
+                inner(
+                    &(self.body)(&arguments.iter().zip(tangents).map(nudge).collect::<Vec<_>>()),
+                    cotangents,
+                )
+            };
+            let slope = (at(STEP) - at(-STEP)) / (2.0 * STEP);
+            assert!(
+                close(forward, slope, 1e-5),
+                "{}: jvp gives {forward}, differences {slope}",
+                self.name
+            );
+        }
+    }
+
+    /// Maps the results and derivatives over three examples, which share some arguments.
+    fn check_vmap(&self, rng: &mut SmallRng) {
+        let mut examples: Vec<_> = (0..3).map(|_| self.draw_all(rng, self.dtypes[0])).collect();
+        let (count, mesh) = (examples[0].len(), random_mesh(rng));
+        let sure = rng.random_range(0..self.inputs.len().max(1));
+        let dims: Vec<_> = (0..count).map(|n| (n == sure || rng.random()).then_some(0)).collect();
+        let mut arguments = Vec::new();
+        for (number, dim) in dims.iter().enumerate() {
+            let mut argument = examples[0][number].clone();
+            if dim.is_some() {
+                let bytes: Vec<_> = examples.iter().flat_map(|x| bytes_of(&x[number])).collect();
+                let shape = [&[3], argument.shape()].concat();
+                argument = internal::from_bytes(&bytes, argument.dtype(), &shape).unwrap();
+            } else {
+                examples.iter_mut().for_each(|example| example[number] = argument.clone());
+            }
+            arguments
+                .push(argument.device_put(&random_sharding(rng, &mesh, argument.rank())).unwrap());
+        }
+        let looped: Vec<_> = examples.iter().map(|x| self.with_derivatives(x)).collect();
+        let mapped = transform::vmap(&arguments, &dims, |x| self.with_derivatives(&x));
+        for (number, mapped) in mapped.iter().enumerate() {
+            let expected: Vec<_> =
+                looped.iter().flat_map(|results| bytes_of(&results[number])).collect();
+            let context =
+                format!("{}: vmap of result {number}, {dims:?} of {arguments:?}", self.name);
+            assert_holds(mapped, &expected, &context);
+        }
+    }
+
+    fn check_layout(&self, rng: &mut SmallRng, dtype: DType) {
+        let arguments = self.draw_all(rng, dtype);
+        let expected: Vec<_> = self.with_derivatives(&arguments).iter().map(bytes_of).collect();
+        let (mesh, (runtime, is_isolated)) = (random_mesh(rng), random_runtime(rng));
+        runtime.run(|| {
+            let place = |x: &Array| x.device_put(&random_sharding(rng, &mesh, x.rank())).unwrap();
+            let placed: Vec<_> = arguments.iter().map(place).collect();
+            let eager = self.with_derivatives(&placed);
+
+            let function = Function::trace("jit", &placed, |x| self.with_derivatives(&x));
+            let (plan, before) = (function.explain().unwrap(), Runtime::current().bytes_copied());
+            let jitted = function.call(placed.clone());
+            let copied = Runtime::current().bytes_copied() - before;
+            assert_eq!(
+                copied,
+                if is_isolated { plan.bytes_moved() } else { 0 },
+                "{}: {plan}",
+                self.name
+            );
+
+            for (number, expected) in expected.iter().enumerate() {
+                let context = format!("{}: result {number} of {placed:?}", self.name);
+                assert_holds(&eager[number], expected, &format!("eager {context}"));
+                assert_holds(&jitted[number], expected, &format!("jitted {context}"));
+                assert_eq!(eager[number].sharding(), jitted[number].sharding(), "{context}");
+            }
+        });
+    }
+}
+
+fn bytes_of(array: &Array) -> Vec<u8> {
+    internal::to_bytes(array).unwrap()
+}
+
+/// The sum of the products of the floats in `a` and `b`.
+fn inner(a: &[Array], b: &[Array]) -> f64 {
+    let wide = |x: &Array| x.cast(DType::F64).to_vec::<f64>().unwrap();
+    let pairs = a.iter().zip(b).filter(|(a, _)| a.dtype().is_float());
+    pairs.flat_map(|(a, b)| wide(a).into_iter().zip(wide(b))).map(|(a, b)| a * b).sum()
+}
+
+/// Checks that each device holds its share of `expected`, and no more.
+fn assert_holds(array: &Array, expected: &[u8], context: &str) {
+    let (shape, size) = (array.shape(), array.dtype().size());
+    assert_eq!(array.len() * size, expected.len(), "{context}");
+    let shards = array.local_shards().unwrap_or_else(|error| panic!("{context}: {error}"));
+    for (shard, region) in shards.iter().zip(array.sharding().regions(shape).unwrap()) {
+        let mut share = Vec::new();
+        for_each_index(&region.shape().collect::<Vec<_>>(), |index| {
+            let dims = index.iter().zip(region.ranges()).zip(shape);
+            let at = dims.fold(0, |at, ((i, range), len)| at * len + range.start + i);
+            share.extend_from_slice(&expected[at * size..][..size]);
+        });
+        assert!(bytes_of(shard.data()) == share, "{context}: wrong shard {region} of {array}");
+    }
+}

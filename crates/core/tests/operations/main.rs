@@ -1,0 +1,36 @@
+//! Every operation and its derivatives, on random layouts, eager and jitted: one set of bits.
+//!
+//! Each family lists its cases for the [`harness`], and tests what is its own beside them.
+
+mod basics;
+mod harness;
+mod inputs;
+#[path = "../common/layouts.rs"]
+mod layouts;
+
+use std::collections::BTreeSet;
+
+use isoshard_core::internal;
+
+/// Gives each family's `cases` a test, and checks that together they use every primitive.
+macro_rules! families {
+    ($($family:ident),* $(,)?) => {
+        mod one_set_of_bits {
+            $(#[test]
+            fn $family() {
+                crate::harness::check_all(crate::$family::cases());
+            })*
+        }
+
+        #[test]
+        fn every_primitive_is_in_the_harness() {
+            let cases = [$($family::cases()),*].into_iter().flatten();
+            let used: BTreeSet<_> = cases.flat_map(|case| case.primitives()).collect();
+            let missing: Vec<_> = internal::primitives().into_iter().filter(|p| !used.contains(p)).collect();
+            assert!(missing.is_empty(), "no case uses {missing:?}");
+        }
+    };
+}
+families! {
+    basics,
+}
