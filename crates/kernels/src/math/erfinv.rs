@@ -1,11 +1,14 @@
-//! The inverse error function.
+//! The inverse error function, and normal deviates.
 //!
 //! The method is that of M. Giles, "Approximating the erfinv function": `erfinv(x) / x` is nearly
-//! linear in `w = -log(1 - x²)` at the centre, and in `√w` in the tails. The `f32` coefficients are
-//! his, as JAX uses them. Those for `f64` are our own fit.
+//! linear in `w = -log(1 - x²)` at the centre, and in `√w` in the tails. Deviates in `f32` have his
+//! coefficients, as in JAX. The others are our own fit.
 
-use super::fitted::{ERFINV_CENTRE, ERFINV_TAIL};
-use super::{Format, Real, log, log1p, polynomial};
+use std::f64::consts::SQRT_2;
+
+use super::fitted::{CENTRE_F32, CENTRE_F64, TAIL_F32, TAIL_F64};
+use super::steps::{horner, polynomial, units};
+use super::{Format, Real, log, log1p};
 
 /// In `w - 2.5`, for `w < 5`.
 #[rustfmt::skip]
@@ -24,59 +27,83 @@ const GILES_TAIL: [f64; 9] = [
 /// `√π / 2`, the slope at zero.
 const SLOPE: f64 = 0.886_226_925_452_758;
 
+/// The `w` at which [`centre`] gives way to [`tail`].
+const EDGE: f64 = 6.25;
+
 /// The inverse of the error function: ±∞ at ±1, and NaN beyond. It is exactly odd.
-///
-/// The worst error is 2.47 ulp over the samples of `f64`.
-///
-/// In `f32` it follows JAX, so that one key gives both libraries the same normal deviates. That
-/// recipe rounds `x²`, which costs accuracy near ±1. Over every `f32`, the worst error is 3.57 ulp
-/// up to a magnitude of 0.9, and 64.8 ulp beyond.
 ///
 /// ```
 /// assert_eq!(isoshard_kernels::math::erfinv(0.5), 0.476_936_276_204_469_9);
 /// ```
 #[inline(always)]
 pub fn erfinv<R: Real>(x: R) -> R {
-    let w = match R::FORMAT {
-        Format::F32 => w_of_rounded_square(x),
-        Format::F64 => -log((-x).fma(x, x.constant(1.0))),
-    };
-    let result = R::select(in_centre(w), centre(x, w), tail(x, w));
+    let w = -log((-x).fma(x, x.constant(1.0)));
+    let result = R::select(w.less(x.constant(EDGE)), centre(x, w), tail(x, w));
     R::select(w.equal(x.constant(f64::INFINITY)), w * x, result)
 }
 
-/// `w` as JAX has it in either format. Near ±1, rounding the square is like moving `x` by up to a
-/// quarter of its last place.
+/// `erfinv(x)` for small `w`. The leading term stays outside the polynomial, whose rounding then
+/// weighs less; and likewise in [`tail`].
 #[inline(always)]
-pub(crate) fn w_of_rounded_square<R: Real>(x: R) -> R {
-    -log1p(-x * x)
-}
-
-/// Whether [`centre`] applies rather than [`tail`].
-#[inline(always)]
-pub(crate) fn in_centre<R: Real>(w: R) -> R::Mask {
-    w.less(w.constant(match R::FORMAT {
-        Format::F32 => 5.0,
-        Format::F64 => 6.25,
-    }))
-}
-
-/// `erfinv(x)` for small `w`. In `f64` the leading term stays outside the polynomial, whose
-/// rounding then weighs less; and likewise in [`tail`].
-#[inline(always)]
-pub(crate) fn centre<R: Real>(x: R, w: R) -> R {
-    x * match R::FORMAT {
-        Format::F32 => polynomial(w - x.constant(2.5), &GILES_CENTRE),
-        Format::F64 => w.fma(polynomial(w - x.constant(3.125), &ERFINV_CENTRE), x.constant(SLOPE)),
-    }
+fn centre<R: Real>(x: R, w: R) -> R {
+    x * w.fma(polynomial(w - x.constant(3.125), &CENTRE_F32, &CENTRE_F64), x.constant(SLOPE))
 }
 
 /// `erfinv(x)` for large but finite `w`.
 #[inline(always)]
-pub(crate) fn tail<R: Real>(x: R, w: R) -> R {
+fn tail<R: Real>(x: R, w: R) -> R {
     let root = w.sqrt();
-    match R::FORMAT {
-        Format::F32 => x * polynomial(root - x.constant(3.0), &GILES_TAIL),
-        Format::F64 => x.fma(root, x * polynomial(root - x.constant(4.25), &ERFINV_TAIL)),
+    x.fma(root, x * polynomial(root - x.constant(4.25), &TAIL_F32, &TAIL_F64))
+}
+
+/// The standard normal deviate that a `unit` in `[0, 1)` stands for: `√2 erfinv(x)`, with `x` spread
+/// inside `(-1, 1)`.
+///
+/// It follows JAX, so that one key gives both libraries nearly the same deviates. That recipe rounds
+/// `x²`, which near ±1 is like moving `x` by up to a quarter of its last place.
+#[inline(always)]
+pub fn deviate<R: Real>(unit: R) -> R {
+    let deviate = Deviate::new(unit);
+    R::select(deviate.in_centre(), deviate.centre(), deviate.tail())
+}
+
+/// [`deviate`] taken apart, so that a loop can leave out the rare tails.
+#[derive(Clone, Copy)]
+pub(crate) struct Deviate<R> {
+    pub(crate) x: R,
+    pub(crate) w: R,
+}
+
+impl<R: Real> Deviate<R> {
+    #[inline(always)]
+    pub(crate) fn new(unit: R) -> Self {
+        // From the float just above -1, whose distance from 1 rounds to 2.
+        let x = unit.fma(unit.constant(2.0), unit.constant(0.5 / units::<R>() - 1.0));
+        Deviate { x, w: -log1p(-x * x) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn in_centre(self) -> R::Mask {
+        self.w.less(self.w.constant(R::FORMAT.pick(5.0, EDGE)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn centre(self) -> R {
+        let Deviate { x, w } = self;
+        let inverse = match R::FORMAT {
+            Format::F32 => x * horner(w - x.constant(2.5), &GILES_CENTRE),
+            Format::F64 => centre(x, w),
+        };
+        x.constant(SQRT_2) * inverse
+    }
+
+    #[inline(always)]
+    pub(crate) fn tail(self) -> R {
+        let Deviate { x, w } = self;
+        let inverse = match R::FORMAT {
+            Format::F32 => x * horner(w.sqrt() - x.constant(3.0), &GILES_TAIL),
+            Format::F64 => tail(x, w),
+        };
+        x.constant(SQRT_2) * inverse
     }
 }

@@ -6,35 +6,38 @@
 use std::f64::consts::LN_2;
 
 use super::fitted::{LOG_F32, LOG_F64};
-use super::{Bits, Format, Real, polynomial};
+use super::steps::{polynomial, units};
+use super::{Bits, Real};
 
 /// The leading 15 bits of `log 2`, whose product with any exponent is exact even in `f32`.
-const LN_2_HIGH: f64 = (LN_2 * 32768.0).floor() / 32768.0;
+pub(super) const LN_2_HIGH: f64 = (LN_2 * 32768.0).floor() / 32768.0;
 /// The rest of `log 2`.
-const LN_2_LOW: f64 = 1.428_606_820_309_417_3e-6;
+pub(super) const LN_2_LOW: f64 = 1.428_606_820_309_417_3e-6;
 
 /// The natural logarithm: -∞ at either zero, and NaN below.
-///
-/// The worst error is 0.80 ulp over every `f32`, and 0.80 ulp over the samples of `f64`.
 ///
 /// ```
 /// assert_eq!(isoshard_kernels::math::log(2.0), std::f64::consts::LN_2);
 /// ```
 #[inline(always)]
 pub fn log<R: Real>(x: R) -> R {
+    let (k, f) = parts(x);
+    with_special_cases(x, log_of_parts(k, f))
+}
+
+/// The `k` and `f` of a positive finite `x`.
+#[inline(always)]
+pub(super) fn parts<R: Real>(x: R) -> (R, R) {
     // A subnormal has no exponent to read until it is scaled up.
     let subnormal = x.less(x.constant(R::FORMAT.smallest_normal()));
     let normal = R::select(subnormal, x * x.constant((1_u64 << 60) as f64), x);
     let scaled_by = R::select(subnormal, x.constant(60.0), x.constant(0.0));
 
     let power = Power::near(normal);
-    let f = power.divide(normal) - x.constant(1.0);
-    with_special_cases(x, log_of_parts(power.exponent() - scaled_by, f))
+    (power.exponent() - scaled_by, power.divide(normal) - x.constant(1.0))
 }
 
 /// `log(1 + x)`, accurate for small `x` too: -∞ at -1, and NaN below. A zero keeps its sign.
-///
-/// The worst error is 0.80 ulp over every `f32`, and 0.80 ulp over the samples of `f64`.
 ///
 /// ```
 /// assert_eq!(isoshard_kernels::math::log1p(1e-30_f32), 1e-30);
@@ -78,7 +81,7 @@ impl<R: Real> Power<R> {
     #[inline(always)]
     fn exponent(self) -> R {
         let Power(power) = self;
-        let base = (1_u64 << R::FORMAT.fraction_bits()) as f64;
+        let base = units::<R>();
         let field = power.to_bits().shift_right(R::FORMAT.fraction_bits());
         R::from_bits(field.or(power.constant(base).to_bits()))
             - power.constant(base + f64::from(R::FORMAT.exponent_bias()))
@@ -94,10 +97,7 @@ impl<R: Real> Power<R> {
 fn log_of_parts<R: Real>(k: R, f: R) -> R {
     let s = f / (f + f.constant(2.0));
     let z = s * s;
-    let series = match R::FORMAT {
-        Format::F32 => polynomial(z, &LOG_F32),
-        Format::F64 => polynomial(z, &LOG_F64),
-    };
+    let series = polynomial(z, &LOG_F32, &LOG_F64);
     let half = f * f.constant(0.5);
     let third_order = half.fma(f, z * series);
 
@@ -111,7 +111,7 @@ fn log_of_parts<R: Real>(k: R, f: R) -> R {
 
 /// The logarithm of `x`, given a `result` that holds if `x` is positive and finite.
 #[inline(always)]
-fn with_special_cases<R: Real>(x: R, result: R) -> R {
+pub(super) fn with_special_cases<R: Real>(x: R, result: R) -> R {
     let (zero, infinity) = (x.constant(0.0), x.constant(f64::INFINITY));
     let not_positive = R::select(x.equal(zero), -infinity, x.constant(f64::NAN));
     R::select(zero.less(x), R::select(x.less(infinity), result, infinity), not_positive)

@@ -4,29 +4,24 @@
 //! branches on a value, so a loop over one vectorises. The sequences and their coefficients are
 //! part of the numerics contract: a change that moves one bit, even towards the truth, breaks it.
 //!
-//! Errors are distances from the exact result, in units of its last place (ulp), rounded up. For
-//! `f32` every argument is tried, against `f64`. For `f64` some 50 million seeded samples or more
-//! from all binades are judged in arithmetic of about 100 bits. The figures come from
-//! `cargo test --release -p isoshard-kernels --test math -- --ignored --nocapture`.
-//!
-//! A result that is NaN has no particular sign or payload.
+//! `docs/numerics.md` has their measured errors. A result that is NaN has no particular sign or
+//! payload.
 
+mod erf;
 mod erfinv;
+mod exp;
 mod fitted;
 mod log;
+mod pow;
 mod real;
+mod steps;
+mod trig;
 
-pub use erfinv::erfinv;
-pub(crate) use erfinv::{centre, in_centre, tail, w_of_rounded_square};
+pub use erf::{erf, erfc};
+pub(crate) use erfinv::Deviate;
+pub use erfinv::{deviate, erfinv};
+pub use exp::{exp, expm1, sigmoid, tanh};
 pub use log::{log, log1p};
+pub use pow::pow;
 pub use real::{Bits, Format, Real};
-
-/// Horner's rule with fused multiply-adds, from the highest power down.
-#[inline(always)]
-fn polynomial<R: Real, const N: usize>(x: R, coefficients: &[f64; N]) -> R {
-    let mut sum = x.constant(coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        sum = sum.fma(x, x.constant(coefficient));
-    }
-    sum
-}
+pub use trig::{cos, cos_of_moderate, is_huge_angle, sin, sin_of_moderate};

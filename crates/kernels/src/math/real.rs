@@ -16,6 +16,15 @@ pub enum Format {
 }
 
 impl Format {
+    /// `single` for `f32`, and `double` for `f64`.
+    #[inline(always)]
+    pub(super) const fn pick<T: Copy>(self, single: T, double: T) -> T {
+        match self {
+            Format::F32 => single,
+            Format::F64 => double,
+        }
+    }
+
     /// The number of bits below the exponent.
     pub const fn fraction_bits(self) -> u32 {
         match self {
@@ -66,6 +75,9 @@ pub trait Real:
     /// The square root.
     fn sqrt(self) -> Self;
 
+    /// The nearest whole number, ties to even.
+    fn round(self) -> Self;
+
     /// `self < other`, which is false if either is NaN.
     fn less(self, other: Self) -> Self::Mask;
 
@@ -96,6 +108,12 @@ pub trait Bits: Copy {
     /// The bits that either has.
     fn or(self, other: Self) -> Self;
 
+    /// The bits that just one has.
+    fn xor(self, other: Self) -> Self;
+
+    /// Moves the bits up by less than the width, with zeros coming in.
+    fn shift_left(self, count: u32) -> Self;
+
     /// Moves the bits down by less than the width, with zeros coming in.
     fn shift_right(self, count: u32) -> Self;
 }
@@ -120,6 +138,11 @@ macro_rules! real {
             #[inline(always)]
             fn sqrt(self) -> Self {
                 $T::sqrt(self)
+            }
+
+            #[inline(always)]
+            fn round(self) -> Self {
+                self.round_ties_even()
             }
 
             #[inline(always)]
@@ -167,6 +190,16 @@ macro_rules! real {
             #[inline(always)]
             fn or(self, other: Self) -> Self {
                 self | other
+            }
+
+            #[inline(always)]
+            fn xor(self, other: Self) -> Self {
+                self ^ other
+            }
+
+            #[inline(always)]
+            fn shift_left(self, count: u32) -> Self {
+                self << count
             }
 
             #[inline(always)]

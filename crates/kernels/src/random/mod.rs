@@ -7,14 +7,12 @@
 mod batch;
 mod threefry;
 
-use std::f64::consts::SQRT_2;
-
 use bytemuck::Pod;
 use smallvec::SmallVec;
 pub use threefry::threefry;
 
 use self::batch::{CAPACITY, generate};
-use crate::math::{self, Real};
+use crate::math::{Deviate, Real};
 use crate::{Float, Isa, ViewMut};
 
 /// A key, and the place of a view in the whole array.
@@ -134,26 +132,25 @@ pub fn normal<T: RandomFloat>(isa: Isa, counters: &Counters, out: ViewMut<T>) {
     );
 }
 
-/// Turns a batch of values in `[0, 1)` into normal deviates.
+/// Applies [`deviate`](crate::math::deviate) to each of `values`.
 ///
-/// This is `erfinv` taken apart: fewer than one value in 250 lies in a tail, so it pays to treat
-/// all as central and then do those again.
+/// Fewer than one value in 250 lies in a tail, so it pays to treat all as central and then do those
+/// again.
 #[inline(always)]
-fn unit_to_normal<T: RandomFloat>(values: &mut [T]) {
-    let constant = |value| T::ZERO.constant(value);
-    // The float just above -1. Its distance from 1 rounds to 2.
-    let low = constant(-1.0 + 0.5 / (1_u64 << T::FORMAT.fraction_bits()) as f64);
-    let (mut xs, mut ws) = ([T::ZERO; CAPACITY], [T::ZERO; CAPACITY]);
-    for ((x, w), &unit) in xs.iter_mut().zip(&mut ws).zip(&*values) {
-        *x = Real::fma(unit, constant(2.0), low);
-        *w = math::w_of_rounded_square(*x);
-    }
-    for ((&x, &w), value) in xs.iter().zip(&ws).zip(&mut *values) {
-        *value = constant(SQRT_2) * math::centre(x, w);
-    }
-    // A plain `if` would be vectorised into computing every tail and keeping few.
-    let mut elements = xs.iter().zip(&ws).zip(values);
-    while let Some(((&x, &w), value)) = elements.find(|&((_, &w), _)| !math::in_centre(w)) {
-        *value = constant(SQRT_2) * math::tail(x, w);
+pub fn unit_to_normal<T: Real<Mask = bool>>(values: &mut [T]) {
+    for values in values.chunks_mut(CAPACITY) {
+        let (mut xs, mut ws) = ([values[0]; CAPACITY], [values[0]; CAPACITY]);
+        for ((x, w), &unit) in xs.iter_mut().zip(&mut ws).zip(&*values) {
+            Deviate { x: *x, w: *w } = Deviate::new(unit);
+        }
+        let deviates = || xs.iter().zip(&ws).map(|(&x, &w)| Deviate { x, w });
+        for (deviate, value) in deviates().zip(&mut *values) {
+            *value = deviate.centre();
+        }
+        // A plain `if` would be vectorised into computing every tail and keeping few.
+        let mut elements = deviates().zip(values);
+        while let Some((deviate, value)) = elements.find(|(deviate, _)| !deviate.in_centre()) {
+            *value = deviate.tail();
+        }
     }
 }
