@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to isoshard and has no stable interface.
 
+mod canonical;
 mod copy;
 mod dot;
 mod dtype;
@@ -12,7 +13,6 @@ pub mod expression;
 pub mod factor;
 mod float;
 mod loops;
-mod map;
 pub mod math;
 pub mod matrix;
 mod memory;
@@ -26,11 +26,11 @@ mod strided;
 pub mod tree;
 mod view;
 
+pub use canonical::canonical;
 pub use copy::{copy, fill};
 pub use dot::{Carry, dot};
 pub use dtype::DType;
 pub use float::Float;
-pub use map::{BinaryOp, UnaryOp, binary, canonical, narrow, unary, widen};
 pub use memory::Memory;
 pub use reduce::{ReduceOp, merge, reduce};
 pub use simd::Isa;

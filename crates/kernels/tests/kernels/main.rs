@@ -2,7 +2,6 @@
 
 mod arrays;
 mod copy;
-mod map;
 mod orthogonal;
 mod random;
 mod reduce;

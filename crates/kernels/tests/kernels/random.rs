@@ -98,7 +98,7 @@ fn bits_equal_jax() {
 #[test]
 fn uniform_values_equal_jax() {
     fn kernel<T: Sample + RandomFloat>(case: &Value) -> impl Fn(Isa, &Counters, ViewMut<T>) {
-        let [low, high] = ["minval", "maxval"].map(|name| T::round(case[name].as_f64().unwrap()));
+        let [low, high] = ["minval", "maxval"].map(|name| T::nearest(case[name].as_f64().unwrap()));
         move |isa, counters, out| uniform(isa, counters, low, high, out)
     }
     for case in &section("uniform") {

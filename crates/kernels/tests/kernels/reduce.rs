@@ -58,7 +58,7 @@ fn every_length<T: Sample>() {
     let wide = [(1, 2500), (7, 1025), (41, 2049)];
     for (len, kept) in (1..=270).flat_map(|len| [(len, 1), (len, 19)]).chain(long).chain(wide) {
         let terms: Vec<_> =
-            (0..len * kept).map(|_| T::round(rng.random_range(-1.0..1.0))).collect();
+            (0..len * kept).map(|_| T::nearest(rng.random_range(-1.0..1.0))).collect();
         check_reduce(rng, &View::new(&terms, &[kept, len]));
         check_reduce(
             rng,

@@ -9,13 +9,13 @@ use rand::prelude::*;
 pub(crate) trait Sample: Float + Into<f64> {
     const SUBNORMAL: Self;
     const LARGEST: Self;
-    fn round(value: f64) -> Self;
+    fn nearest(value: f64) -> Self;
 }
 
 impl Sample for f32 {
     const SUBNORMAL: f32 = f32::from_bits(3);
     const LARGEST: f32 = f32::MAX;
-    fn round(value: f64) -> f32 {
+    fn nearest(value: f64) -> f32 {
         value as f32
     }
 }
@@ -23,7 +23,7 @@ impl Sample for f32 {
 impl Sample for f64 {
     const SUBNORMAL: f64 = f64::from_bits(3);
     const LARGEST: f64 = f64::MAX;
-    fn round(value: f64) -> f64 {
+    fn nearest(value: f64) -> f64 {
         value
     }
 }
@@ -32,15 +32,15 @@ impl Sample for f64 {
 pub(crate) fn values<T: Sample>(rng: &mut SmallRng) -> impl Fn(&mut SmallRng) -> T + Copy + use<T> {
     let kind = rng.random_range(0..8);
     move |rng| {
-        let payload_nan = T::round(f64::from_bits(0x7ffc_1234_5678_9abc));
-        let special = [T::ZERO, T::SUBNORMAL, T::LARGEST, T::round(f64::INFINITY), payload_nan];
+        let payload_nan = T::nearest(f64::from_bits(0x7ffc_1234_5678_9abc));
+        let special = [T::ZERO, T::SUBNORMAL, T::LARGEST, T::nearest(f64::INFINITY), payload_nan];
         let magnitude = match kind {
             0 => T::ZERO,
             1 => return -T::ZERO,
             2 if rng.random() => *special.choose(rng).unwrap(),
             3 if rng.random_ratio(1, 300) => *special.choose(rng).unwrap(),
             // Spread over enough octaves that any other order of additions rounds differently.
-            _ => T::round(rng.random::<f64>() * f64::from(1 << rng.random_range(0..8))),
+            _ => T::nearest(rng.random::<f64>() * f64::from(1 << rng.random_range(0..8))),
         };
         if rng.random() { magnitude } else { -magnitude }
     }
