@@ -40,9 +40,6 @@ pub trait Float:
     /// The largest whole number that is not above it.
     fn floor(self) -> Self;
 
-    /// The nearest whole number, ties to even.
-    fn round(self) -> Self;
-
     /// The largest normal power of two that is at most the magnitude, or else the smallest there is.
     /// A NaN counts as an infinity.
     fn binade(self) -> Self;
@@ -97,11 +94,6 @@ macro_rules! float {
             #[inline(always)]
             fn floor(self) -> Self {
                 $T::floor(self)
-            }
-
-            #[inline(always)]
-            fn round(self) -> Self {
-                $T::round_ties_even(self)
             }
 
             #[inline(always)]

@@ -1,25 +1,24 @@
 //! The routine of each operation that keeps its type or compares.
 
 use std::hint::select_unpredictable;
+use std::slice;
 
 use super::Op;
 use super::operand::by_size;
-use super::routine::{Routine, routine};
+use super::routine::{CHUNK, Call, Routine, routine};
 use crate::math::{self, Real};
-use crate::random::threefry;
-use crate::{DType, Float};
+use crate::random::{threefry, unit_to_normal};
+use crate::{DType, Float, Isa};
 
-/// The routine for `op` on operands of `dtype`, if it takes such. With `settle`, every NaN that it
-/// gives in `f32` or `f64` is the one NaN.
-pub(super) fn arithmetic(op: Op, dtype: DType, settle: bool) -> Option<Routine> {
+/// The routine for `op` on operands of `dtype`, if it takes such and is no [link](super::chain).
+/// Any NaN that it gives in `f32` or `f64` is the one NaN.
+pub(super) fn arithmetic(op: Op, dtype: DType) -> Option<Routine> {
     match (op, dtype) {
-        (_, DType::F32) if settle => float::<f32, true>(op).or_else(|| any_float::<f32>(op)),
-        (_, DType::F64) if settle => float::<f64, true>(op).or_else(|| any_float::<f64>(op)),
+        (_, DType::F32) => float::<f32>(op),
+        (_, DType::F64) => float::<f64>(op),
         (Op::Select, _) => Some(by_size!(dtype.size(), T => {
             routine!(|mask: u8, a: T, b: T| select_unpredictable(mask != 0, a, b))
         })),
-        (_, DType::F32) => float::<f32, false>(op).or_else(|| any_float::<f32>(op)),
-        (_, DType::F64) => float::<f64, false>(op).or_else(|| any_float::<f64>(op)),
         (_, DType::F16 | DType::BF16) => None,
         (Op::Not, DType::Bool) => Some(routine!(|a: u8| a ^ 1)),
         (Op::And | Op::Or | Op::Xor | Op::Equal, DType::Bool) => wrapping(op, 1),
@@ -42,8 +41,12 @@ pub(super) fn settled_copy(dtype: DType) -> Routine {
         DType::BF16 => routine!(|a: u16| if a & 0x7fff > 0x7f80 { 0x7fc0 } else { a }),
         DType::F32 => routine!(|a: f32| a.canonical()),
         DType::F64 => routine!(|a: f64| a.canonical()),
-        _ => by_size!(dtype.size(), T => routine!(|a: T| a)),
+        _ => copy(dtype.size()),
     }
+}
+
+fn copy(size: usize) -> Routine {
+    by_size!(size, T => routine!(|a: T| a))
 }
 
 #[inline(always)]
@@ -51,45 +54,66 @@ fn words(pair: u64) -> [u32; 2] {
     [(pair >> 32) as u32, pair as u32]
 }
 
-#[inline(always)]
-fn settled<T: Float, const SETTLE: bool>(x: T) -> T {
-    if SETTLE { x.canonical() } else { x }
-}
-
-/// The operations on floats that are so cheap that settling NaNs is worth leaving out.
-fn float<T: Float, const SETTLE: bool>(op: Op) -> Option<Routine> {
-    Some(match op {
-        Op::Add => routine!(|a: T, b: T| settled::<T, SETTLE>(a + b)),
-        Op::Sub => routine!(|a: T, b: T| settled::<T, SETTLE>(a - b)),
-        Op::Mul => routine!(|a: T, b: T| settled::<T, SETTLE>(a * b)),
-        Op::Maximum => routine!(|a: T, b: T| settled::<T, SETTLE>(a.maximum(b))),
-        Op::Minimum => routine!(|a: T, b: T| settled::<T, SETTLE>(a.minimum(b))),
-        _ => return None,
-    })
-}
-
-/// The other operations on floats.
-fn any_float<T: Float + Real>(op: Op) -> Option<Routine> {
+fn float<T: Float + Real<Mask = bool>>(op: Op) -> Option<Routine> {
+    macro_rules! of_angles {
+        ($any:ident, $moderate:ident) => {
+            |isa, call| {
+                let any = routine!(|a: T| math::$any(a).canonical());
+                let moderate = routine!(|a: T| math::$moderate(a).canonical());
+                // SAFETY: the closure is only reachable as an unsafe function that asks the same.
+                unsafe {
+                    let routine =
+                        if call.any(isa, math::is_huge_angle::<T>) { any } else { moderate };
+                    routine(isa, call);
+                }
+            }
+        };
+    }
     Some(match op {
         Op::Select => {
             routine!(|mask: u8, a: T, b: T| select_unpredictable(mask != 0, a, b).canonical())
         }
         Op::Neg => routine!(|a: T| (-a).canonical()),
         Op::Abs => routine!(|a: T| Float::abs(a).canonical()),
-        Op::Div => routine!(|a: T, b: T| (a / b).canonical()),
         Op::Less => routine!(|a: T, b: T| a < b),
         Op::LessEqual => routine!(|a: T, b: T| a <= b),
         Op::Equal => routine!(|a: T, b: T| a == b),
         Op::Fma => routine!(|a: T, b: T, c: T| Float::fma(a, b, c).canonical()),
         Op::Sqrt => routine!(|a: T| Float::sqrt(a).canonical()),
         Op::Floor => routine!(|a: T| Float::floor(a).canonical()),
-        Op::Round => routine!(|a: T| Float::round(a).canonical()),
+        Op::Round => routine!(|a: T| a.round().canonical()),
         Op::Binade => routine!(|a: T| a.binade()),
+        Op::Exp => routine!(|a: T| math::exp(a).canonical()),
+        Op::Expm1 => routine!(|a: T| math::expm1(a).canonical()),
         Op::Log => routine!(|a: T| math::log(a).canonical()),
         Op::Log1p => routine!(|a: T| math::log1p(a).canonical()),
+        Op::Tanh => routine!(|a: T| math::tanh(a).canonical()),
+        Op::Sigmoid => routine!(|a: T| math::sigmoid(a).canonical()),
+        Op::Erf => routine!(|a: T| math::erf(a).canonical()),
+        Op::Erfc => routine!(|a: T| math::erfc(a).canonical()),
         Op::Erfinv => routine!(|a: T| math::erfinv(a).canonical()),
+        Op::Pow => routine!(|a: T, b: T| math::pow(a, b).canonical()),
+        Op::Deviate => deviates::<T>,
+        Op::Sin => of_angles!(sin, sin_of_moderate),
+        Op::Cos => of_angles!(cos, cos_of_moderate),
         _ => return None,
     })
+}
+
+/// The routine of [`Op::Deviate`], which is faster for seeing many elements at once.
+unsafe fn deviates<T: Float + Real<Mask = bool>>(isa: Isa, call: &Call) {
+    // SAFETY: the promise to any routine.
+    let values = unsafe {
+        copy(size_of::<T>())(isa, call);
+        slice::from_raw_parts_mut(call.out.cast::<T>(), call.count * CHUNK)
+    };
+    isa.enter_widest(
+        #[inline(always)]
+        move || {
+            unit_to_normal(values);
+            values.iter_mut().for_each(|value| *value = value.canonical());
+        },
+    );
 }
 
 /// The operations on integers of `size` bytes to which a sign makes no difference.

@@ -9,11 +9,13 @@ use std::ptr;
 
 use smallvec::SmallVec;
 
-use super::compile::{Compiled, Leaf};
+use super::chain::Chain;
+use super::compile::{Compiled, Instruction, Leaf, Work};
 use super::routine::{CHUNK, Call, Chunks};
 use super::stage::{self, Extent};
 use crate::Isa;
 use crate::scratch::with_scratch;
+use crate::simd::Vectorised;
 use crate::strided::Strided;
 
 /// The bytes in a chunk of the widest elements.
@@ -198,19 +200,34 @@ impl Machine<'_> {
     #[inline]
     unsafe fn run(&mut self, out: *mut u8, count: usize) {
         let Compiled { instructions, constants, .. } = self.program;
-        let (last, others) = instructions.split_last().expect("there is an instruction");
-        for instruction in others {
-            let operands = instruction.operands.map(|slot| self.slots[slot]);
-            let varies = operands.iter().any(|operand| operand.step != 0);
-            let (count, step) = if varies { (count, CHUNK * instruction.size) } else { (1, 0) };
-            let out = self.register(instruction.result - constants.len());
-            self.slots[instruction.result] = Chunks { first: out, step };
+        for (index, Instruction { work, operands, result, size }) in instructions.iter().enumerate()
+        {
+            let (isa, operands) = (self.isa, operands.as_slice());
+            let (out, count, step) = if index + 1 == instructions.len() {
+                (out, count, 0)
+            } else if operands.iter().any(|&slot| self.slots[slot].step != 0) {
+                (self.register(result - constants.len()), count, CHUNK * size)
+            } else {
+                (self.register(result - constants.len()), 1, 0)
+            };
+            self.slots[*result] = Chunks { first: out, step };
             // SAFETY: compilation checked the types, and keeps a result apart from its operands.
-            unsafe { (instruction.routine)(self.isa, &Call { operands, out, count }) };
+            unsafe {
+                match work {
+                    Work::Routine(routine) => {
+                        let operands = [0, 1, 2].map(|at| self.slots[operands[at]]);
+                        routine(isa, &Call { operands, out, count });
+                    }
+                    Work::Chain(links) => {
+                        let chain = &Chain::new(links, operands, self.slots, out, count);
+                        match size {
+                            4 => f32::dispatch_widest(isa, chain),
+                            _ => f64::dispatch_widest(isa, chain),
+                        }
+                    }
+                }
+            }
         }
-        let operands = last.operands.map(|slot| self.slots[slot]);
-        // SAFETY: likewise, with the caller's promise.
-        unsafe { (last.routine)(self.isa, &Call { operands, out, count }) };
     }
 
     #[inline]

@@ -2,8 +2,10 @@
 
 mod arithmetic;
 mod cast;
+mod chain;
 mod compile;
 mod evaluate;
+mod expand;
 mod fold;
 mod machine;
 mod op;
@@ -45,6 +47,16 @@ pub enum Term {
     Apply(Op, [TermId; 3]),
 }
 
+impl Term {
+    /// The terms that it refers to.
+    pub fn operands(&self) -> &[TermId] {
+        match self {
+            Term::Apply(op, operands) => &operands[..op.arity()],
+            _ => &[],
+        }
+    }
+}
+
 impl Expression {
     /// Appends a term of the given type.
     pub fn push(&mut self, dtype: DType, term: Term) -> TermId {
@@ -64,15 +76,16 @@ impl Expression {
         &self.terms
     }
 
-    /// Whether the result depends on each term.
-    fn needed(&self) -> Vec<bool> {
+    /// The terms that the result depends on, in order.
+    fn needed(&self) -> impl Iterator<Item = (TermId, DType, Term)> {
         let mut needed = vec![false; self.terms.len()];
         for (id, (_, term)) in self.terms.iter().enumerate().rev() {
             needed[id] |= id + 1 == self.terms.len();
-            if let (true, Term::Apply(op, operands)) = (needed[id], term) {
-                operands[..op.arity()].iter().for_each(|&operand| needed[..id][operand] = true);
+            if needed[id] {
+                term.operands().iter().for_each(|&operand| needed[..id][operand] = true);
             }
         }
-        needed
+        let terms = self.terms.iter().enumerate().filter(move |&(id, _)| needed[id]);
+        terms.map(|(id, &(dtype, term))| (id, dtype, term))
     }
 }

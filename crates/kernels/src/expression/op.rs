@@ -111,4 +111,6 @@ ops! {
     Erfc "erfc" 1;
     /// The inverse of `Erf`.
     Erfinv "erfinv" 1;
+    /// The standard normal deviate that a number in `[0, 1)` stands for.
+    Deviate "deviate" 1;
 }

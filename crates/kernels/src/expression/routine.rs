@@ -12,7 +12,7 @@ use crate::Isa;
 /// The elements in a chunk.
 pub(super) const CHUNK: usize = 16;
 
-/// A run of chunks that start `step` bytes apart.
+/// A run of chunks that start `step` bytes apart, which is their size or zero.
 #[derive(Clone, Copy)]
 pub(super) struct Chunks {
     pub(super) first: *const u8,
@@ -52,6 +52,24 @@ pub(super) unsafe fn apply<A: Copy, B: Copy, C: Copy, R: Copy>(
         }
         // SAFETY: the caller's promise.
         unsafe { out.cast::<[MaybeUninit<R>; CHUNK]>().add(chunk).write(results) };
+    }
+}
+
+impl Call {
+    /// Whether `test` holds of any element of the first operand.
+    ///
+    /// # Safety
+    /// Its chunks must be readable.
+    #[inline(always)]
+    pub(super) unsafe fn any<T: Copy>(&self, isa: Isa, test: impl Fn(T) -> bool) -> bool {
+        let Chunks { first, step } = self.operands[0];
+        let len = if step == 0 { 1 } else { self.count * CHUNK };
+        // SAFETY: the caller's promise. Chunks that are not all the same lie side by side.
+        let elements = unsafe { std::slice::from_raw_parts(first.cast::<T>(), len) };
+        isa.enter_widest(
+            #[inline(always)]
+            move || elements.iter().fold(false, |found, &element| found | test(element)),
+        )
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn generate<T: Pod>(
             || {
                 let len = batch.len.next_multiple_of(GRAIN);
                 let (a, b) = (&mut batch.high[..len], &mut batch.low[..len]);
-                threefry_in_place(counters.key, a, b);
+                threefry_in_place(counters.key, a, b, |word| word);
                 for (value, (&a, &b)) in values.iter_mut().zip(a.iter().zip(b.iter())) {
                     *value = from_block([a, b]);
                 }

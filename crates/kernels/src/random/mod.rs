@@ -10,6 +10,7 @@ mod threefry;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 pub use threefry::threefry;
+pub(crate) use threefry::threefry_of;
 
 use self::batch::{CAPACITY, generate};
 use crate::math::{Deviate, Real};

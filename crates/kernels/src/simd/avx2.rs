@@ -23,7 +23,7 @@ fn with_features<R>(body: impl FnOnce() -> R) -> R {
 
 /// The operations that differ between the element types in their names alone.
 macro_rules! lanewise {
-    ($T:ty: $splat:ident $add:ident $mul:ident $div:ident $fma:ident $fnma:ident $min:ident
+    ($T:ty: $splat:ident $add:ident $sub:ident $mul:ident $div:ident $fma:ident $fnma:ident $min:ident
         $max:ident $and:ident $or:ident $compare:ident $blend:ident $load:ident $store:ident) => {
         type Narrow = Self;
 
@@ -48,6 +48,12 @@ macro_rules! lanewise {
         fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
             // SAFETY: `self` proves the features.
             unsafe { $add(a, b) }
+        }
+
+        #[inline(always)]
+        fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+            // SAFETY: `self` proves the features.
+            unsafe { $sub(a, b) }
         }
 
         #[inline(always)]
@@ -124,7 +130,7 @@ impl Simd<f32> for Avx2 {
     type Vector = __m256;
     const LANES: usize = 8;
 
-    lanewise!(f32: _mm256_set1_ps _mm256_add_ps _mm256_mul_ps _mm256_div_ps _mm256_fmadd_ps
+    lanewise!(f32: _mm256_set1_ps _mm256_add_ps _mm256_sub_ps _mm256_mul_ps _mm256_div_ps _mm256_fmadd_ps
         _mm256_fnmadd_ps _mm256_min_ps _mm256_max_ps _mm256_and_ps _mm256_or_ps _mm256_cmp_ps
         _mm256_blendv_ps _mm256_loadu_ps _mm256_storeu_ps);
 
@@ -153,7 +159,7 @@ impl Simd<f64> for Avx2 {
     type Vector = __m256d;
     const LANES: usize = 4;
 
-    lanewise!(f64: _mm256_set1_pd _mm256_add_pd _mm256_mul_pd _mm256_div_pd _mm256_fmadd_pd
+    lanewise!(f64: _mm256_set1_pd _mm256_add_pd _mm256_sub_pd _mm256_mul_pd _mm256_div_pd _mm256_fmadd_pd
         _mm256_fnmadd_pd _mm256_min_pd _mm256_max_pd _mm256_and_pd _mm256_or_pd _mm256_cmp_pd
         _mm256_blendv_pd _mm256_loadu_pd _mm256_storeu_pd);
 

@@ -27,7 +27,7 @@ fn with_features<R>(body: impl FnOnce() -> R) -> R {
 }
 
 macro_rules! simd {
-    ($T:ty, $Vector:ty, $lanes:literal: $splat:ident $add:ident $mul:ident $div:ident $fma:ident
+    ($T:ty, $Vector:ty, $lanes:literal: $splat:ident $add:ident $sub:ident $mul:ident $div:ident $fma:ident
         $fnma:ident $min:ident $max:ident $and:ident $or:ident $compare:ident $blend:ident
         $load:ident $store:ident $widen:ident $insert:ident) => {
         impl Simd<$T> for Avx512 {
@@ -58,6 +58,12 @@ macro_rules! simd {
             fn add(self, a: $Vector, b: $Vector) -> $Vector {
                 // SAFETY: `self` proves the features.
                 unsafe { $add(a, b) }
+            }
+
+            #[inline(always)]
+            fn sub(self, a: $Vector, b: $Vector) -> $Vector {
+                // SAFETY: `self` proves the features.
+                unsafe { $sub(a, b) }
             }
 
             #[inline(always)]
@@ -148,11 +154,11 @@ macro_rules! simd {
     };
 }
 
-simd!(f32, __m512, 16: _mm512_set1_ps _mm512_add_ps _mm512_mul_ps _mm512_div_ps _mm512_fmadd_ps
+simd!(f32, __m512, 16: _mm512_set1_ps _mm512_add_ps _mm512_sub_ps _mm512_mul_ps _mm512_div_ps _mm512_fmadd_ps
     _mm512_fnmadd_ps _mm512_min_ps _mm512_max_ps _mm512_and_ps _mm512_or_ps _mm512_cmp_ps_mask
     _mm512_mask_blend_ps _mm512_loadu_ps _mm512_storeu_ps _mm512_castps256_ps512
     _mm512_insertf32x8);
-simd!(f64, __m512d, 8: _mm512_set1_pd _mm512_add_pd _mm512_mul_pd _mm512_div_pd _mm512_fmadd_pd
+simd!(f64, __m512d, 8: _mm512_set1_pd _mm512_add_pd _mm512_sub_pd _mm512_mul_pd _mm512_div_pd _mm512_fmadd_pd
     _mm512_fnmadd_pd _mm512_min_pd _mm512_max_pd _mm512_and_pd _mm512_or_pd _mm512_cmp_pd_mask
     _mm512_mask_blend_pd _mm512_loadu_pd _mm512_storeu_pd _mm512_castpd256_pd512
     _mm512_insertf64x4);

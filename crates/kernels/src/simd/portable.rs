@@ -34,6 +34,11 @@ impl<T: Float, const LANES: usize> Simd<T> for Portable<LANES> {
     }
 
     #[inline(always)]
+    fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        from_fn(|lane| a[lane] - b[lane])
+    }
+
+    #[inline(always)]
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
         from_fn(|lane| a[lane] * b[lane])
     }

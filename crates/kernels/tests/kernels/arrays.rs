@@ -54,7 +54,8 @@ impl<T: Pod> Array<T> {
         Self::scattered(rng, shape, 0.0, any_bits)
     }
 
-    fn scattered(
+    /// An array in which each axis is broadcast with the given probability.
+    pub(crate) fn scattered(
         rng: &mut SmallRng,
         shape: &[usize],
         broadcast: f64,

@@ -2,7 +2,10 @@
 
 mod arrays;
 mod copy;
+mod expression;
+mod generate;
 mod orthogonal;
 mod random;
 mod reduce;
+mod scalar;
 mod twin;
