@@ -3,7 +3,7 @@
 use std::fmt;
 
 use isoshard_kernels::Dims;
-use isoshard_layout::{Mesh, NamedSharding, PartitionSpec};
+use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Placement};
 
 use crate::error::refuse;
 use crate::{DType, Error};
@@ -45,6 +45,10 @@ impl ArrayType {
     /// The size and the mesh axes of each dimension.
     pub(crate) fn dims(&self) -> impl Iterator<Item = (usize, &[String])> + Clone {
         self.shape.iter().enumerate().map(|(dim, &len)| (len, self.sharding.spec().axes(dim)))
+    }
+
+    pub(crate) fn placement(&self) -> Placement {
+        Placement::of(&self.sharding, &self.shape).expect("a type's sharding fits its shape")
     }
 
     pub(crate) fn mesh(&self) -> &Mesh {

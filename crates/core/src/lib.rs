@@ -34,7 +34,7 @@ pub mod transform;
 pub use array::{Array, Dimensions, Shard};
 pub use dtype::{DType, Element, Float};
 pub use error::{Error, ErrorKind};
-pub use explanation::{Explanation, PlannedTransfer};
+pub use explanation::{DeviceUse, Explanation, PlannedTransfer};
 pub use fingerprint::Fingerprint;
 pub use key::Key;
 pub use runtime::{CostModel, MemoryUse, Runtime, RuntimeBuilder, Timeline};

@@ -48,8 +48,8 @@ mod tree;
 mod type_level;
 
 pub use isoshard_core::{
-    Array, DType, Dimensions, Element, Error, ErrorKind, Explanation, Fingerprint, Float, Key,
-    MemoryUse, PlannedTransfer, Runtime, RuntimeBuilder, Shard,
+    Array, DType, DeviceUse, Dimensions, Element, Error, ErrorKind, Explanation, Fingerprint,
+    Float, Key, MemoryUse, PlannedTransfer, Runtime, RuntimeBuilder, Shard,
 };
 
 pub use crate::explain::explain;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use isoshard_layout::Placement;
+use isoshard_layout::{Device, Placement};
 use isoshard_runtime::Part;
 use smallvec::SmallVec;
 
@@ -44,9 +44,37 @@ impl Array {
         if let Some(trace) = trace.or_else(|| innermost(operands.iter().copied())) {
             return trace.push(call, operands);
         }
-        run(call, operands, &Runtime::current()).unwrap_or_else(|error| {
+        Array::run(call, operands, &Runtime::current(), |_| false)
+    }
+
+    /// Queues the tasks of `call`. The result may take over the memory of an operand that `is_spent`:
+    /// the caller will not use it again.
+    pub(crate) fn run(
+        call: &Call,
+        operands: &[&Array],
+        runtime: &Runtime,
+        is_spent: impl Fn(usize) -> bool,
+    ) -> Arrays {
+        let is_free = |number: usize| is_spent(number) && operands[number].owns_its_memory(runtime);
+        try_run(call, operands, runtime, &is_free).unwrap_or_else(|error| {
             call.results.iter().map(|of| Array::poisoned(of.clone(), error.clone())).collect()
         })
+    }
+
+    /// Whether this is the only handle to its buffers, and they are as `runtime` would allocate them.
+    fn owns_its_memory(&self, runtime: &Runtime) -> bool {
+        let owns = |(device, shard): (&Device, &Option<Part>)| {
+            shard.as_ref().is_none_or(|part| {
+                let is_plain = part.is_all_in_order() && !part.is_tiled();
+                is_plain
+                    && part.claims() == 1
+                    && part.owner() == runtime.is_isolated().then_some(*device)
+            })
+        };
+        let Data::Shards(placement, shards) = &self.0.data else { return false };
+        Arc::strong_count(&self.0) == 1
+            && runtime.memory_budget().is_none()
+            && placement.mesh().devices().iter().zip(shards).all(owns)
     }
 
     /// An array of the type `of` that is value `id` of `trace`.
@@ -90,7 +118,12 @@ impl Array {
     }
 }
 
-fn run(call: &Call, operands: &[&Array], runtime: &Runtime) -> Result<Arrays, Error> {
+fn try_run(
+    call: &Call,
+    operands: &[&Array],
+    runtime: &Runtime,
+    is_free: &dyn Fn(usize) -> bool,
+) -> Result<Arrays, Error> {
     let shards = || {
         call.results.iter().try_for_each(|of| check_fits(of, runtime))?;
         let shards = operands.iter().map(|operand| Ok(operand.shards()?.1));
@@ -104,7 +137,14 @@ fn run(call: &Call, operands: &[&Array], runtime: &Runtime) -> Result<Arrays, Er
         Work::Plans(plans) => {
             let shards = shards()?;
             let made = plans.iter().map(|plan| {
-                (Arc::clone(&plan.values[plan.result()].placement), lower(plan, &shards, runtime))
+                let heir = plan
+                    .overwritable()
+                    .filter(|_| plans.len() == 1)
+                    .find(|&number| is_free(number));
+                (
+                    Arc::clone(&plan.values[plan.result()].placement),
+                    lower(plan, &shards, heir, runtime),
+                )
             });
             call.results.iter().zip(made).map(|(of, made)| array(of, made)).collect()
         }

@@ -16,6 +16,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use isoshard_layout::{NamedSharding, Placement};
+use isoshard_runtime::Part;
 
 pub use self::buffers::{copy_into_buffer, from_buffer, with_private_shards};
 pub use self::dimensions::Dimensions;
@@ -55,8 +56,33 @@ enum Data {
     Failed(Error),
 }
 
+impl Data {
+    /// The shards, but for replicas that share the first one's memory.
+    fn buffers(&self) -> impl Iterator<Item = &Part> {
+        let held = if let Data::Shards(placement, shards) = self {
+            Some((placement, shards))
+        } else {
+            None
+        };
+        held.into_iter().flat_map(|(placement, shards)| {
+            shards.iter().enumerate().filter_map(|(position, shard)| {
+                let (shard, first) = (shard.as_ref()?, placement.replicas(position)[0]);
+                let is_shared = first != position && shards[first].as_ref()?.shares_buffer(shard);
+                (!is_shared).then_some(shard)
+            })
+        })
+    }
+}
+
+impl Drop for Contents {
+    fn drop(&mut self) {
+        self.data.buffers().for_each(Part::release);
+    }
+}
+
 impl Array {
     fn new(of: ArrayType, data: Data) -> Self {
+        data.buffers().for_each(Part::claim);
         Array(Arc::new(Contents { of, data }))
     }
 

@@ -1,6 +1,7 @@
 //! Functions as data: how they are recorded, replayed, optimised and run.
 
 mod function;
+mod optimise;
 mod program;
 mod trace;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub use self::function::Function;
+pub(crate) use self::optimise::recomputed;
 pub(crate) use self::program::Program;
 pub(crate) use self::trace::{Trace, innermost};
 use crate::Array;

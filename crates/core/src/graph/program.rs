@@ -2,8 +2,9 @@
 
 use smallvec::SmallVec;
 
+use super::optimise::optimised;
 use super::{Graph, Id};
-use crate::Array;
+use crate::{Array, Runtime};
 
 /// An optimised graph that knows how long each value lives.
 #[derive(Clone, Debug)]
@@ -15,7 +16,7 @@ pub(crate) struct Program {
 
 impl Program {
     pub(crate) fn new(graph: &Graph) -> Self {
-        let graph = graph.clone();
+        let graph = optimised(graph);
         let mut last_use = vec![None; graph.types().len()];
         for (number, node) in graph.nodes.iter().enumerate() {
             node.operands.iter().for_each(|&id| last_use[id] = Some(number));
@@ -32,11 +33,17 @@ impl Program {
         fn live(values: &[Option<Array>], id: Id) -> &Array {
             values[id].as_ref().expect("it is still needed")
         }
+        let runtime = Runtime::current();
         inputs.into_iter().for_each(|array| keep(&mut values, array));
         for (number, node) in self.graph.nodes.iter().enumerate() {
             let operands: SmallVec<[_; 4]> =
                 node.operands.iter().map(|&id| live(&values, id)).collect();
-            let results = Array::perform(&node.call, &operands, None);
+            let is_spent = |slot: usize| {
+                let id = node.operands[slot];
+                self.last_use[id] == Some(number)
+                    && node.operands.iter().filter(|&&other| other == id).count() == 1
+            };
+            let results = Array::run(&node.call, &operands, &runtime, is_spent);
             drop(operands);
             for &id in node.operands.iter().filter(|&&id| self.last_use[id] == Some(number)) {
                 values[id] = None;

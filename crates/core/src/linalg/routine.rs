@@ -60,6 +60,23 @@ impl Routine {
         }
     }
 
+    /// The textbook count of arithmetic operations, for operands of these types.
+    pub(crate) fn flops(self, operands: &[ArrayType]) -> u128 {
+        let elements = |of: &ArrayType| of.shape.iter().map(|&len| len as u128).product::<u128>();
+        let (a, sides) = (&operands[0], operands[0].shape.iter().map(|&len| len as u128));
+        let short = sides.min().unwrap_or(0);
+        match self {
+            Routine::Cholesky => short.pow(3) / 3,
+            Routine::Lu => elements(a) * short - short.pow(3) / 3,
+            Routine::SolveTriangular(..) => short * elements(&operands[1]),
+            Routine::LuSolve => 2 * short * elements(&operands[1]),
+            Routine::LuInverse => 2 * short.pow(3),
+            // That of a QR factorisation, which is a lower bound for the others.
+            Routine::Orthogonal(_) => 2 * elements(a) * short - 2 * short.pow(3) / 3,
+            Routine::Determinant | Routine::Triangle(..) | Routine::Mirror(_) | Routine::Flaws => 0,
+        }
+    }
+
     /// The types of the results, for operands whose shapes the public functions have checked.
     pub(super) fn types(self, operands: &[ArrayType], mesh: &Mesh) -> Vec<ArrayType> {
         let a = &operands[0];
@@ -208,5 +225,5 @@ impl Routine {
 }
 
 fn placement(of: &ArrayType) -> Arc<Placement> {
-    Arc::new(Placement::of(&of.sharding, &of.shape).expect("a type's sharding fits its shape"))
+    Arc::new(of.placement())
 }

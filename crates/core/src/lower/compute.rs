@@ -33,6 +33,8 @@ impl<'a> Lowering<'a> {
         {
             return self.block(step.inputs[0].0, position).transpose(&order);
         }
+        let spent = self.spent.filter(|_| id == self.plan.result());
+        let target = target.or_else(|| spent.map(|operand| self.block(operand, position)));
         let out = target.unwrap_or_else(|| self.allocate(id, position, region));
         match &step.kernel {
             Kernel::Map => {
@@ -40,7 +42,11 @@ impl<'a> Lowering<'a> {
                 if step.formula.is_some() {
                     self.straighten(share, &mut arguments);
                 }
-                let call = step.formula.clone().map_or(Call::Copy, Call::Evaluate);
+                let replaced = step.inputs.iter().position(|(input, _)| Some(*input) == spent);
+                let call = step
+                    .formula
+                    .clone()
+                    .map_or(Call::Copy, |formula| Call::Evaluate(formula, replaced));
                 self.job(share).tiles(&call, &arguments, region, &out);
             }
             &Kernel::Random(random) => {

@@ -192,7 +192,7 @@ fn work(call: &Call, arguments: &[Argument], space: &Region) -> usize {
             operands.fold(space.len() / 16, usize::saturating_add)
         }
         Call::Random(..) => space.len().saturating_mul(8),
-        Call::Evaluate(formula) | Call::Reduce(_, Some(formula)) => {
+        Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => {
             space.len().saturating_mul(formula.expression.terms().len().div_ceil(4))
         }
         _ => space.len(),

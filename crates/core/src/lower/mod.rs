@@ -34,11 +34,17 @@ type Pieces = SmallVec<[(Region, Part); 1]>;
 /// all, their number is the square of the mesh's size.
 const MOST_TRANSFERS: usize = 64;
 
-/// Submits the tasks of `plan`, and returns the result's shards.
-pub(crate) fn lower(plan: &Plan, operands: &[&[Option<Part>]], runtime: &Runtime) -> Shards {
+/// Submits the tasks of `plan`, and returns the result's shards. They take the place of the operand
+/// `spent`, which must be [overwritable](Plan::overwritable).
+pub(crate) fn lower(
+    plan: &Plan,
+    operands: &[&[Option<Part>]],
+    spent: Option<usize>,
+    runtime: &Runtime,
+) -> Shards {
     let positions = |value: &Value| value.placement.mesh().devices().len();
     let made = plan.values.iter().map(|value| smallvec![None; positions(value)]).collect();
-    let mut lowering = Lowering { plan, operands, runtime, made, pools: Vec::new() };
+    let mut lowering = Lowering { plan, operands, spent, runtime, made, pools: Vec::new() };
     let result = &plan.values[plan.result()];
     let shards = (0..positions(result)).map(|position| lowering.shard(position)).collect();
     if runtime.is_isolated() {
@@ -50,6 +56,7 @@ pub(crate) fn lower(plan: &Plan, operands: &[&[Option<Part>]], runtime: &Runtime
 struct Lowering<'a> {
     plan: &'a Plan,
     operands: &'a [&'a [Option<Part>]],
+    spent: Option<usize>,
     runtime: &'a Runtime,
     /// By value and position.
     made: SmallVec<[SmallVec<[Option<Pieces>; 1]>; 4]>,

@@ -45,7 +45,8 @@ impl Argument {
 #[derive(Clone)]
 pub(super) enum Call {
     Copy,
-    Evaluate(Arc<Formula>),
+    /// With the argument that the result replaces, if it is computed in place.
+    Evaluate(Arc<Formula>, Option<usize>),
     /// With the shape of the whole result, which random numbers depend on.
     Random(Random, Dims),
     /// With the number of terms that a third argument carries.
@@ -59,7 +60,7 @@ impl Call {
     fn name(&self) -> &'static str {
         match self {
             Call::Copy => "copy",
-            Call::Evaluate(formula) | Call::Reduce(_, Some(formula)) => formula.name,
+            Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => formula.name,
             Call::Random(..) => "random",
             Call::Dot(_) => "dot",
             Call::Reduce(op, None) => op.name(),
@@ -96,7 +97,9 @@ impl Task {
         weight: Weight,
     ) {
         let (mut reads, mut slabs) = (SmallVec::<[Part; 2]>::new(), SmallVec::<[Slab; 2]>::new());
-        for (number, argument) in arguments.iter().enumerate() {
+        let replaced = if let Call::Evaluate(_, replaced) = self.call { replaced } else { None };
+        for (number, argument) in arguments.iter().enumerate().filter(|(n, _)| Some(*n) != replaced)
+        {
             for (piece, part) in &argument.pieces {
                 let Some(reach) = argument.reach(piece, &self.space) else { continue };
                 assert!(
@@ -117,7 +120,8 @@ impl Task {
             }
         }
         let isa = runtime.isa();
-        let access = Access::new(reads, [out]).overwriting().named(self.call.name());
+        let access = Access::new(reads, [out]).named(self.call.name());
+        let access = if replaced.is_none() { access.overwriting() } else { access };
         runtime.executor().spawn(access, weight, move |reads, writes| {
             self.run(isa, &Inputs { reads, slabs: &slabs }, &mut writes[0]);
         });
@@ -130,11 +134,13 @@ impl Task {
             Call::Copy => {
                 with_type!(sized T = dtype => kernels::copy::<T>(isa, &inputs.whole(0), out.view()))
             }
-            Call::Evaluate(formula) => {
+            Call::Evaluate(formula, replaced) => {
+                let mut inputs = inputs.untyped();
+                replaced.inspect(|&number| inputs.insert(number, Input::Output));
                 expression::evaluate(
                     isa,
                     &formula.compiled,
-                    &inputs.untyped(),
+                    &inputs,
                     &corner(),
                     untyped(out, dtype),
                 );

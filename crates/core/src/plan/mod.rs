@@ -121,6 +121,22 @@ impl Plan {
         self.values.len() - 1
     }
 
+    /// The operands whose buffers the result could be computed in: the last step reads each of their
+    /// elements only for the one that takes its place.
+    pub(crate) fn overwritable(&self) -> impl Iterator<Item = usize> {
+        let inputs = match &self.values[self.result()].origin {
+            Origin::Compute(Step { kernel: Kernel::Map, inputs, formula: Some(_) }) => &inputs[..],
+            _ => &[],
+        };
+        let is_alike = |(id, indices): &&(ValueId, Indices)| {
+            let Value { dtype, origin, .. } = &self.values[*id];
+            matches!(origin, Origin::Operand)
+                && dtype.size() == self.output.dtype.size()
+                && indices.iter().copied().eq((0..self.space.len()).map(Some))
+        };
+        inputs.iter().filter(is_alike).map(|(id, _)| *id)
+    }
+
     /// Each move, as its cargo, its source and its target.
     pub(crate) fn moves(&self) -> impl Iterator<Item = (Cargo, &Value, &Value)> {
         self.values.iter().filter_map(|value| match value.origin {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Body, Function, accumulate, conform, is_traced, transposed};
 use crate::array_type::ArrayType;
 use crate::error::or_panic;
-use crate::graph::{Graph, Id, Node, Trace};
+use crate::graph::{Graph, Id, Node, Trace, recomputed};
 use crate::primitive::custom::Mode;
 use crate::primitive::{Factor, Mark, Primitive, Tangents};
 use crate::{Array, Error};
@@ -64,17 +64,21 @@ pub fn vjp(arguments: &[Array], body: impl Body) -> (Vec<Array>, Pullback) {
         let values = graph.replay(Some(trace), inputs);
         Ok([graph.pick(&values), backward(&graph, arguments.len(), &values, &seeds)?].concat())
     });
-    let (forward, back) = halves(&or_panic(both), &graph, is_traced(&inputs));
+    // Under another transform, recomputation is left to whoever runs the whole.
+    let both = or_panic(both);
+    let (both, is_copy) = if is_traced(&inputs) { (both, Vec::new()) } else { recomputed(&both) };
+    let originals = (0..).filter(|&number| is_copy.get(number) != Some(&true));
+    let cut = originals.take(graph.nodes.len()).last().map_or(0, |last| last + 1);
+    let (forward, back) = halves(&both, &graph, cut);
     let mut outputs = Function::new(forward, Vec::new()).call(inputs);
     let residuals = outputs.split_off(results.len());
     (outputs, Pullback(Function::new(back, residuals)))
 }
 
-/// Cuts the graph of both passes of `original` in two. The first half also gives the residuals, which
-/// are the last inputs of the second.
-fn halves(both: &Graph, original: &Graph, _is_traced: bool) -> (Graph, Graph) {
-    let (inputs, results, cut) =
-        (original.inputs.len(), original.outputs.len(), original.nodes.len());
+/// Cuts the graph of both passes of `original` before node `cut`. The first half also gives the
+/// residuals, which are the last inputs of the second.
+fn halves(both: &Graph, original: &Graph, cut: usize) -> (Graph, Graph) {
+    let (inputs, results) = (original.inputs.len(), original.outputs.len());
     let (seeds, types) = (inputs..inputs + results, both.types());
     let first_late =
         seeds.end + both.nodes[..cut].iter().map(|n| n.call.results.len()).sum::<usize>();

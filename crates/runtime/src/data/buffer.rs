@@ -1,7 +1,7 @@
 //! Buffers: arrays of plain elements, stored as a grid of row-major tiles. Most have one tile.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use isoshard_kernels::{Dims, for_each_index};
@@ -23,6 +23,7 @@ pub(crate) struct Buffer {
     pub(crate) size: usize,
     pub(crate) owner: Option<Device>,
     pub(crate) storage: Storage,
+    pub(crate) claims: AtomicUsize,
     pub(crate) history: Mutex<History>,
     /// The failures that stopped tasks from writing here, each with that task's number, and whether
     /// there are any. None is kept if an earlier task had an earlier failure.
@@ -90,6 +91,7 @@ impl Buffer {
             size: shape.iter().fold(element_size, |size, &len| size.saturating_mul(len)),
             owner,
             storage,
+            claims: AtomicUsize::new(0),
             history: Mutex::new(History::new(shape)),
             poison: Mutex::default(),
             is_poisoned: AtomicBool::default(),

@@ -1,5 +1,6 @@
 //! Parts: the names by which tasks declare elements of a buffer.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use isoshard_kernels::Dims;
@@ -116,6 +117,31 @@ impl Part {
     /// Whether the part is all of its buffer.
     pub fn is_whole(&self) -> bool {
         self.size() == self.buffer.size
+    }
+
+    /// Whether it is all of its buffer, with the axes in the order of memory.
+    pub fn is_all_in_order(&self) -> bool {
+        self.is_whole() && self.order.is_sorted()
+    }
+
+    /// Whether `other` is a part of the same buffer.
+    pub fn shares_buffer(&self, other: &Part) -> bool {
+        Arc::ptr_eq(&self.buffer, &other.buffer)
+    }
+
+    /// Counts a holder that needs the buffer to keep its values. Tasks need no claim: they are ordered.
+    pub fn claim(&self) {
+        self.buffer.claims.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Undoes [`Part::claim`].
+    pub fn release(&self) {
+        self.buffer.claims.fetch_sub(1, Ordering::Release);
+    }
+
+    /// The number of claims on the buffer.
+    pub fn claims(&self) -> usize {
+        self.buffer.claims.load(Ordering::Acquire)
     }
 
     /// Whether the buffer is stored in tiles, and so started as zeros.

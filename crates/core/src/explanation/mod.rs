@@ -1,16 +1,21 @@
 //! Plans, as users see them.
 
+mod listing;
+mod usage;
+
 use std::fmt;
 
 use isoshard_layout::{Device, Region};
 
+pub use self::usage::DeviceUse;
 use crate::graph::Program;
-use crate::linalg::{self, Movement};
-use crate::plan::{Cargo, Kernel, Origin, Plan, Value};
+use crate::linalg::Movement;
+use crate::plan::{Plan, Value};
 use crate::primitive::Work;
 use crate::{Error, Runtime};
 
-/// What a function would do: its operations, and each transfer between devices with its bytes.
+/// What a jitted function would do: its operations after optimisation, each transfer between devices,
+/// and what each device computes and holds.
 ///
 /// It prints as a listing. The transfers are those of the plan, which isolated mode makes one for
 /// one; devices that share memory may skip the copying.
@@ -86,84 +91,6 @@ fn transfers<'a>(from: &'a Value, to: &'a Value) -> impl Iterator<Item = Planned
         bytes: transfer.region.len() as u64 * from.dtype.size() as u64,
         region: transfer.region,
     })
-}
-
-impl fmt::Display for Explanation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let graph = &self.program.graph;
-        for (id, of) in graph.inputs.iter().enumerate() {
-            writeln!(f, "%{id}: {of}")?;
-        }
-        for ((node, results), (plans, movements)) in graph.numbered().into_iter().zip(self.nodes())
-        {
-            let name = |id: usize| format!("%{id}");
-            let (results, operands): (Vec<_>, Vec<_>) =
-                (results.map(name).collect(), node.operands.iter().copied().map(name).collect());
-            let types: Vec<_> = node.call.results.iter().map(ToString::to_string).collect();
-            let [results, list, types] =
-                [&results, &operands, &types].map(|items| items.join(", "));
-            writeln!(f, "{results} = {}({list}): {types}", node.call.name())?;
-            for plan in plans {
-                plan.values.iter().try_for_each(|value| list_value(f, plan, value, &operands))?;
-            }
-            list_movements(f, movements, &operands)?;
-        }
-        write!(f, "moved in all: {}", ByteSize(self.bytes_moved()))
-    }
-}
-
-fn list_value(
-    f: &mut fmt::Formatter<'_>,
-    plan: &Plan,
-    value: &Value,
-    operands: &[String],
-) -> fmt::Result {
-    match &value.origin {
-        Origin::Compute(step) => {
-            let Kernel::Merge { merges, .. } = &step.kernel else { return Ok(()) };
-            writeln!(f, "  finish each tree from {} nodes", merges.len())
-        }
-        &Origin::Move(from, cargo) if plan.values[from].bytes_to(value) > 0 => {
-            let what = match cargo {
-                Cargo::Placed(operand) => format!("place {}", operands[operand]),
-                Cargo::Gathered(operand) => format!("gather {}", operands[operand]),
-                Cargo::LeafTerms(operand) => {
-                    format!("complete cut leaves of {}", operands[operand])
-                }
-                Cargo::LeafSums => "hand on the running sums of cut leaves".to_owned(),
-                Cargo::Nodes => "scatter tree nodes".to_owned(),
-                Cargo::Other(words) => words.to_owned(),
-                Cargo::Result => "distribute the result".to_owned(),
-            };
-            writeln!(f, "  {what}: {}", ByteSize(plan.values[from].bytes_to(value)))?;
-            transfers(&plan.values[from], value)
-                .try_for_each(|transfer| list_transfer(f, &transfer))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn list_movements(
-    f: &mut fmt::Formatter<'_>,
-    movements: &[Movement],
-    operands: &[String],
-) -> fmt::Result {
-    for alike in movements.chunk_by(|a, b| a.0 == b.0) {
-        let what = match alike[0].0 {
-            linalg::Cargo::Placed(operand) => format!("place {}", operands[operand]),
-            linalg::Cargo::Gathered(operand) => format!("gather tiles of {}", operands[operand]),
-            linalg::Cargo::Tiles => "exchange computed tiles".to_owned(),
-            linalg::Cargo::Result => "distribute the result".to_owned(),
-        };
-        writeln!(f, "  {what}: {}", ByteSize(bytes_of(alike)))?;
-        alike.iter().try_for_each(|(_, transfer)| list_transfer(f, transfer))?;
-    }
-    Ok(())
-}
-
-fn list_transfer(f: &mut fmt::Formatter<'_>, transfer: &PlannedTransfer) -> fmt::Result {
-    let PlannedTransfer { from, to, region, bytes } = transfer;
-    writeln!(f, "    {from} -> {to}  {region}  {bytes} bytes")
 }
 
 /// A number of bytes that prints in binary units: `512 B`, `1.5 MiB`.
