@@ -2,6 +2,7 @@
 
 use isoshard_core::internal;
 
+use crate::transform::flat::Flat;
 use crate::{Arguments, Error, Explanation, Tree};
 
 /// Plans `f(arguments)` without running it, and lists each transfer with its bytes.
@@ -33,13 +34,6 @@ pub fn explain<A: Arguments, R: Tree>(
     arguments: A,
     f: impl FnOnce(A::Traced<'_>) -> R,
 ) -> Result<Explanation, Error> {
-    let mut tree = arguments.into_node();
-    let inputs: Vec<_> = tree.leaves().into_iter().map(|(_, leaf)| leaf.array.clone()).collect();
-    internal::explain(&inputs, |stand_ins| {
-        for ((_, leaf), stand_in) in tree.leaves().into_iter().zip(stand_ins) {
-            leaf.array = stand_in;
-        }
-        let results = f(A::lend(&A::Owned::from_node(tree))).leaves();
-        results.into_iter().map(|(_, array)| array).collect()
-    })
+    let (flat, inputs) = Flat::<A, R>::new(arguments);
+    internal::explain(&inputs, flat.body(f))
 }

@@ -44,6 +44,7 @@ pub mod linalg;
 mod mesh;
 pub mod shape;
 mod tensor;
+pub mod transform;
 mod tree;
 mod type_level;
 
@@ -57,6 +58,10 @@ pub use crate::mesh::Mesh;
 pub use crate::shape::axis::{Axis, Name, Prime, Sharded};
 pub use crate::shape::mesh_axis::MeshAxis;
 pub use crate::tensor::{Construct, IntoLayout, Layout, Tensor, Unsigned};
+#[doc(no_inline)]
+pub use crate::transform::{
+    custom_jvp, custom_vjp, grad, jit, jvp, recompute, stop_gradient, value_and_grad, vjp,
+};
 pub use crate::tree::{Arguments, Tree};
 
 /// Declares tensor axes, each with optional attributes and visibility.
@@ -132,7 +137,7 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Axis, Construct, Element, Error, Float, Mesh, MeshAxis, Name, Prime, Sharded, Tensor, Tree,
-        axes, explain, mesh_axes,
+        axes, custom_jvp, custom_vjp, explain, grad, jit, jvp, mesh_axes, recompute, stop_gradient, value_and_grad, vjp,
     };
 }
 

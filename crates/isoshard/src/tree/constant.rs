@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt::{Debug, Display};
+use std::sync::Arc;
 
 use super::node::Node;
 
@@ -20,11 +21,11 @@ pub trait Constant: Sized {
 #[diagnostic::do_not_recommend]
 impl<T: Value + Clone> Constant for T {
     fn to_constant(&self) -> Node {
-        Node::constant(Box::new(self.clone()))
+        Node::constant(Arc::new(self.clone()))
     }
 
     fn from_constant(node: Node) -> Self {
-        downcast(node.into_constant())
+        downcast::<T>(&*node.into_constant()).clone()
     }
 }
 
@@ -40,13 +41,21 @@ pub(super) trait Value: Any + Debug + Send + Sync {
 
 impl<T: Any + PartialEq + Debug + Send + Sync> Value for T {
     fn is(&self, other: &dyn Value) -> bool {
-        // A tree that holds a NaN must still match itself.
+        let Some(other) = (other as &dyn Any).downcast_ref::<T>() else { return false };
+        // A tree that holds a NaN must still match itself, and `jit` must tell -0 from +0.
         let is_nan = |value: &T| value.ne(value);
-        let other = (other as &dyn Any).downcast_ref::<T>();
-        other.is_some_and(|other| self == other || is_nan(self) && is_nan(other))
+        if is_nan(self) {
+            return format!("{self:?}") == format!("{other:?}");
+        }
+        self == other && is_negative(self) == is_negative(other)
     }
 }
 
-pub(super) fn downcast<T: Any>(value: Box<dyn Value>) -> T {
-    *(value as Box<dyn Any>).downcast().expect("resharding leaves the types of constants alone")
+fn is_negative(value: &dyn Any) -> bool {
+    value.downcast_ref::<f32>().is_some_and(|number| number.is_sign_negative())
+        || value.downcast_ref::<f64>().is_some_and(|number| number.is_sign_negative())
+}
+
+pub(super) fn downcast<T: Any>(value: &dyn Value) -> &T {
+    (value as &dyn Any).downcast_ref().expect("no change of a tree's type touches its constants")
 }

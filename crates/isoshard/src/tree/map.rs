@@ -20,9 +20,7 @@ pub(super) fn zip_map(
     mut other: Node,
     f: &mut dyn FnMut(&str, &Array, &Array) -> Array,
 ) -> Node {
-    if let Some(difference) = tree.difference(&other, "") {
-        panic!("zip_map: {difference}");
-    }
+    tree.assert_matches(&other, "zip_map");
     for ((path, left), (_, right)) in tree.leaves().into_iter().zip(other.leaves()) {
         if let Some(axes) = left.axes
             && let Some(conflict) =

@@ -1,37 +1,43 @@
 //! A tree without its type, so that the code that walks trees is compiled once.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use super::constant::{MapKey, Value, downcast};
 use crate::Array;
 use crate::shape::info::ShapeInfo;
 
-/// A tree taken apart.
-#[derive(Debug)]
-pub struct Node(Kind);
+/// A tree taken apart, with an `A` in each leaf.
+#[derive(Clone, Debug)]
+pub struct Node<A = Array>(Kind<A>);
 
-#[derive(Debug)]
-enum Kind {
-    Leaf(Leaf),
-    Constant(Box<dyn Value>),
-    Optional(Option<Box<Node>>),
-    Branch(Vec<(Step, Node)>),
+/// All of a tree but its arrays.
+pub(crate) type Structure = Node<()>;
+
+#[derive(Clone, Debug)]
+enum Kind<A> {
+    Leaf(Leaf<A>),
+    Constant(Arc<dyn Value>),
+    Optional(Option<Box<Node<A>>>),
+    Branch(Vec<(Step, Node<A>)>),
 }
 
 /// A tensor or an array in a tree.
-#[derive(Debug)]
-pub(crate) struct Leaf {
-    pub(crate) array: Array,
+#[derive(Clone, Debug)]
+pub(crate) struct Leaf<A = Array> {
+    pub(crate) array: A,
     /// The axes that the type promises, or `None` for an `Array`, which promises nothing.
     pub(crate) axes: Option<ShapeInfo>,
+    /// The leading axes that it owes to a [`Stacked`](crate::transform::Stacked) around it.
+    pub(crate) stacked: ShapeInfo,
 }
 
 /// The way from a branch to one of its children.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Step {
     Field(&'static str),
     Position(usize),
-    Key { text: String, key: Box<dyn Value> },
+    Key { key: Arc<dyn Value>, show: fn(&dyn Value) -> String },
 }
 
 /// The children of a branch, for putting it together again.
@@ -42,10 +48,10 @@ const MISMATCH: &str = "a node is put together as the kind of tree that it came 
 
 impl Node {
     pub(crate) fn leaf(array: Array, axes: Option<ShapeInfo>) -> Self {
-        Node(Kind::Leaf(Leaf { array, axes }))
+        Node(Kind::Leaf(Leaf { array, axes, stacked: &[] }))
     }
 
-    pub(super) fn constant(value: Box<dyn Value>) -> Self {
+    pub(super) fn constant(value: Arc<dyn Value>) -> Self {
         Node(Kind::Constant(value))
     }
 
@@ -63,7 +69,8 @@ impl Node {
     }
 
     pub(crate) fn entries<'a, K: MapKey>(entries: impl IntoIterator<Item = (&'a K, Node)>) -> Self {
-        let step = |key: &K| Step::Key { text: key.to_string(), key: Box::new(key.clone()) };
+        let show = |key: &dyn Value| downcast::<K>(key).to_string();
+        let step = |key: &K| Step::Key { key: Arc::new(key.clone()), show };
         Self::branch(entries.into_iter().map(|(key, node)| (step(key), node)))
     }
 
@@ -76,7 +83,7 @@ impl Node {
         leaf.array
     }
 
-    pub(super) fn into_constant(self) -> Box<dyn Value> {
+    pub(super) fn into_constant(self) -> Arc<dyn Value> {
         let Kind::Constant(value) = self.0 else { unreachable!("{MISMATCH}") };
         value
     }
@@ -92,50 +99,115 @@ impl Node {
         Children(children.into_iter())
     }
 
-    /// Every leaf with its path, in order.
-    pub(crate) fn leaves(&mut self) -> Vec<(String, &mut Leaf)> {
-        fn visit<'a>(node: &'a mut Node, path: String, leaves: &mut Vec<(String, &'a mut Leaf)>) {
-            match &mut node.0 {
-                Kind::Leaf(leaf) => leaves.push((path, leaf)),
-                Kind::Constant(_) | Kind::Optional(None) => {}
-                Kind::Optional(Some(node)) => visit(node, path, leaves),
-                Kind::Branch(children) => {
-                    for (step, child) in children {
-                        visit(child, step.after(&path), leaves);
-                    }
-                }
+    /// Lets go of the tree, so that the arrays of one that was passed by value have no other handle.
+    pub(crate) fn flatten(self) -> (Structure, Vec<Array>) {
+        let mut arrays = Vec::new();
+        (self.map(&mut |leaf| arrays.push(leaf.array.clone())), arrays)
+    }
+}
+
+impl Structure {
+    /// The tree with `arrays` in its leaves.
+    pub(crate) fn fill(&self, arrays: impl IntoIterator<Item = Array>) -> Node {
+        let mut arrays = arrays.into_iter();
+        self.map(&mut |_| arrays.next().expect("there is an array for each leaf"))
+    }
+}
+
+impl<A> Node<A> {
+    /// The same tree with `f` of each leaf in that leaf.
+    fn map<B>(&self, f: &mut impl FnMut(&Leaf<A>) -> B) -> Node<B> {
+        self.graft(&mut |leaf| {
+            Node(Kind::Leaf(Leaf { array: f(leaf), axes: leaf.axes, stacked: leaf.stacked }))
+        })
+    }
+
+    /// The same tree with `f` of each leaf, a whole tree, in place of that leaf.
+    pub(crate) fn graft<B>(&self, f: &mut impl FnMut(&Leaf<A>) -> Node<B>) -> Node<B> {
+        Node(match &self.0 {
+            Kind::Leaf(leaf) => return f(leaf),
+            Kind::Constant(value) => Kind::Constant(Arc::clone(value)),
+            Kind::Optional(node) => Kind::Optional(node.as_ref().map(|node| node.graft(f).into())),
+            Kind::Branch(children) => {
+                Kind::Branch(children.iter().map(|(step, n)| (step.clone(), n.graft(f))).collect())
             }
+        })
+    }
+
+    /// Calls `f` on every leaf, in order.
+    pub(crate) fn for_each(&mut self, f: &mut impl FnMut(&mut Leaf<A>)) {
+        match &mut self.0 {
+            Kind::Leaf(leaf) => f(leaf),
+            Kind::Constant(_) | Kind::Optional(None) => {}
+            Kind::Optional(Some(node)) => node.for_each(f),
+            Kind::Branch(children) => children.iter_mut().for_each(|(_, node)| node.for_each(f)),
         }
+    }
+
+    /// Every leaf with its path, in order.
+    pub(crate) fn leaves(&mut self) -> Vec<(String, &mut Leaf<A>)> {
         let mut leaves = Vec::new();
-        visit(self, String::new(), &mut leaves);
+        self.collect(String::new(), &mut leaves);
         leaves
     }
 
+    fn collect<'a>(&'a mut self, path: String, leaves: &mut Vec<(String, &'a mut Leaf<A>)>) {
+        match &mut self.0 {
+            Kind::Leaf(leaf) => leaves.push((path, leaf)),
+            Kind::Constant(_) | Kind::Optional(None) => {}
+            Kind::Optional(Some(node)) => node.collect(path, leaves),
+            Kind::Branch(children) => {
+                for (step, child) in children {
+                    child.collect(step.after(&path), leaves);
+                }
+            }
+        }
+    }
+
     /// Where two trees of one type first differ in anything but their leaves, and how.
-    pub(crate) fn difference(&self, other: &Node, path: &str) -> Option<String> {
-        let differ = |how: fmt::Arguments| Some(format!("the trees differ{}: {how}", At(path)));
+    pub(crate) fn difference<B>(&self, other: &Node<B>) -> Option<Difference> {
+        let differ = |how: String| Some(Difference { steps: Vec::new(), how });
         match (&self.0, &other.0) {
             (Kind::Constant(a), Kind::Constant(b)) if !a.is(&**b) => {
-                differ(format_args!("{a:?} and {b:?}"))
+                differ(format!("{a:?} and {b:?}"))
             }
             (Kind::Optional(a), Kind::Optional(b)) => match (a, b) {
-                (Some(a), Some(b)) => a.difference(b, path),
-                (Some(_), None) => differ(format_args!("`Some` and `None`")),
-                (None, Some(_)) => differ(format_args!("`None` and `Some`")),
+                (Some(a), Some(b)) => a.difference(b),
+                (Some(_), None) => differ("`Some` and `None`".into()),
+                (None, Some(_)) => differ("`None` and `Some`".into()),
                 (None, None) => None,
             },
             (Kind::Branch(a), Kind::Branch(b)) if a.len() != b.len() => {
-                differ(format_args!("lengths {} and {}", a.len(), b.len()))
+                differ(format!("lengths {} and {}", a.len(), b.len()))
             }
             (Kind::Branch(a), Kind::Branch(b)) => a.iter().zip(b).find_map(|pair| match pair {
                 ((Step::Key { key: a, .. }, _), (Step::Key { key: b, .. }, _)) if !a.is(&**b) => {
-                    differ(format_args!("the keys {a:?} and {b:?}"))
+                    differ(format!("the keys {a:?} and {b:?}"))
                 }
-                ((step, a), (_, b)) => a.difference(b, &step.after(path)),
+                ((step, a), (_, b)) => {
+                    let mut difference = a.difference(b)?;
+                    difference.steps.push(step.clone());
+                    Some(difference)
+                }
             }),
             _ => None,
         }
     }
+
+    /// Panics, in the name of `operation`, if there is a [difference](Node::difference).
+    #[track_caller]
+    pub(crate) fn assert_matches<B>(&self, other: &Node<B>, operation: &str) {
+        if let Some(Difference { steps, how }) = self.difference(other) {
+            let path = steps.iter().rev().fold(String::new(), |path, step| step.after(&path));
+            panic!("{operation}: the trees differ{}: {how}", At(&path));
+        }
+    }
+}
+
+/// How two trees differ, and the way there, last step first.
+pub(crate) struct Difference {
+    steps: Vec<Step>,
+    how: String,
 }
 
 impl Children {
@@ -151,7 +223,7 @@ impl Children {
     pub(crate) fn entries<K: MapKey>(self) -> impl Iterator<Item = (K, Node)> {
         self.0.map(|(step, node)| {
             let Step::Key { key, .. } = step else { unreachable!("{MISMATCH}") };
-            (downcast(key), node)
+            (downcast::<K>(&*key).clone(), node)
         })
     }
 }
@@ -162,7 +234,7 @@ impl Step {
         match self {
             Step::Field(name) => format!("{path}{dot}{name}"),
             Step::Position(position) => format!("{path}{dot}{position}"),
-            Step::Key { text, .. } => format!("{path}{dot}{text}"),
+            Step::Key { key, show } => format!("{path}{dot}{}", show(&**key)),
         }
     }
 }
