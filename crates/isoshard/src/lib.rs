@@ -60,9 +60,10 @@ pub use crate::shape::mesh_axis::MeshAxis;
 pub use crate::tensor::{Construct, IntoLayout, Layout, Tensor, Unsigned};
 #[doc(no_inline)]
 pub use crate::transform::{
-    custom_jvp, custom_vjp, grad, jit, jvp, recompute, stop_gradient, value_and_grad, vjp,
+    custom_jvp, custom_vjp, grad, hessian, jacobian, jacobian_forward, jit, jvp, recompute,
+    stop_gradient, value_and_grad, vjp, vmap,
 };
-pub use crate::tree::{Arguments, Tree};
+pub use crate::tree::{Arguments, Stacked, Tree};
 
 /// Declares tensor axes, each with optional attributes and visibility.
 ///
@@ -136,8 +137,9 @@ pub mod prelude {
     pub use crate::shape::{Dot, Has, Join, Joined, Named, Shape, Unlike};
     #[doc(no_inline)]
     pub use crate::{
-        Axis, Construct, Element, Error, Float, Mesh, MeshAxis, Name, Prime, Sharded, Tensor, Tree,
-        axes, custom_jvp, custom_vjp, explain, grad, jit, jvp, mesh_axes, recompute, stop_gradient, value_and_grad, vjp,
+        Axis, Construct, Element, Error, Float, Mesh, MeshAxis, Name, Prime, Sharded, Stacked,
+        Tensor, Tree, axes, custom_jvp, custom_vjp, explain, grad, hessian, jacobian,
+        jacobian_forward, jit, jvp, mesh_axes, recompute, stop_gradient, value_and_grad, vjp, vmap,
     };
 }
 
@@ -146,6 +148,7 @@ pub mod prelude {
 pub mod __private {
     pub use crate::tree::constant::Constant;
     pub use crate::tree::node::Node;
+    pub use crate::tree::retype::{Retype, RetypeStruct};
     pub use crate::tree::sharding::{SplitOnce, Substitute};
     pub use crate::type_level::list::{Concat, Nil};
     pub use crate::type_level::spelling::{DeclaredAxis, DeclaredMeshAxis, Digit, Spelled};

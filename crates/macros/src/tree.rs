@@ -24,7 +24,8 @@ struct Field<'a> {
 
 pub(crate) fn derive(input: &DeriveInput) -> Result<TokenStream> {
     let item = Struct::parse(input)?;
-    let impls = [item.tree(), item.arguments(), item.substitute(), item.split_once()];
+    let impls =
+        [item.tree(), item.arguments(), item.substitute(), item.split_once(), item.retype()];
     Ok(quote!(#(#[automatically_derived] #[diagnostic::do_not_recommend] #impls)*))
 }
 
@@ -148,6 +149,15 @@ impl<'a> Struct<'a> {
                 type Axes = #axes;
             }
         }
+    }
+
+    /// A transform cannot change the types of the fields, so it wraps or replaces the whole struct.
+    fn retype(&self) -> TokenStream {
+        let private = quote!(::isoshard::__private);
+        let mut generics = self.generics.clone();
+        generics.params.push(parse_quote!(__Change: #private::RetypeStruct<Self>));
+        let header = self.header(generics, quote!(#private::Retype<__Change>), []);
+        quote!(#header { type Output = __Change::Output; })
     }
 
     fn split_once(&self) -> TokenStream {

@@ -31,6 +31,12 @@ impl Batch {
         ArrayType::from_dims(example.dtype, mesh, dims)
     }
 
+    /// Whether a batch of `example`s keeps all its mesh axes.
+    pub(crate) fn stays_split(&self, example: &ArrayType) -> bool {
+        self.axes.is_empty()
+            || self.type_of(example).is_ok_and(|of| of.sharding.spec().axes(0) == self.axes)
+    }
+
     /// The sharding of a batch of `example`s.
     pub(crate) fn sharding(&self, example: &ArrayType) -> Result<NamedSharding, Error> {
         Ok(self.type_of(example)?.sharding)

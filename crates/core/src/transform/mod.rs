@@ -17,7 +17,7 @@ pub use self::jacobian::{jacobian_forward, jacobian_reverse};
 pub use self::reverse::{Pullback, value_and_grad, vjp};
 pub(crate) use self::transpose::transposed;
 pub(crate) use self::vmap::batched;
-pub use self::vmap::vmap;
+pub use self::vmap::{vmap, vmap_with_clash};
 use crate::array_type::ArrayType;
 use crate::error::refuse;
 pub use crate::graph::Function;

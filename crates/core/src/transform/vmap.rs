@@ -16,6 +16,17 @@ use crate::{Array, Error};
 /// If no argument is mapped, or the dimensions are out of range or differ in size.
 #[track_caller]
 pub fn vmap(arguments: &[Array], dims: &[Option<usize>], body: impl Body) -> Vec<Array> {
+    vmap_with_clash(arguments, dims, body).0
+}
+
+/// [`vmap`], and a description of the first mapped value of `body` that leaves no room for the mesh axes
+/// of the mapped dimension, which is therefore gathered there.
+#[track_caller]
+pub fn vmap_with_clash(
+    arguments: &[Array],
+    dims: &[Option<usize>],
+    body: impl Body,
+) -> (Vec<Array>, Option<String>) {
     let batch = or_panic(batch_of(arguments, dims));
     let example = |(array, dim): (&Array, &Option<usize>)| match *dim {
         Some(dim) => or_panic(without(array.of(), dim)),
@@ -36,7 +47,19 @@ pub fn vmap(arguments: &[Array], dims: &[Option<usize>], body: impl Body) -> Vec
         let inputs = inputs.iter().zip(&mapped.inputs).enumerate().map(arrange);
         Ok(mapped.inline(inputs.collect::<Result<_, _>>()?))
     });
-    Function::new(or_panic(whole), captured).call(arguments.to_vec())
+    let results = Function::new(or_panic(whole), captured).call(arguments.to_vec());
+    (results, clash(&graph, &batch, is_mapped).map(ToString::to_string))
+}
+
+/// The first type, among the values of `graph` that get the batch's dimension, that cannot keep its split.
+fn clash<'a>(graph: &'a Graph, batch: &Batch, mut is_mapped: Vec<bool>) -> Option<&'a ArrayType> {
+    for node in &graph.nodes {
+        let any = node.operands.iter().any(|&id| is_mapped[id]);
+        is_mapped.extend(node.call.results.iter().map(|_| any));
+    }
+    graph.outputs.iter().for_each(|&id| is_mapped[id] = true);
+    let mut types = graph.types().into_iter().zip(is_mapped);
+    types.find_map(|(of, is_mapped)| (is_mapped && !batch.stays_split(of)).then_some(of))
 }
 
 /// The graph that does the work of `graph` for a whole batch. Its mapped inputs, and all its outputs,

@@ -5,7 +5,7 @@ use isoshard_core::internal::error;
 use super::Tensor;
 use super::operand::Operand;
 use crate::layout::NamedSharding;
-use crate::shape::info::ShapeInfo;
+use crate::shape::info::AxisInfo;
 use crate::shape::{Covers, Distinct, Unsharded, WellSharded};
 use crate::{Array, DType, Element, Error, ErrorKind, Mesh};
 
@@ -99,7 +99,7 @@ impl<S, T> From<Tensor<S, T>> for Array {
 }
 
 /// Checks that `array` has the element type `dtype` and a dimension for each of `axes`.
-pub(crate) fn check_type(array: &Array, axes: ShapeInfo, dtype: DType) -> Result<(), Error> {
+pub(crate) fn check_type(array: &Array, axes: &[AxisInfo], dtype: DType) -> Result<(), Error> {
     if array.dtype() != dtype {
         let message = format!("expected elements of type {dtype}, found {}", array.dtype());
         return Err(error(ErrorKind::DType, message));
@@ -115,7 +115,7 @@ pub(crate) fn check_type(array: &Array, axes: ShapeInfo, dtype: DType) -> Result
 /// Checks that each dimension of `array` is split over the mesh axes that `expected` gives it.
 pub(crate) fn check_splits(
     array: &Array,
-    axes: ShapeInfo,
+    axes: &[AxisInfo],
     expected: &NamedSharding,
 ) -> Result<(), Error> {
     for (dimension, axis) in axes.iter().enumerate() {

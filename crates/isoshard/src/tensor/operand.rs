@@ -6,19 +6,19 @@
 use std::fmt;
 
 use crate::Array;
-use crate::layout::NamedSharding;
-use crate::shape::info::{AxisInfo, ShapeInfo};
+use crate::layout::{NamedSharding, PartitionSpec};
+use crate::shape::info::AxisInfo;
 
 /// A tensor's layout with its type as a value, so that the checks are compiled once.
 #[derive(Clone, Copy)]
 pub(crate) struct Operand<'a> {
-    pub(crate) axes: ShapeInfo,
+    pub(crate) axes: &'a [AxisInfo],
     pub(crate) sizes: &'a [usize],
     pub(crate) sharding: &'a NamedSharding,
 }
 
 impl<'a> Operand<'a> {
-    pub(crate) fn new(axes: ShapeInfo, array: &'a Array) -> Self {
+    pub(crate) fn new(axes: &'a [AxisInfo], array: &'a Array) -> Self {
         Operand { axes, sizes: array.shape(), sharding: array.sharding() }
     }
 
@@ -38,6 +38,22 @@ impl<'a> Operand<'a> {
         if let Some(conflict) = self.conflict(other) {
             panic!("{operation}: {conflict}");
         }
+    }
+
+    /// The sharding of a tensor with these axes and then those of `inner`, each split as it is.
+    pub(crate) fn join(&self, inner: &Operand) -> Result<NamedSharding, String> {
+        if let Some(twice) = self.axes.iter().find(|axis| axis.position_in(inner.axes).is_some()) {
+            return Err(format!("`{}` would be there twice: {self} and {inner}", twice.name));
+        } else if let Some(conflict) = self.conflict(inner) {
+            return Err(conflict);
+        }
+        let placed = if self.sharding.is_unplaced() { inner.sharding } else { self.sharding };
+        if placed.is_unplaced() {
+            return Ok(placed.clone());
+        }
+        let splits = [self, inner].map(|x| (0..x.sizes.len()).map(|dimension| x.split(dimension)));
+        NamedSharding::new(placed.mesh(), PartitionSpec::new(splits.into_iter().flatten()))
+            .map_err(|fault| fault.to_string())
     }
 
     /// What keeps the two from meeting as they are.

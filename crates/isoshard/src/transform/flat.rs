@@ -32,7 +32,7 @@ impl<A: Arguments, R: Tree> Flat<A, R> {
     ) -> impl FnOnce(Vec<Array>) -> Vec<Array> {
         move |arrays| {
             let (structure, results) = f(A::lend(&self.to_arguments(arrays))).to_node().flatten();
-            self.results.set(structure).expect("a transform calls its function once");
+            self.results.get_or_init(|| structure);
             results
         }
     }

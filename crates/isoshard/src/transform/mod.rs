@@ -21,12 +21,18 @@
 //! The functions are also at the root of the crate and in the [`prelude`](crate::prelude). Every
 //! trait here is sealed.
 
+mod along;
 mod cache;
 mod control;
 mod differentiate;
 pub(crate) mod flat;
+mod jacobian;
 mod jit;
+mod vmap;
 
+pub use along::{Along, Lead, Numbered};
 pub use control::{custom_jvp, custom_vjp, recompute, stop_gradient};
 pub use differentiate::{Loss, Objective, Pullback, grad, jvp, value_and_grad, vjp};
+pub use jacobian::{Hessian, Jacobian, hessian, jacobian, jacobian_forward};
 pub use jit::{Jit, Signature, jit};
+pub use vmap::vmap;

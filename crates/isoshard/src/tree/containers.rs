@@ -5,11 +5,13 @@ use std::hash::Hash;
 
 use super::constant::MapKey;
 use super::node::Node;
+use super::retype::{Retype, Unstack};
 use super::sharding::{SplitOnce, Substitute};
 use super::{Arguments, Tree, owned_arguments};
 use crate::type_level::list::{Concat, Nil};
+use crate::type_level::logic::Same;
 
-/// Implements the traits of a container of `T`, which resharding turns into `$Output`.
+/// Implements the traits of a container of `T`, which a change of `T` turns into `$Output`.
 macro_rules! container {
     ([$($generics:tt)*] $Type:ty => $Output:ty { $($methods:tt)* }) => {
         #[diagnostic::do_not_recommend]
@@ -28,6 +30,16 @@ macro_rules! container {
         }
 
         impl<T: SplitOnce, $($generics)*> SplitOnce for $Type {}
+
+        impl<Change, T: Retype<Change>, $($generics)*> Retype<Change> for $Type {
+            type Output = $Output;
+            const CLASHES: bool = T::CLASHES;
+        }
+
+        impl<P, T: Unstack<P, Output: Tree>, $($generics)*> Unstack<P> for $Type {
+            type Output = $Output;
+            type Picked = T::Picked;
+        }
     };
 }
 
@@ -97,6 +109,13 @@ macro_rules! tuples {
     ($first:ident $First:ident $(, $other:ident $Other:ident)*) => {
         tuples!(@one $first $First $(, $other $Other)*);
         tuples!($($other $Other),*);
+
+        impl<P, $First: Unstack<P>, $($Other: Unstack<P, Picked: Same<$First::Picked>>),*> Unstack<P>
+            for ($First, $($Other),*)
+        {
+            type Output = ($First::Output, $($Other::Output),*);
+            type Picked = $First::Picked;
+        }
     };
     (@one $($value:ident $T:ident),*) => {
         #[allow(unused_variables, clippy::unused_unit, reason = "for the empty tuple")]
@@ -135,6 +154,11 @@ macro_rules! tuples {
             }
 
             impl<$($T: SplitOnce),*> SplitOnce for ($($T,)*) {}
+
+            impl<Change, $($T: Retype<Change>),*> Retype<Change> for ($($T,)*) {
+                type Output = ($($T::Output,)*);
+                const CLASHES: bool = false $(|| $T::CLASHES)*;
+            }
         };
     };
 }

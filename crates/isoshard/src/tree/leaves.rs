@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::constant::Constant;
 use super::node::Node;
+use super::retype::Retype;
 use super::sharding::{SplitOnce, Substitute};
 use super::{Arguments, Tree, owned_arguments};
 use crate::shape::Axes;
@@ -57,6 +58,10 @@ macro_rules! without_axes {
 macro_rules! constants {
     ($($Type:ty),*) => {$(
         without_axes!($Type, Constant::to_constant, Constant::from_constant);
+
+        impl<Change> Retype<Change> for $Type {
+            type Output = Self;
+        }
     )*};
 }
 
@@ -87,3 +92,7 @@ impl<A: Substitute<P>, P> Substitute<P> for PhantomData<A> {
 }
 
 impl<A> SplitOnce for PhantomData<A> {}
+
+impl<A: 'static, Change> Retype<Change> for PhantomData<A> {
+    type Output = Self;
+}

@@ -22,7 +22,7 @@ pub(super) fn zip_map(
 ) -> Node {
     tree.assert_matches(&other, "zip_map");
     for ((path, left), (_, right)) in tree.leaves().into_iter().zip(other.leaves()) {
-        if let Some(axes) = left.axes
+        if let Some(axes) = &left.axes
             && let Some(conflict) =
                 Operand::new(axes, &left.array).conflict(&Operand::new(axes, &right.array))
         {
@@ -36,7 +36,7 @@ pub(super) fn zip_map(
 
 #[track_caller]
 fn replace(leaf: &mut Leaf, result: Array, operation: &str, path: &str) {
-    if let Some(axes) = leaf.axes {
+    if let Some(axes) = &leaf.axes {
         let (old, new) = (Operand::new(axes, &leaf.array), Operand::new(axes, &result));
         let fault = check_type(&result, axes, leaf.array.dtype())
             .and_then(|()| check_splits(&result, axes, old.sharding))

@@ -7,10 +7,13 @@ mod leaves;
 mod map;
 pub(crate) mod node;
 mod reshard;
+pub(crate) mod retype;
 pub(crate) mod sharding;
+mod stacked;
 
 pub use arguments::Arguments;
 use arguments::owned_arguments;
+pub use stacked::Stacked;
 
 use self::node::Node;
 use self::reshard::{reshard, sharded, unsharded};
@@ -22,7 +25,7 @@ use crate::{Array, Error, Mesh};
 /// | Part of a tree | Types |
 /// | --- | --- |
 /// | leaf | [`Tensor`](crate::Tensor), [`Array`] |
-/// | branch | a struct with [`#[derive(Tree)]`](macro@crate::Tree), a tuple, an array, `Vec`, `Option`, `BTreeMap`, `HashMap` |
+/// | branch | a struct with [`#[derive(Tree)]`](macro@crate::Tree), a tuple, an array, `Vec`, `Option`, `BTreeMap`, `HashMap`, [`Stacked`] |
 /// | constant | a number, `bool`, `char`, a string, a field marked `#[tree(constant)]` |
 ///
 /// Constants are carried along unchanged, and so are a map's keys, which are `Ord` and `Display`.

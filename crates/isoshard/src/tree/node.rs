@@ -1,11 +1,12 @@
 //! A tree without its type, so that the code that walks trees is compiled once.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use super::constant::{MapKey, Value, downcast};
 use crate::Array;
-use crate::shape::info::ShapeInfo;
+use crate::shape::info::{AxisInfo, ShapeInfo};
 
 /// A tree taken apart, with an `A` in each leaf.
 #[derive(Clone, Debug)]
@@ -27,9 +28,13 @@ enum Kind<A> {
 pub(crate) struct Leaf<A = Array> {
     pub(crate) array: A,
     /// The axes that the type promises, or `None` for an `Array`, which promises nothing.
-    pub(crate) axes: Option<ShapeInfo>,
-    /// The leading axes that it owes to a [`Stacked`](crate::transform::Stacked) around it.
-    pub(crate) stacked: ShapeInfo,
+    pub(crate) axes: Option<Cow<'static, [AxisInfo]>>,
+}
+
+/// The place of a leaf in a [`Structure`].
+pub(crate) struct Slot {
+    pub(crate) path: String,
+    pub(crate) axes: Option<Cow<'static, [AxisInfo]>>,
 }
 
 /// The way from a branch to one of its children.
@@ -48,7 +53,7 @@ const MISMATCH: &str = "a node is put together as the kind of tree that it came 
 
 impl Node {
     pub(crate) fn leaf(array: Array, axes: Option<ShapeInfo>) -> Self {
-        Node(Kind::Leaf(Leaf { array, axes, stacked: &[] }))
+        Node(Kind::Leaf(Leaf { array, axes: axes.map(Cow::Borrowed) }))
     }
 
     pub(super) fn constant(value: Arc<dyn Value>) -> Self {
@@ -107,6 +112,12 @@ impl Node {
 }
 
 impl Structure {
+    /// The path of each leaf, and the axes that its type promises.
+    pub(crate) fn slots(&self) -> Vec<Slot> {
+        let slot = |(path, leaf): (String, &mut Leaf<()>)| Slot { path, axes: leaf.axes.take() };
+        self.clone().leaves().into_iter().map(slot).collect()
+    }
+
     /// The tree with `arrays` in its leaves.
     pub(crate) fn fill(&self, arrays: impl IntoIterator<Item = Array>) -> Node {
         let mut arrays = arrays.into_iter();
@@ -117,15 +128,19 @@ impl Structure {
 impl<A> Node<A> {
     /// The same tree with `f` of each leaf in that leaf.
     fn map<B>(&self, f: &mut impl FnMut(&Leaf<A>) -> B) -> Node<B> {
-        self.graft(&mut |leaf| {
-            Node(Kind::Leaf(Leaf { array: f(leaf), axes: leaf.axes, stacked: leaf.stacked }))
+        self.graft(&mut |node| {
+            let Kind::Leaf(leaf) = &node.0 else { return None };
+            Some(Node(Kind::Leaf(Leaf { array: f(leaf), axes: leaf.axes.clone() })))
         })
     }
 
-    /// The same tree with `f` of each leaf, a whole tree, in place of that leaf.
-    pub(crate) fn graft<B>(&self, f: &mut impl FnMut(&Leaf<A>) -> Node<B>) -> Node<B> {
+    /// The same tree with each part replaced for which `f` has a replacement, as it must for leaves.
+    pub(crate) fn graft<B>(&self, f: &mut impl FnMut(&Self) -> Option<Node<B>>) -> Node<B> {
+        if let Some(replacement) = f(self) {
+            return replacement;
+        }
         Node(match &self.0 {
-            Kind::Leaf(leaf) => return f(leaf),
+            Kind::Leaf(_) => unreachable!("every leaf is replaced"),
             Kind::Constant(value) => Kind::Constant(Arc::clone(value)),
             Kind::Optional(node) => Kind::Optional(node.as_ref().map(|node| node.graft(f).into())),
             Kind::Branch(children) => {
@@ -134,14 +149,18 @@ impl<A> Node<A> {
         })
     }
 
-    /// Calls `f` on every leaf, in order.
-    pub(crate) fn for_each(&mut self, f: &mut impl FnMut(&mut Leaf<A>)) {
-        match &mut self.0 {
-            Kind::Leaf(leaf) => f(leaf),
-            Kind::Constant(_) | Kind::Optional(None) => {}
-            Kind::Optional(Some(node)) => node.for_each(f),
-            Kind::Branch(children) => children.iter_mut().for_each(|(_, node)| node.for_each(f)),
-        }
+    pub(crate) fn is_leaf(&self) -> bool {
+        matches!(self.0, Kind::Leaf(_))
+    }
+
+    pub(crate) fn is_struct(&self) -> bool {
+        matches!(&self.0, Kind::Branch(children) if matches!(children[..], [(Step::Field(_), _), ..]))
+    }
+
+    /// The items of a tuple, an array or a vector.
+    pub(crate) fn items(&self) -> Option<Vec<&Self>> {
+        let Kind::Branch(children) = &self.0 else { return None };
+        children.iter().map(|(step, n)| matches!(step, Step::Position(_)).then_some(n)).collect()
     }
 
     /// Every leaf with its path, in order.

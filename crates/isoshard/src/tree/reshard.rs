@@ -6,7 +6,7 @@ use super::Tree;
 use super::node::At;
 use crate::layout::{NamedSharding, PartitionSpec};
 use crate::mesh::BoundMesh;
-use crate::shape::info::ShapeInfo;
+use crate::shape::info::{AxisInfo, ShapeInfo};
 use crate::tensor::operand::Operand;
 use crate::{Error, ErrorKind};
 
@@ -15,13 +15,13 @@ use crate::{Error, ErrorKind};
 pub(super) fn reshard<New: Tree>(
     operation: &str,
     tree: &impl Tree,
-    place: impl Fn(Operand, ShapeInfo) -> Result<NamedSharding, String>,
+    place: impl Fn(Operand, &[AxisInfo]) -> Result<NamedSharding, String>,
 ) -> Result<New, Error> {
     // Only the new type knows which tensors change: a field of type `Tensor<Embed>` stays whole
     // while a type parameter that was `Embed` too is split. Passing through it reveals its axes.
     let (mut before, mut after) = (tree.to_node(), New::from_node(tree.to_node()).to_node());
     for ((path, old), (_, new)) in before.leaves().into_iter().zip(after.leaves()) {
-        let (Some(old_axes), Some(new_axes)) = (old.axes, new.axes) else { continue };
+        let (Some(old_axes), Some(new_axes)) = (&old.axes, &new.axes) else { continue };
         let sharding = place(Operand::new(old_axes, &old.array), new_axes).map_err(|fault| {
             error(ErrorKind::Layout, format!("{operation}{}: {fault}", At(&path)))
         })?;
@@ -36,7 +36,7 @@ pub(super) fn reshard<New: Tree>(
 /// `named` are split as `mesh` binds them, and the others must be able to stay exactly as they are.
 pub(super) fn sharded(
     tensor: Operand,
-    axes: ShapeInfo,
+    axes: &[AxisInfo],
     named: ShapeInfo,
     mesh: &BoundMesh,
 ) -> Result<NamedSharding, String> {
@@ -64,7 +64,7 @@ pub(super) fn sharded(
 }
 
 /// The sharding of a tensor whose axes become `axes`, which differ only in splits that are gone.
-pub(super) fn unsharded(tensor: Operand, axes: ShapeInfo) -> Result<NamedSharding, String> {
+pub(super) fn unsharded(tensor: Operand, axes: &[AxisInfo]) -> Result<NamedSharding, String> {
     if !tensor.is_split() {
         return Ok(tensor.sharding.clone());
     }
