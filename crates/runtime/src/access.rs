@@ -25,6 +25,11 @@ pub(crate) fn next_sequence() -> u64 {
     *sequence
 }
 
+/// Keeps every thread from giving a task its place, until the guard is dropped.
+pub(crate) fn hold_program_order() -> impl Sized {
+    SEQUENCE.lock()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
     Read,

@@ -22,6 +22,18 @@ pub(crate) struct Loan {
     pub(crate) strides: Dims,
 }
 
+impl Loan {
+    /// The place of `part` in `block`, which holds all of its buffer.
+    pub(crate) fn within(block: &Block, part: &Part) -> Self {
+        let (mut strides, mut offset, mut elements) = (part.buffer.shape.clone(), 0, 1);
+        for (stride, steps) in strides.iter_mut().zip(&part.extent.axes).rev() {
+            offset += steps.start * elements;
+            (*stride, elements) = (steps.step * elements, elements * *stride);
+        }
+        Loan { first: block.pointer().wrapping_add(offset * part.buffer.element_size), strides }
+    }
+}
+
 /// The loans of one task, and what keeps them valid.
 pub(crate) struct Lease<'a> {
     access: &'a Access,

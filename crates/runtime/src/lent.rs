@@ -33,14 +33,14 @@ pub(crate) fn with_views<R>(
     for ((part, mode), loan) in access.parts.iter().zip(loans) {
         match mode {
             Mode::Read => reads.push(Read::new(part, loan)),
-            _ => writes.push(Write(Read::new(part, loan), PhantomData)),
+            _ => writes.push(Write::new(part, loan)),
         }
     }
     body(&reads, &mut writes)
 }
 
 impl Read {
-    fn new(part: &Part, loan: &Loan) -> Self {
+    pub(crate) fn new(part: &Part, loan: &Loan) -> Self {
         let strides = part.order.iter().map(|&axis| loan.strides[axis]).collect();
         Read {
             first: loan.first,
@@ -60,6 +60,11 @@ impl Read {
         unsafe { View::from_raw(self.first(), self.shape.clone(), self.strides.clone()) }
     }
 
+    /// The bytes in one element.
+    pub fn element_size(&self) -> usize {
+        self.element_size
+    }
+
     fn first<T>(&self) -> *mut T {
         assert!(size_of::<T>() == self.element_size && align_of::<T>() <= 64, "wrong element type");
         self.first.cast()
@@ -67,6 +72,10 @@ impl Read {
 }
 
 impl Write<'_> {
+    pub(crate) fn new(part: &Part, loan: &Loan) -> Self {
+        Write(Read::new(part, loan), PhantomData)
+    }
+
     /// The elements.
     ///
     /// # Panics

@@ -27,6 +27,7 @@ mod data;
 mod executor;
 mod failure;
 pub mod flow;
+mod instant;
 mod lease;
 mod lent;
 mod memory;

@@ -193,7 +193,7 @@ fn work(call: &Call, arguments: &[Argument], space: &Region) -> usize {
         }
         Call::Random(..) => space.len().saturating_mul(8),
         Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => {
-            space.len().saturating_mul(formula.expression.terms().len().div_ceil(4))
+            space.len().saturating_mul(formula.work())
         }
         _ => space.len(),
     }

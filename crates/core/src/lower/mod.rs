@@ -9,6 +9,7 @@
 mod bounded;
 mod compute;
 mod copy;
+mod direct;
 mod job;
 mod task;
 mod tiles;
@@ -42,6 +43,9 @@ pub(crate) fn lower(
     spent: Option<usize>,
     runtime: &Runtime,
 ) -> Shards {
+    if let Some(shards) = direct::lower(plan, operands, runtime) {
+        return shards;
+    }
     let positions = |value: &Value| value.placement.mesh().devices().len();
     let made = plan.values.iter().map(|value| smallvec![None; positions(value)]).collect();
     let mut lowering = Lowering { plan, operands, spent, runtime, made, pools: Vec::new() };

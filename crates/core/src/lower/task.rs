@@ -83,7 +83,6 @@ pub(super) struct Task {
 /// How one of a task's reads lies in its space.
 struct Slab {
     argument: usize,
-    element_size: usize,
     indices: Indices,
     shape: Dims,
 }
@@ -111,12 +110,7 @@ impl Task {
                     index.iter().for_each(|&index| shape[index] = len);
                 }
                 reads.push(part.slice(&reach.within(piece)));
-                slabs.push(Slab {
-                    argument: number,
-                    element_size: part.element_size(),
-                    indices: argument.indices.clone(),
-                    shape,
-                });
+                slabs.push(Slab { argument: number, indices: argument.indices.clone(), shape });
             }
         }
         let isa = runtime.isa();
@@ -204,6 +198,16 @@ impl Task {
     }
 }
 
+/// The elements of `read`, whose dimensions run along `indices`, over a space of the given shape.
+pub(super) fn spread_untyped<'a>(read: &'a Read, indices: &Indices, shape: &[usize]) -> Input<'a> {
+    match read.element_size() {
+        1 => Input::U8(read.view().spread(indices, shape)),
+        2 => Input::U16(read.view().spread(indices, shape)),
+        4 => Input::U32(read.view().spread(indices, shape)),
+        _ => Input::U64(read.view().spread(indices, shape)),
+    }
+}
+
 pub(super) fn untyped<'a>(out: &'a mut Write, dtype: DType) -> Output<'a> {
     match dtype.size() {
         1 => Output::U8(out.view()),
@@ -227,12 +231,7 @@ impl<'a> Inputs<'a> {
 
     /// All arguments, each of which is in one piece.
     fn untyped(&self) -> SmallVec<[Input<'a>; 4]> {
-        let input = |(read, slab): (&'a Read, &Slab)| match slab.element_size {
-            1 => Input::U8(read.view().spread(&slab.indices, &slab.shape)),
-            2 => Input::U16(read.view().spread(&slab.indices, &slab.shape)),
-            4 => Input::U32(read.view().spread(&slab.indices, &slab.shape)),
-            _ => Input::U64(read.view().spread(&slab.indices, &slab.shape)),
-        };
+        let input = |(read, slab): (_, &Slab)| spread_untyped(read, &slab.indices, &slab.shape);
         self.reads.iter().zip(self.slabs).map(input).collect()
     }
 

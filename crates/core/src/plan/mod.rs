@@ -92,6 +92,11 @@ impl Formula {
     pub(crate) fn new(name: &'static str, expression: Expression) -> Arc<Self> {
         Arc::new(Formula { name, compiled: Compiled::new(&expression), expression })
     }
+
+    /// Roughly how long it takes for an element, in elements streamed.
+    pub(crate) fn work(&self) -> usize {
+        self.expression.terms().len().div_ceil(4)
+    }
 }
 
 #[derive(Clone, Debug)]

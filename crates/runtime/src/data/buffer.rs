@@ -191,6 +191,11 @@ impl Buffer {
         self.is_poisoned.store(true, Ordering::Release);
     }
 
+    /// Whether every task so far that writes it has finished, and none has failed.
+    pub(crate) fn is_settled(&self) -> bool {
+        !self.history.lock().has_writers() && !self.is_poisoned.load(Ordering::Acquire)
+    }
+
     /// The failure that the task numbered `sequence` inherits from this buffer.
     pub(crate) fn poison_before(&self, sequence: u64) -> Option<Failure> {
         let poison = self.is_poisoned.load(Ordering::Acquire).then(|| self.poison.lock())?;

@@ -140,6 +140,11 @@ impl Monitor {
         self.horizon.load(Ordering::Relaxed)
     }
 
+    #[inline]
+    pub(crate) fn is_logging(&self) -> bool {
+        self.horizon() != u64::MAX
+    }
+
     pub(crate) fn ran(&self, event: TaskEvent) {
         if event.sequence >= self.horizon() {
             self.log.lock().tasks.push(event);

@@ -78,6 +78,19 @@ impl History {
         records.insert(outline, Record { task: Arc::clone(task), follower: Cell::new(u64::MAX) });
     }
 
+    /// Whether a task that writes has yet to finish.
+    pub(crate) fn has_writers(&mut self) -> bool {
+        let mut is_written = false;
+        if self.writers.len() > 0 {
+            self.writers.retain(|_, Record { task, .. }| {
+                let is_unfinished = !task.is_finished();
+                is_written |= is_unfinished;
+                is_unfinished || task.is_logged()
+            });
+        }
+        is_written
+    }
+
     /// Drops reads near `outline` that a later read of the same region follows, by way of a write. No
     /// single write covers a read with a halo, so a stencil's would otherwise pile up.
     fn drop_repeated_reads(&mut self, outline: Outline) {

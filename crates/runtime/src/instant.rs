@@ -1,0 +1,44 @@
+//! Work so small that a task would be most of its cost.
+
+use isoshard_layout::Device;
+use smallvec::SmallVec;
+
+use crate::access::{check_floating_point_mode, hold_program_order};
+use crate::data::Storage;
+use crate::lease::Loan;
+use crate::memory::Block;
+use crate::{Executor, Part, Read, Schedule, Write};
+
+impl Executor {
+    /// A new buffer that `body` has filled from `reads`, here and now. Returns `None` if that takes a
+    /// task: an operand is unfinished, failed or tiled, or tasks are logged, shuffled or budgeted.
+    ///
+    /// No thread can submit a task meanwhile, so `body` must be short and must not use the runtime.
+    pub fn make_now(
+        &self,
+        reads: &[&Part],
+        (shape, element_size, owner): (&[usize], usize, Option<Device>),
+        body: impl FnOnce(&[Read], &mut Write<'_>),
+    ) -> Option<Part> {
+        let is_shuffled = matches!(self.queue.schedule, Schedule::Random(_));
+        if is_shuffled || self.budget().is_some() || self.monitor().is_logging() {
+            return None;
+        }
+        check_floating_point_mode().ok()?;
+        // While no task can be added, what no unfinished task writes stays as it is.
+        let _order = hold_program_order();
+        let mut views = SmallVec::<[Read; 3]>::new();
+        for part in reads {
+            let Storage::Whole(block) = &part.buffer.storage else { return None };
+            if !part.buffer.is_settled() {
+                return None;
+            }
+            views.push(Read::new(part, &Loan::within(block.get()?.as_ref().ok()?, part)));
+        }
+        let part = Part::new(shape, element_size, owner);
+        let Storage::Whole(block) = &part.buffer.storage else { unreachable!("it is new") };
+        let block = block.get_or_init(|| Block::new(part.buffer.size)).as_ref().ok()?;
+        body(&views, &mut Write::new(&part, &Loan::within(block, &part)));
+        Some(part)
+    }
+}
