@@ -33,7 +33,7 @@ pub(crate) fn load(
 }
 
 fn check_floats(path: &Path, array: Array) -> Result<Array, Failure> {
-    if !array.dtype().is_float() {
+    if !matches!(array.dtype(), isoshard::DType::F32 | isoshard::DType::F64) {
         let (name, dtype) = (display_path(path), array.dtype());
         refuse!("{name}: arithmetic needs float32 or float64, not {dtype}");
     }

@@ -7,7 +7,7 @@ use isoshard_runtime::Executor;
 
 pub use crate::array::{copy_into_buffer, from_buffer, with_private_shards};
 use crate::array_type::ArrayType;
-use crate::dtype::with_type;
+use crate::dtype::{Literal, with_type};
 pub use crate::error::flow_error;
 use crate::error::or_panic;
 pub use crate::explanation::ByteSize;
@@ -17,7 +17,7 @@ pub use crate::npy::peek_npy;
 use crate::primitive::Primitive;
 use crate::primitive::operation::{Fold, Form};
 pub use crate::runtime::allowing_gathers;
-use crate::{Array, DType, Error, ErrorKind, Explanation, Runtime, RuntimeBuilder};
+use crate::{Array, DType, Element, Error, ErrorKind, Explanation, Runtime, RuntimeBuilder};
 
 /// The dot product in index form: dimension `d` of `a` runs along the index `a_axes[d]`. The result
 /// has the indices `0..rank`; the others are contracted, with the highest innermost.
@@ -43,6 +43,17 @@ pub fn binary(
     rank: usize,
 ) -> Array {
     or_panic(Array::combine(op.name(), Form::Apply(op), &[(a, a_axes), (b, b_axes)], rank))
+}
+
+/// `array` with its dimensions along `axes`, ready to broadcast to `rank` dimensions as in NumPy.
+#[track_caller]
+pub fn aligned(array: &Array, axes: &[usize], rank: usize) -> Array {
+    or_panic(array.aligned(axes, rank))
+}
+
+/// `value` as an array of rank 0 on the devices of `near`, and in its trace.
+pub fn scalar<T: Element>(value: T, near: &Array) -> Array {
+    near.literal(Literal::new(value), T::DTYPE)
 }
 
 /// Calls `function` with traced stand-ins for `inputs`, and reports what it does with them.

@@ -31,8 +31,8 @@ mod primitive;
 mod runtime;
 pub mod transform;
 
-pub use array::{Array, Dimensions, Shard};
-pub use dtype::{DType, Element, Float};
+pub use array::{Array, ArrayLike, Dimensions, Keep, Reduced, Shard};
+pub use dtype::{Bitwise, DType, Element, Float, Integer, Number, WideFloat, bf16, f16};
 pub use error::{Error, ErrorKind};
 pub use explanation::{DeviceUse, Explanation, PlannedTransfer};
 pub use fingerprint::Fingerprint;

@@ -49,15 +49,16 @@ mod tree;
 mod type_level;
 
 pub use isoshard_core::{
-    Array, DType, DeviceUse, Dimensions, Element, Error, ErrorKind, Explanation, Fingerprint,
-    Float, Key, MemoryUse, PlannedTransfer, Runtime, RuntimeBuilder, Shard,
+    Array, ArrayLike, Bitwise, DType, DeviceUse, Dimensions, Element, Error, ErrorKind,
+    Explanation, Fingerprint, Float, Integer, Keep, Key, MemoryUse, Number, PlannedTransfer,
+    Reduced, Runtime, RuntimeBuilder, Shard, WideFloat, bf16, f16,
 };
 
 pub use crate::explain::explain;
 pub use crate::mesh::Mesh;
 pub use crate::shape::axis::{Axis, Name, Prime, Sharded};
 pub use crate::shape::mesh_axis::MeshAxis;
-pub use crate::tensor::{Construct, IntoLayout, Layout, Tensor, Unsigned};
+pub use crate::tensor::{Construct, IntoLayout, Layout, Tensor, TensorLike, Unsigned};
 #[doc(no_inline)]
 pub use crate::transform::{
     custom_jvp, custom_vjp, grad, hessian, jacobian, jacobian_forward, jit, jvp, recompute,
@@ -96,7 +97,7 @@ pub use isoshard_macros::mesh_axes;
 ///
 /// Sharding changes a tensor's type, so it reaches the axes in the struct's type parameters, each
 /// an axis, a shape or a tree. It leaves alone a parameter that a constant field uses, or that is
-/// bounded by [`Element`], [`Float`], [`Unsigned`], [`MeshAxis`] or [`MeshAxes`](shape::MeshAxes).
+/// bounded by [`Element`] or one of its subtraits, [`MeshAxis`] or [`MeshAxes`](shape::MeshAxes).
 ///
 /// ```
 /// use isoshard::prelude::*;
@@ -137,9 +138,10 @@ pub mod prelude {
     pub use crate::shape::{Dot, Has, Join, Joined, Named, Shape, Unlike};
     #[doc(no_inline)]
     pub use crate::{
-        Axis, Construct, Element, Error, Float, Mesh, MeshAxis, Name, Prime, Sharded, Stacked,
-        Tensor, Tree, axes, custom_jvp, custom_vjp, explain, grad, hessian, jacobian,
-        jacobian_forward, jit, jvp, mesh_axes, recompute, stop_gradient, value_and_grad, vjp, vmap,
+        Axis, Construct, Element, Error, Float, Integer, Mesh, MeshAxis, Name, Number, Prime,
+        Sharded, Stacked, Tensor, Tree, axes, custom_jvp, custom_vjp, explain, grad, hessian,
+        jacobian, jacobian_forward, jit, jvp, mesh_axes, recompute, stop_gradient, value_and_grad,
+        vjp, vmap,
     };
 }
 

@@ -32,8 +32,10 @@ pub(crate) fn holds_no_axis(parameter: &TypeParam, generics: &Generics) -> bool 
     });
     parameter.bounds.iter().chain(further.flatten()).any(|bound| {
         let TypeParamBound::Trait(bound) = bound else { return false };
-        let name = bound.path.segments.last().map(|segment| segment.ident.to_string());
-        matches!(name.as_deref(), Some("Element" | "Float" | "Unsigned" | "MeshAxis" | "MeshAxes"))
+        let elements =
+            ["Element", "Number", "Float", "WideFloat", "Bitwise", "Integer", "Unsigned"];
+        let mut names = elements.iter().chain(&["MeshAxis", "MeshAxes"]);
+        bound.path.segments.last().is_some_and(|last| names.any(|name| last.ident == name))
     })
 }
 

@@ -1,15 +1,17 @@
-//! Elementwise operations, and transposition.
+//! Operators, casts, the other elementwise operations that integers have too, and transposition.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
 
-use isoshard_kernels::Dims;
 use isoshard_kernels::expression::Op;
 
+use super::indexed::check_broadcast;
+use super::promote::Domain;
 use super::reduce::inverse;
-use super::{Array, Dimensions};
+use super::{Array, ArrayLike, Dimensions};
 use crate::DType;
 use crate::error::{or_panic, refuse};
 use crate::primitive::operation::Form;
+use crate::transform::stop_gradient;
 
 impl Array {
     /// Reorders the dimensions: dimension `d` of the result is `order[d]` of this array, and keeps its
@@ -29,125 +31,151 @@ impl Array {
         or_panic(attempt())
     }
 
-    /// Converts between the float types, rounding once to nearest.
+    /// Converts to any element type.
+    ///
+    /// A float is the nearest one, rounded once. A float becomes an integer by dropping its fraction;
+    /// it saturates, and NaN gives 0. An integer becomes a narrower one by wrapping. All but zero is
+    /// `true`.
+    pub fn cast(&self, dtype: DType) -> Array {
+        self.convert(dtype)
+    }
+
+    /// The same bits in another type of the same size. Any NaN reads as the positive quiet one.
     ///
     /// # Panics
-    /// If the types differ and one is not a float type.
+    /// If the sizes differ, or `dtype` is `bool`, of which not every byte is a value.
     #[track_caller]
-    pub fn cast(&self, dtype: DType) -> Array {
-        let is_known = dtype == self.dtype() || (dtype.is_float() && self.dtype().is_float());
-        assert!(is_known, "cast: cannot convert {self} to {dtype}; only floats convert");
-        self.convert(dtype)
+    pub fn bitcast(&self, dtype: DType) -> Array {
+        if dtype == self.dtype() {
+            return self.clone();
+        }
+        let fits = dtype.size() == self.dtype().size() && dtype != DType::Bool;
+        assert!(fits, "bitcast: the bits of {} do not make a {dtype}", self.dtype());
+        Array::elementwise_as(Op::Bitcast, &[self], dtype)
     }
 
     /// The square of each element.
     ///
     /// # Panics
-    /// If the elements are not floats.
+    /// If the elements are `bool`.
     #[track_caller]
     pub fn square(&self) -> Array {
         self * self
     }
 
-    /// The square root of each element, correctly rounded.
+    /// The magnitude of each element. Its derivative at zero is 1.
     ///
     /// # Panics
-    /// If the elements are not floats.
-    #[track_caller]
-    pub fn sqrt(&self) -> Array {
-        self.unary(Op::Sqrt)
-    }
-
-    /// The magnitude of each element.
-    ///
-    /// # Panics
-    /// If the elements are not floats.
+    /// If the elements are `bool`.
     #[track_caller]
     pub fn abs(&self) -> Array {
         self.unary(Op::Abs)
     }
 
-    /// The larger of each pair of elements. NaN wins, and -0 is less than +0.
+    /// -1 for each negative element and 1 for each positive one. Zeros and NaN stay as they are.
     ///
     /// # Panics
-    /// If the shapes do not broadcast, the meshes differ, or the elements are not floats.
+    /// If the elements are `bool`.
     #[track_caller]
-    pub fn maximum(&self, other: &Array) -> Array {
-        self.binary(Op::Maximum, other)
+    pub fn sign(&self) -> Array {
+        or_panic(Domain::Numbers.common_type("sign", [self]));
+        Array::composed([&stop_gradient(self)], |[x]| {
+            x.greater(0).select(1, x.less(0).select(x.scalar(-1.0), x))
+        })
     }
 
-    /// The smaller of each pair of elements. NaN wins, and -0 is less than +0.
+    /// The larger of each pair of elements. NaN wins, and -0 is less than +0. Equal elements share
+    /// the derivative equally.
     ///
     /// # Panics
-    /// As [`Array::maximum`].
+    /// If the [operands do not fit](Array#operands).
     #[track_caller]
-    pub fn minimum(&self, other: &Array) -> Array {
-        self.binary(Op::Minimum, other)
+    pub fn maximum(&self, other: impl ArrayLike) -> Array {
+        self.binary(Op::Maximum, &other)
+    }
+
+    /// The smaller of each pair of elements, as for [`maximum`](Array::maximum).
+    ///
+    /// # Panics
+    /// If the [operands do not fit](Array#operands).
+    #[track_caller]
+    pub fn minimum(&self, other: impl ArrayLike) -> Array {
+        self.binary(Op::Minimum, &other)
+    }
+
+    /// `self.maximum(low).minimum(high)`.
+    ///
+    /// # Panics
+    /// If the [operands do not fit](Array#operands).
+    #[track_caller]
+    pub fn clip(&self, low: impl ArrayLike, high: impl ArrayLike) -> Array {
+        let operands = [self, &self.meet("clip", &low), &self.meet("clip", &high)];
+        or_panic(Domain::Any.common_type("clip", operands));
+        or_panic(check_broadcast("clip", operands));
+        Array::composed(operands, |[x, low, high]| x.maximum(low).minimum(high))
     }
 
     #[track_caller]
     pub(crate) fn unary(&self, op: Op) -> Array {
-        let primitive = Form::Apply(op);
-        or_panic(Array::combine(
-            op.name(),
-            primitive,
-            &[(self, &self.trailing(self.rank()))],
-            self.rank(),
-        ))
+        Array::promoted(op, [self])
     }
 
     #[track_caller]
-    fn binary(&self, op: Op, other: &Array) -> Array {
-        let rank = self.rank().max(other.rank());
-        let operands = [(self, &self.trailing(rank)[..]), (other, &other.trailing(rank))];
-        or_panic(Array::combine(op.name(), Form::Apply(op), &operands, rank))
-    }
-
-    /// The indices of the dimensions when they are aligned with the last of `rank`, as in NumPy.
-    fn trailing(&self, rank: usize) -> Dims {
-        (rank - self.rank()..rank).collect()
+    pub(super) fn binary(&self, op: Op, other: &impl ArrayLike) -> Array {
+        Array::promoted(op, [self, &self.meet(op.name(), other)])
     }
 }
 
-macro_rules! operators {
-    ($($Op:ident $op:ident),*) => {$(
-        operators!($Op $op: Array);
-        operators!($Op $op: &Array);
+macro_rules! binary_operators {
+    ($($Trait:ident $method:ident $op:ident: $($Scalar:ty)*;)*) => {$(
+        binary_operators!(@left $Trait $method $op: Array, &Array);
+        $(binary_operators!(@right $Trait $method $op $Scalar: Array, &Array);)*
     )*};
-    ($Op:ident $op:ident: $Lhs:ty) => {
-        operators!($Op $op: |a: $Lhs, b: Array| a.binary(Op::$Op, &b));
-        operators!($Op $op: |a: $Lhs, b: &Array| a.binary(Op::$Op, b));
-        operators!($Op $op: |a: $Lhs, b: f64| a.binary(Op::$Op, &a.scalar(b)));
-        operators!($Op $op: |a: f64, b: $Lhs| b.scalar(a).binary(Op::$Op, &b));
-    };
-    ($Op:ident $op:ident: |$a:ident: $Lhs:ty, $b:ident: $Rhs:ty| $body:expr) => {
-        impl $Op<$Rhs> for $Lhs {
+    (@left $Trait:ident $method:ident $op:ident: $($Array:ty),*) => {$(
+        impl<R: ArrayLike> $Trait<R> for $Array {
             type Output = Array;
 
             #[track_caller]
-            fn $op(self, $b: $Rhs) -> Array {
-                let $a = self;
-                $body
+            fn $method(self, other: R) -> Array {
+                self.binary(Op::$op, &other)
             }
         }
-    };
+    )*};
+    (@right $Trait:ident $method:ident $op:ident $Scalar:ty: $($Array:ty),*) => {$(
+        impl $Trait<$Array> for $Scalar {
+            type Output = Array;
+
+            #[track_caller]
+            fn $method(self, array: $Array) -> Array {
+                Array::promoted(Op::$op, [&array.meet(Op::$op.name(), &self), &array])
+            }
+        }
+    )*};
 }
-operators!(Add add, Sub sub, Mul mul, Div div);
-
-impl Neg for &Array {
-    type Output = Array;
-
-    #[track_caller]
-    fn neg(self) -> Array {
-        self.unary(Op::Neg)
-    }
+// With one scalar type of each kind on the left, a literal there needs no suffix.
+binary_operators! {
+    Add add Add: f64 i64;
+    Sub sub Sub: f64 i64;
+    Mul mul Mul: f64 i64;
+    Div div Div: f64 i64;
+    Rem rem Rem: i64;
+    BitAnd bitand And: i64;
+    BitOr bitor Or: i64;
+    BitXor bitxor Xor: i64;
+    Shl shl ShiftLeft: i64;
+    Shr shr ShiftRight: i64;
 }
 
-impl Neg for Array {
-    type Output = Array;
+macro_rules! unary_operators {
+    ($($Op:ident $method:ident: $Array:ty),*) => {$(
+        impl $Op for $Array {
+            type Output = Array;
 
-    #[track_caller]
-    fn neg(self) -> Array {
-        -&self
-    }
+            #[track_caller]
+            fn $method(self) -> Array {
+                self.unary(Op::$Op)
+            }
+        }
+    )*};
 }
+unary_operators!(Neg neg: Array, Neg neg: &Array, Not not: Array, Not not: &Array);

@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use isoshard_kernels::{self as kernels, Dims, View, ViewMut};
 use isoshard_layout::{Device, Placement, Region};
 use isoshard_runtime::{Access, Part};
@@ -41,8 +42,8 @@ impl Array {
         }
         self.wait()?;
         let mut values = Vec::with_capacity(self.len());
-        self.read_chunks(|chunk| {
-            values.extend_from_slice(chunk);
+        self.read_chunks::<T::Stored, _>(|chunk| {
+            values.extend_from_slice(bytemuck::checked::cast_slice(chunk));
             Ok::<_, Error>(())
         })?;
         Ok(values)
@@ -68,7 +69,7 @@ impl Array {
         with_type!(any T = self.dtype() => self.read_chunks::<T, E>(|chunk| take(bytemuck::cast_slice(chunk))))
     }
 
-    fn read_chunks<T: Element, E: From<Error>>(
+    fn read_chunks<T: Element + Pod, E: From<Error>>(
         &self,
         mut take: impl FnMut(&[T]) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -120,7 +121,8 @@ impl Array {
         for_each_chunk(&of.shape, runtime.room_for([]), |region, chunk: &mut [T]| {
             fill(region, chunk)?;
             for (within, part) in parts_of(region, &placement, &shards) {
-                let whole = View::new(chunk, &region.shape().collect::<Dims>());
+                let stored: &[T::Stored] = bytemuck::cast_slice(chunk);
+                let whole = View::new(stored, &region.shape().collect::<Dims>());
                 let from = narrowed(whole, &within, View::narrow);
                 Access::new([], [part])
                     .overwriting()
@@ -205,7 +207,7 @@ fn for_each_chunk<T: Element, E>(
         *step = left.min(*step).max(1);
         left /= *step;
     }
-    let mut chunk = vec![T::zeroed(); steps.iter().product()];
+    let mut chunk = vec![T::default(); steps.iter().product()];
     let mut result = Ok(());
     lower::for_each_box(shape, &steps, |region| {
         if result.is_ok() {

@@ -6,13 +6,14 @@ use isoshard_layout::NamedSharding;
 use smallvec::{SmallVec, smallvec};
 
 use super::Array;
-use crate::array_type::ArrayType;
+use super::operand::literal;
+use crate::array_type::{ArrayType, common_mesh};
 use crate::dtype::Literal;
 use crate::error::or_panic;
 use crate::graph::innermost;
 use crate::primitive::Call;
 use crate::primitive::operation::{Form, Indices, Operation};
-use crate::{DType, Error, ErrorKind};
+use crate::{DType, Element, Error, ErrorKind};
 
 impl Array {
     /// Applies `form` to operands whose dimensions run along the given indices, keeping the first
@@ -77,6 +78,16 @@ impl Array {
         self.copy(indices, shape, None)
     }
 
+    /// The array with its dimensions along `indices`, ready to broadcast to `rank` as in NumPy.
+    pub(crate) fn aligned(&self, indices: &[usize], rank: usize) -> Result<Array, Error> {
+        if indices.iter().copied().eq(rank - self.rank()..rank) {
+            return Ok(self.clone());
+        }
+        let mut shape: Dims = smallvec![1; rank];
+        indices.iter().zip(self.shape()).for_each(|(&index, &len)| shape[index] = len);
+        self.spread(indices.iter().copied().map(Some).collect(), &shape)
+    }
+
     /// [`Array::spread`] to the shape of `of`, and to its sharding if that is on this mesh.
     pub(crate) fn spread_as(&self, indices: Indices, of: &ArrayType) -> Result<Array, Error> {
         let is_near = self.sharding().is_unplaced() || self.of().mesh() == of.mesh();
@@ -132,6 +143,23 @@ impl Array {
         self.zeros_of(self.of())
     }
 
+    /// `value` everywhere, with this array's element type, shape and sharding.
+    ///
+    /// # Panics
+    /// If `value` is a float and the elements are not, or an integer out of their range.
+    #[track_caller]
+    pub fn full_like(&self, value: impl Element) -> Array {
+        self.beside(
+            Form::Fill(or_panic(literal("full_like", value.weak(), self.dtype()))),
+            self.of(),
+        )
+    }
+
+    /// Ones with this array's element type, shape and sharding.
+    pub fn ones_like(&self) -> Array {
+        self.full_like(1)
+    }
+
     /// `value` in this array's element type, on each of its devices.
     pub(crate) fn scalar(&self, value: f64) -> Array {
         self.literal(Literal::nearest(value, self.dtype()), self.dtype())
@@ -152,6 +180,28 @@ impl Array {
             &or_panic(ArrayType::from_dims(DType::I64, self.of().mesh(), dims)),
         )
     }
+}
+
+/// The rank to which `operands` broadcast as in NumPy, and the indices of their dimensions.
+pub(super) fn trailing<const N: usize>(operands: [&Array; N]) -> (usize, [Dims; N]) {
+    let rank = operands.iter().map(|x| x.rank()).max().expect("there is an operand");
+    (rank, operands.map(|x| (rank - x.rank()..rank).collect()))
+}
+
+/// Checks the sizes and meshes of a composed operation, whose steps would not know its `name`.
+pub(super) fn check_meeting(name: &str, operands: &[(&Array, &[usize])]) -> Result<(), Error> {
+    space_of(operands, 0).map_err(|error| error.about(name))?;
+    let types: SmallVec<[_; 3]> = operands.iter().map(|(x, _)| x.of().clone()).collect();
+    common_mesh(name, &types).map(drop)
+}
+
+/// [`check_meeting`] for operands that broadcast as in NumPy.
+pub(super) fn check_broadcast<const N: usize>(
+    name: &str,
+    operands: [&Array; N],
+) -> Result<(), Error> {
+    let (_, indices) = trailing(operands);
+    check_meeting(name, &std::array::from_fn::<_, N, _>(|n| (operands[n], &indices[n][..])))
 }
 
 /// The size of each index.

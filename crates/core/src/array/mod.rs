@@ -1,16 +1,22 @@
 //! The array: a type, and shards that may still be in the making.
 
+mod activation;
 mod apply;
 mod arithmetic;
 mod buffers;
+mod compare;
 mod create;
 mod dimensions;
+mod functions;
 mod host;
 mod indexed;
+mod normalize;
+mod operand;
 mod product;
 mod promote;
 mod reduce;
 mod shards;
+mod statistics;
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,6 +27,9 @@ use isoshard_runtime::Part;
 pub use self::buffers::{copy_into_buffer, from_buffer, with_private_shards};
 pub use self::dimensions::Dimensions;
 pub(crate) use self::indexed::size_mismatch;
+pub use self::operand::ArrayLike;
+pub(crate) use self::promote::Domain;
+pub use self::reduce::{Keep, Reduced};
 pub use self::shards::Shard;
 use crate::array_type::ArrayType;
 use crate::graph::{Id, Trace};
@@ -38,6 +47,16 @@ use crate::{DType, Error};
 /// bugs, and panic at the caller's line. Any other failure poisons the result and all that follows
 /// from it, and comes back from [`wait`](Array::wait), [`to_vec`](Array::to_vec) and the other
 /// methods that read values. Printing an array shows its type, and never waits.
+///
+/// # Operands
+///
+/// `+ - * /` take numbers, `% << >>` integers, and `& | ^ !` integers or `bool`. Either side may be
+/// an array, a reference or a [scalar](ArrayLike). Integers wrap; their quotient is rounded towards
+/// zero, and is 0 where the divisor is.
+///
+/// Operands of different types meet in the narrowest that holds all values of both. An operation
+/// panics if there is none, if an integer array meets a float one, if it does not take that type,
+/// if the shapes do not broadcast, or if the meshes differ.
 #[derive(Clone)]
 #[must_use]
 pub struct Array(Arc<Contents>);

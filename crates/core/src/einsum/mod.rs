@@ -5,7 +5,8 @@ mod subscripts;
 use isoshard_kernels::{Dims, ReduceOp};
 
 use self::subscripts::{Label, Subscripts};
-use crate::array::size_mismatch;
+use crate::array::{Domain, size_mismatch};
+use crate::dtype::wide;
 use crate::primitive::operation::{Fold, Form};
 use crate::{Array, Error};
 
@@ -19,7 +20,7 @@ impl Array {
     ///
     /// # Errors
     /// If the subscripts are malformed or do not fit the operands, the meshes differ, the elements
-    /// are not floats, or the result is too large or needs a forbidden gather.
+    /// have no common type of numbers, or the result is too large or needs a forbidden gather.
     pub fn einsum(subscripts: &str, operands: &[&Array]) -> Result<Array, Error> {
         let parsed = Subscripts::parse(subscripts, operands).and_then(|parsed| {
             check_sizes(&parsed, operands)?;
@@ -27,7 +28,7 @@ impl Array {
         });
         let Subscripts { operands: labels, output } =
             parsed.map_err(|error| error.about("einsum"))?;
-        let dtype = Array::promote("einsum", operands.iter().copied())?;
+        let dtype = Domain::Numbers.common_type("einsum", operands.iter().copied())?;
 
         let mut product: Option<Term> = None;
         for (number, operand) in operands.iter().enumerate() {
@@ -35,7 +36,8 @@ impl Array {
             let is_needed = |label: &Label| output.contains(label) || later.contains(label);
             let is_last = number + 1 == operands.len();
 
-            let mut term = Term { array: operand.convert(dtype), labels: labels[number].clone() };
+            let mut term =
+                Term { array: operand.convert(wide(dtype)), labels: labels[number].clone() };
             let distinct = distinct(&[&term]);
             if distinct.len() < term.labels.len() {
                 term = Term::apply(Form::Copy, &[&term], distinct)?;
@@ -60,7 +62,7 @@ impl Array {
                 }
             });
         }
-        product.expect("subscripts name at least one operand").array.known_good()
+        product.expect("subscripts name at least one operand").array.convert(dtype).known_good()
     }
 }
 
@@ -81,7 +83,10 @@ impl Term {
             terms.iter().map(|term| term.labels.iter().map(index).collect()).collect();
         let operands: Vec<_> =
             terms.iter().zip(&indices).map(|(t, along)| (&t.array, &along[..])).collect();
-        Ok(Term { array: Array::combine("einsum", form, &operands, kept.len())?, labels: kept })
+        Ok(Term {
+            array: Array::indexed("einsum", form, &operands, kept.len(), terms[0].array.dtype())?,
+            labels: kept,
+        })
     }
 }
 

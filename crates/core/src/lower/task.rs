@@ -13,7 +13,7 @@ use super::Pieces;
 use crate::dtype::with_type;
 use crate::plan::Formula;
 use crate::primitive::operation::{Indices, Random};
-use crate::{DType, Element, Key, Runtime};
+use crate::{DType, Key, Number, Runtime};
 
 /// An input of a step on one device.
 pub(super) struct Argument {
@@ -224,7 +224,7 @@ struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    fn slabs<T: Element>(&self, argument: usize) -> SmallVec<[View<'a, T>; 1]> {
+    fn slabs<T: Number>(&self, argument: usize) -> SmallVec<[View<'a, T>; 1]> {
         let all = self.reads.iter().zip(self.slabs).filter(|(_, slab)| slab.argument == argument);
         all.map(|(read, slab)| read.view().spread(&slab.indices, &slab.shape)).collect()
     }
@@ -235,7 +235,7 @@ impl<'a> Inputs<'a> {
         self.reads.iter().zip(self.slabs).map(input).collect()
     }
 
-    fn whole<T: Element>(&self, argument: usize) -> View<'a, T> {
+    fn whole<T: Number>(&self, argument: usize) -> View<'a, T> {
         let Ok([view]) = self.slabs(argument).into_inner() else {
             unreachable!("it was copied together")
         };

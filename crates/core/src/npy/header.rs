@@ -50,18 +50,20 @@ impl Header {
     }
 
     /// The header of a little-endian array in C order, in version 1.
-    pub(super) fn encode(dtype: DType, shape: &[usize]) -> Vec<u8> {
+    pub(super) fn encode(dtype: DType, shape: &[usize]) -> Result<Vec<u8>, Error> {
         let order = if dtype.size() == 1 { '|' } else { '<' };
         let sizes: Vec<_> = shape.iter().map(usize::to_string).collect();
         let sizes = sizes.join(", ") + if shape.len() == 1 { "," } else { "" };
-        let code = code(dtype);
+        let Some(code) = code(dtype) else {
+            refuse!(DType, "save_npy: NumPy has no {dtype}; cast it to float32, which is exact");
+        };
         let text =
             format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
         // Spaces and a line feed pad it so that the data starts at a multiple of 64.
         let prefix = MAGIC.len() + 4;
         let len = (prefix + text.len() + 1).next_multiple_of(64) - prefix;
         let text = format!("{text:width$}\n", width = len - 1);
-        [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat()
+        Ok([MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())
     }
 }
 
@@ -79,9 +81,16 @@ pub(super) fn read_exactly(
     }
 }
 
-/// NumPy's code for a type, such as `f4`.
-fn code(dtype: DType) -> String {
-    format!("{}{}", if dtype.is_float() { 'f' } else { 'u' }, dtype.size())
+/// NumPy's code for a type, such as `f4`. It has none for `bfloat16`.
+fn code(dtype: DType) -> Option<String> {
+    let kind = match dtype {
+        DType::BF16 => return None,
+        DType::Bool => 'b',
+        _ if dtype.is_float() => 'f',
+        _ if dtype.is_signed() => 'i',
+        _ => 'u',
+    };
+    Some(format!("{kind}{}", dtype.size()))
 }
 
 /// A type that is not supported, in the words that NumPy's users know.
@@ -89,10 +98,9 @@ fn describe(code: &str) -> String {
     let bits =
         code.get(1..).and_then(|size| size.parse::<u8>().ok()).map(|size| u32::from(size) * 8);
     match (code.chars().next(), bits) {
-        (Some('i'), Some(bits)) => format!("int{bits}"),
         (Some('f'), Some(bits)) => format!("float{bits}"),
         (Some('c'), Some(bits)) => format!("complex{bits}"),
-        (Some('b'), _) => "bool".to_owned(),
+        (Some('V'), Some(16)) => "void16, as which NumPy writes bfloat16,".to_owned(),
         (Some('O'), _) => "object".to_owned(),
         _ => format!("{:?}", code.chars().take(20).collect::<String>()),
     }
@@ -130,9 +138,9 @@ impl<'a> Parser<'a> {
             refuse!(Format, "the header lacks one of descr, fortran_order and shape");
         };
         let name = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
-        let Some(&dtype) =
-            DType::ALL.iter().find(|&&dtype| code(dtype) == name || dtype.name() == name)
-        else {
+        let is_named =
+            |dtype: &DType| code(*dtype).is_some_and(|code| code == name || dtype.name() == name);
+        let Some(dtype) = DType::ALL.iter().copied().find(is_named) else {
             refuse!(
                 DType,
                 "the element type {} is not supported; save it as float32 or float64",

@@ -14,7 +14,7 @@ use crate::array_type::ArrayType;
 use crate::dtype::with_type;
 use crate::error::refuse;
 use crate::file::{display_path, io_error, write_atomically};
-use crate::{Array, Error, ErrorKind};
+use crate::{Array, DType, Error, ErrorKind};
 
 impl Array {
     /// Reads a `.npy` file straight into shards, or into an unplaced array for `None`.
@@ -23,7 +23,7 @@ impl Array {
     ///
     /// # Errors
     /// If the file cannot be read, is malformed or shorter than its header claims, holds another type
-    /// than a [`DType`](crate::DType), does not fit the sharding, or would not fit in memory. The
+    /// than a [`DType`], does not fit the sharding, or would not fit in memory. The
     /// message names the file.
     pub fn load_npy<'a>(
         path: impl AsRef<Path>,
@@ -37,11 +37,12 @@ impl Array {
     /// A signal that ends the process meanwhile can leave a file named `.isoshard-*` beside it.
     ///
     /// # Errors
-    /// If the file cannot be written, and as [`Array::wait`].
+    /// If the file cannot be written, for `bfloat16`, which NumPy lacks, and as [`Array::wait`].
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let header = Header::encode(self.dtype(), self.shape())?;
         self.wait()?;
         write_atomically(path.as_ref(), |file| {
-            file.write_all(&Header::encode(self.dtype(), self.shape()))?;
+            file.write_all(&header)?;
             self.read_bytes(|bytes| file.write_all(bytes).map_err(io_error))
                 .map_err(io::Error::other)
         })
@@ -90,10 +91,13 @@ fn load(path: &Path, sharding: Option<&NamedSharding>) -> Result<Array, Error> {
         of.sharding = NamedSharding::new(of.sharding.mesh(), spec)?;
         of.shape.reverse();
     }
-    let array = with_type!(any T = dtype => Array::from_chunks::<T>(of, |_, chunk| {
+    let array = with_type!(sized T = dtype => Array::from_chunks::<T>(of, |_, chunk| {
         let bytes = bytemuck::cast_slice_mut(chunk);
         read_exactly(&mut file, bytes, "data")?;
-        if is_big_endian {
+        if dtype == DType::Bool {
+            // NumPy takes any other byte than 0 as true, and the kernels know only 1.
+            bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+        } else if is_big_endian {
             bytes.chunks_exact_mut(size_of::<T>()).for_each(<[u8]>::reverse);
         }
         Ok(())

@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::operation::{Fold, Form, Indices, Operation, Random, in_order};
 use super::{Batch, Call, Factor, Rules, Tangents, Types, Work, derivative, not_linear};
 use crate::array_type::ArrayType;
+use crate::dtype::wide;
 use crate::plan::{Plan, result_sharding};
 use crate::{Array, Error};
 
@@ -42,6 +43,9 @@ impl Rules for Operation {
     }
 
     fn plan(&self, call: &Call, forbid_gathers: bool) -> Result<Work, Error> {
+        if self.form == Form::Fold(Fold::Dot) && self.dtype.is_integer() {
+            return self.as_sum_of_products(&call.operands).plan(call, forbid_gathers);
+        }
         Ok(Plan::indexed(self, call, forbid_gathers)?.into())
     }
 
@@ -158,6 +162,13 @@ impl Rules for Operation {
 }
 
 impl Operation {
+    /// A dot product of integers, which have no kernel for it and need no order.
+    fn as_sum_of_products(&self, operands: &[ArrayType]) -> Operation {
+        let product = Operation { form: Form::Apply(Op::Mul), ..self.clone() };
+        let terms = product.expression(operands).expect("it is elementwise");
+        Operation { form: Form::Fused(terms.into(), Some(ReduceOp::Sum)), ..product }
+    }
+
     /// `array`, which has the shape of operand `number`, arranged to broadcast over the space as in NumPy.
     fn aligned(&self, number: usize, array: &Array) -> Result<Array, Error> {
         let (indices, all) = (&self.indices[number], self.space.len());
@@ -231,9 +242,10 @@ fn collect(terms: &Array, indices: &Indices, of: &ArrayType) -> Result<Array, Er
     let sharding = placed_beside(of, terms).filter(|_| space[..rank] == *of.shape);
     let form =
         if space.len() > rank { Form::Fold(Fold::Reduce(ReduceOp::Sum)) } else { Form::Copy };
-    let sum =
-        Operation { form, indices: smallvec![along], space, rank, dtype: terms.dtype(), sharding };
-    let mut sums = Array::apply(sum, &[terms])?.broadcast_as(of)?;
+    let dtype = if form == Form::Copy { of.dtype } else { wide(of.dtype) };
+    let sum = Operation { form, indices: smallvec![along], space, rank, dtype, sharding };
+    let mut sums =
+        Array::apply(sum, &[&terms.convert(dtype)])?.convert(of.dtype).broadcast_as(of)?;
     for (first, again) in repeats() {
         let is_diagonal = Array::elementwise(Op::Equal, &[&sums.iota(first), &sums.iota(again)]);
         sums = Array::elementwise(Op::Select, &[&is_diagonal, &sums, &sums.scalar(0.0)]);

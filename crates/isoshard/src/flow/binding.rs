@@ -5,7 +5,7 @@ use isoshard_core::internal;
 use super::tiled::check_type;
 use super::{Flow, Held, Mutable, Part, Pod, ReadOnly, Tiled, Transfer};
 use crate::layout::{Device, Region};
-use crate::{Array, Element, Error};
+use crate::{Array, Error, Number};
 
 /// One block of an [`Array`] in a flow.
 #[derive(Clone, Debug)]
@@ -79,7 +79,7 @@ impl<'f, 'env> Flow<'f, 'env> {
     ///
     /// # Errors
     /// If `T` and `N` are not its element type and rank, or it is traced or known to be poisoned.
-    pub fn bind_shards<T: Element, const N: usize>(
+    pub fn bind_shards<T: Number, const N: usize>(
         self,
         array: &'env mut Array,
     ) -> Result<Vec<ShardPart<'f, T, N>>, Error> {
@@ -93,14 +93,14 @@ impl<'f, 'env> Flow<'f, 'env> {
     ///
     /// # Errors
     /// The same.
-    pub fn bind_shards_ref<T: Element, const N: usize>(
+    pub fn bind_shards_ref<T: Number, const N: usize>(
         self,
         array: &Array,
     ) -> Result<Vec<ShardPart<'f, T, N, ReadOnly>>, Error> {
         Ok(self.shards(array)?.1)
     }
 
-    fn shards<T: Element, const N: usize, M>(
+    fn shards<T: Number, const N: usize, M>(
         self,
         array: &Array,
     ) -> Result<(Array, Vec<ShardPart<'f, T, N, M>>), Error> {

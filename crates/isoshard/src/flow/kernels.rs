@@ -10,14 +10,14 @@ use isoshard_core::internal;
 use isoshard_runtime::flow::kernels;
 
 use super::{View, ViewMut};
-use crate::{Error, ErrorKind, Float};
+use crate::{Error, ErrorKind, WideFloat};
 
 /// Replaces the lower triangle of `a` by its Cholesky factor.
 ///
 /// # Errors
 /// If a pivot is not positive. The message counts it from the tile's corner.
 #[track_caller]
-pub fn cholesky<T: Float>(a: ViewMut<T>) -> Result<(), Error> {
+pub fn cholesky<T: WideFloat>(a: ViewMut<T>) -> Result<(), Error> {
     kernels::cholesky(a).map_err(|pivot| {
         let message = format!(
             "the matrix is not positive definite: pivot {pivot} of the tile is not positive"
@@ -31,26 +31,26 @@ pub fn cholesky<T: Float>(a: ViewMut<T>) -> Result<(), Error> {
 /// `t` is a [lower](super::Part::lower) or [upper](super::Part::upper) triangle. A
 /// [strict](super::Part::strictly_lower) one stands for a triangle with ones on its diagonal.
 #[track_caller]
-pub fn solve<T: Float>(t: View<T>, b: ViewMut<T>) {
+pub fn solve<T: WideFloat>(t: View<T>, b: ViewMut<T>) {
     kernels::solve(t, b);
 }
 
 /// Subtracts the product `a b` from `c`, one fused multiply-add for each term, in ascending order.
 /// If `c` is a lower or upper triangle, only that is computed.
 #[track_caller]
-pub fn eliminate<T: Float>(a: View<T>, b: View<T>, c: ViewMut<T>) {
+pub fn eliminate<T: WideFloat>(a: View<T>, b: View<T>, c: ViewMut<T>) {
     kernels::eliminate(a, b, false, c);
 }
 
 /// [`eliminate`] in descending order, which is that of back substitution.
 #[track_caller]
-pub fn eliminate_backwards<T: Float>(a: View<T>, b: View<T>, c: ViewMut<T>) {
+pub fn eliminate_backwards<T: WideFloat>(a: View<T>, b: View<T>, c: ViewMut<T>) {
     kernels::eliminate(a, b, true, c);
 }
 
 /// Stores the product `a b` in `c`, with the bits of [`Array::matmul`](crate::Array::matmul).
 #[track_caller]
-pub fn dot<T: Float>(a: View<T>, b: View<T>, c: ViewMut<T>) {
+pub fn dot<T: WideFloat>(a: View<T>, b: View<T>, c: ViewMut<T>) {
     kernels::dot(a, b, c);
 }
 
@@ -58,12 +58,12 @@ pub fn dot<T: Float>(a: View<T>, b: View<T>, c: ViewMut<T>) {
 /// that was swapped in.
 #[track_caller]
 #[must_use]
-pub fn lu<T: Float>(a: ViewMut<T>) -> Vec<usize> {
+pub fn lu<T: WideFloat>(a: ViewMut<T>) -> Vec<usize> {
     kernels::lu(a).into_iter().map(|row| row as usize).collect()
 }
 
 /// Makes the swaps that [`lu`] returned, in other columns of the same rows.
 #[track_caller]
-pub fn swap_rows<T: Float>(pivots: &[usize], a: ViewMut<T>) {
+pub fn swap_rows<T: WideFloat>(pivots: &[usize], a: ViewMut<T>) {
     kernels::swap_rows(&pivots.iter().map(|&row| row as u64).collect::<Vec<_>>(), a);
 }

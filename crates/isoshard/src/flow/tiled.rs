@@ -8,7 +8,7 @@ use isoshard_core::internal::{self, ByteSize};
 
 use super::{Pod, read, write};
 use crate::layout::NamedSharding;
-use crate::{Array, Element, Error, ErrorKind, Runtime};
+use crate::{Array, Error, ErrorKind, Number, Runtime};
 
 const MOST_TILES: usize = 1 << 24;
 
@@ -136,7 +136,7 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
     }
 }
 
-impl<T: Element, const N: usize> Tiled<T, N> {
+impl<T: Number, const N: usize> Tiled<T, N> {
     /// A copy of `array`, in tiles of the shape `tile`.
     ///
     /// # Errors
@@ -161,7 +161,7 @@ impl<T: Element, const N: usize> Tiled<T, N> {
     }
 }
 
-pub(super) fn check_type<T: Element, const N: usize>(array: &Array) -> Result<(), Error> {
+pub(super) fn check_type<T: Number, const N: usize>(array: &Array) -> Result<(), Error> {
     let kind = match (array.dtype() == T::DTYPE, array.rank() == N) {
         (true, true) => return Ok(()),
         (false, _) => ErrorKind::DType,

@@ -2,7 +2,7 @@
 
 use crate::shape::info::share_a_mesh_axis;
 use crate::shape::{Axes, Named, Unlike};
-use crate::{Array, Axis, Float, Prime, Tensor};
+use crate::{Array, Axis, Prime, Tensor, WideFloat};
 
 /// The seal of this module's traits, and their way to the untyped functions.
 pub trait Wrapper: Clone {
@@ -43,7 +43,7 @@ impl Operand for Array {
     type Scalar = Array;
 }
 
-impl<S: Axes, T: Float> Operand for Tensor<S, T> {
+impl<S: Axes, T: WideFloat> Operand for Tensor<S, T> {
     type Scalar = Tensor<(), T>;
 }
 
@@ -62,7 +62,7 @@ impl Matrix for Array {
 }
 
 #[diagnostic::do_not_recommend]
-impl<R: Axis, C: Axis, T: Float> Matrix for Tensor<(R, C), T> {
+impl<R: Axis, C: Axis, T: WideFloat> Matrix for Tensor<(R, C), T> {
     type RowIndices = Tensor<R::Name, u64>;
     type Row = Tensor<C, T>;
 }
@@ -78,7 +78,7 @@ pub trait Square: Matrix {}
 impl Square for Array {}
 
 #[diagnostic::do_not_recommend]
-impl<R: Axis, C: Named<Prime<R::Name>>, T: Float> Square for Tensor<(R, C), T> {}
+impl<R: Axis, C: Named<Prime<R::Name>>, T: WideFloat> Square for Tensor<(R, C), T> {}
 
 /// What a system with the matrix `M` can be solved for. With an [`Array`] that is another. With a
 /// [`Tensor`] it is a vector or a matrix whose first axis is that of `M`, sharded alike. The trait
@@ -92,10 +92,10 @@ pub trait RightHandSide<M>: Operand {}
 impl RightHandSide<Array> for Array {}
 
 #[diagnostic::do_not_recommend]
-impl<R: Axis, C, T: Float> RightHandSide<Tensor<(R, C), T>> for Tensor<R, T> {}
+impl<R: Axis, C, T: WideFloat> RightHandSide<Tensor<(R, C), T>> for Tensor<R, T> {}
 
 #[diagnostic::do_not_recommend]
-impl<R: Axis, C, K: Axis, T: Float> RightHandSide<Tensor<(R, C), T>> for Tensor<(R, K), T> {}
+impl<R: Axis, C, K: Axis, T: WideFloat> RightHandSide<Tensor<(R, C), T>> for Tensor<(R, K), T> {}
 
 /// A [`RightHandSide`] of least squares with the matrix `M`. The trait is sealed.
 #[diagnostic::on_unimplemented(
@@ -115,12 +115,12 @@ impl Observations<Array> for Array {
 }
 
 #[diagnostic::do_not_recommend]
-impl<R: Axis, C: Axis, T: Float> Observations<Tensor<(R, C), T>> for Tensor<R, T> {
+impl<R: Axis, C: Axis, T: WideFloat> Observations<Tensor<(R, C), T>> for Tensor<R, T> {
     type Solution = Tensor<C, T>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<R: Axis, C: Axis, K: Unlike<C>, T: Float> Observations<Tensor<(R, C), T>>
+impl<R: Axis, C: Axis, K: Unlike<C>, T: WideFloat> Observations<Tensor<(R, C), T>>
     for Tensor<(R, K), T>
 {
     type Solution = Tensor<(C, K), T>;

@@ -1,109 +1,93 @@
-//! Elementwise operations. Axes meet by name.
+//! Operators, casts, and the other elementwise operations that integers have too. Axes meet by name.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
 
 use isoshard_core::internal::{self, Op};
 
-use super::Tensor;
+use super::like::pairwise;
 use super::operand::{Operand, positions};
+use super::{Tensor, TensorLike, elementwise};
 use crate::shape::info::ShapeInfo;
 use crate::shape::{Axes, Broadcast};
-use crate::{Array, Float};
+use crate::{Array, Bitwise, Element, Integer, Number, bf16, f16};
 
-impl<S, T: Float> Tensor<S, T> {
-    /// The square of each element.
+impl<S, T: Element> Tensor<S, T> {
+    /// Each element as another type, by the rules of [`Array::cast`].
     ///
     /// ```
-    /// # use isoshard::prelude::*;
-    /// assert_eq!(Tensor::full((), -3.0).square().item()?, 9.0);
+    /// # use isoshard::{bf16, prelude::*};
+    /// # axes!(Batch);
+    /// let x = Tensor::from_vec(Batch.of(3), vec![-1.5, 257.0, f32::NAN])?;
+    /// assert_eq!(x.cast::<i8>().to_vec()?, [-1, 127, 0]);
+    /// assert_eq!(x.cast::<bf16>().to_vec()?[1].to_f32(), 256.0);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn square(&self) -> Self {
-        Self::unchecked(self.array.square())
-    }
-
-    /// The square root of each element, correctly rounded.
-    ///
-    /// ```
-    /// # use isoshard::prelude::*;
-    /// assert_eq!(Tensor::full((), 9.0).sqrt().item()?, 3.0);
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn sqrt(&self) -> Self {
-        Self::unchecked(self.array.sqrt())
-    }
-
-    /// The absolute value of each element.
-    ///
-    /// ```
-    /// # use isoshard::prelude::*;
-    /// assert_eq!(Tensor::full((), -3.0).abs().item()?, 3.0);
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn abs(&self) -> Self {
-        Self::unchecked(self.array.abs())
-    }
-
-    /// Each element as the nearest value of another floating-point type.
-    ///
-    /// ```
-    /// # use isoshard::prelude::*;
-    /// assert_eq!(Tensor::full((), 0.1_f64).cast::<f32>().item()?, 0.1_f32);
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn cast<U: Float>(&self) -> Tensor<S, U> {
+    pub fn cast<U: Element>(&self) -> Tensor<S, U> {
         Tensor::unchecked(self.array.cast(U::DTYPE))
     }
 
-    /// The larger of each pair of elements, paired as by `+`. NaN wins, and -0 is below +0.
-    ///
-    /// ```
-    /// # use isoshard::prelude::*;
-    /// # axes!(Batch);
-    /// let x = Tensor::from_vec(Batch.of(2), vec![-1.0, 2.0])?;
-    /// assert_eq!(x.maximum(&Tensor::zeros(())).to_vec()?, [0.0, 2.0]);
-    /// # Ok::<(), Error>(())
-    /// ```
+    /// The same bits as another type, which must have the same size for the program to build.
+    pub fn bitcast<U: Number>(&self) -> Tensor<S, U> {
+        const { assert!(size_of::<T>() == size_of::<U>(), "bitcast: the types differ in size") };
+        Tensor::unchecked(self.array.bitcast(U::DTYPE))
+    }
+
+    elementwise! {
+        /// Zeros with this tensor's sizes and sharding.
+        zeros_like -> T;
+        /// Ones with this tensor's sizes and sharding.
+        ones_like -> T;
+    }
+
+    /// `value` everywhere, with this tensor's sizes and sharding.
+    pub fn full_like(&self, value: T) -> Self {
+        Tensor::unchecked(self.array.full_like(value))
+    }
+}
+
+impl<S, T: Number> Tensor<S, T> {
+    elementwise! {
+        /// The square of each element.
+        square -> T;
+        /// The magnitude of each element. Its derivative at zero is 1.
+        abs -> T;
+        /// -1 for each negative element and 1 for each positive one. Zeros and NaN stay as they are.
+        sign -> T;
+    }
+}
+
+impl<S: Axes, T: Element> Tensor<S, T> {
+    pairwise! {
+        /// The larger of each pair of elements. NaN wins, and -0 is below +0. Equal elements share
+        /// the derivative equally.
+        ///
+        /// ```
+        /// # use isoshard::prelude::*;
+        /// # axes!(Batch);
+        /// let x = Tensor::from_vec(Batch.of(2), vec![-1.0, 2.0])?;
+        /// assert_eq!(x.maximum(0.0).to_vec()?, [0.0, 2.0]);
+        /// assert_eq!(x.minimum(x.mean(Batch)).to_vec()?, [-1.0, 0.5]);
+        /// # Ok::<(), Error>(())
+        /// ```
+        maximum -> T;
+        /// The smaller of each pair of elements, as for [`maximum`](Tensor::maximum).
+        minimum -> T;
+    }
+
+    /// `self.maximum(low).minimum(high)`.
     ///
     /// # Panics
     ///
     /// If the [operands do not fit](Tensor#operands-that-do-not-fit).
     #[track_caller]
-    pub fn maximum<R>(&self, other: &Tensor<R, T>) -> Tensor<S::Output, T>
+    pub fn clip<L, H>(&self, low: L, high: H) -> Tensor<H::Output, T>
     where
-        S: Broadcast<R>,
+        L: TensorLike<S, T>,
+        H: TensorLike<L::Output, T>,
     {
-        self.binary(Op::Maximum, other)
-    }
-
-    /// The smaller of each pair of elements, paired as by `+`. NaN wins, and -0 is below +0.
-    ///
-    /// ```
-    /// # use isoshard::prelude::*;
-    /// # axes!(Batch);
-    /// let x = Tensor::from_vec(Batch.of(2), vec![-1.0, 2.0])?;
-    /// assert_eq!(x.minimum(&Tensor::zeros(())).to_vec()?, [-1.0, 0.0]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    ///
-    /// # Panics
-    ///
-    /// If the [operands do not fit](Tensor#operands-that-do-not-fit).
-    #[track_caller]
-    pub fn minimum<R>(&self, other: &Tensor<R, T>) -> Tensor<S::Output, T>
-    where
-        S: Broadcast<R>,
-    {
-        self.binary(Op::Minimum, other)
-    }
-
-    #[track_caller]
-    fn binary<R>(&self, op: Op, other: &Tensor<R, T>) -> Tensor<S::Output, T>
-    where
-        S: Broadcast<R>,
-    {
-        let (left, right) = ((&self.array, S::INFO), (&other.array, S::RIGHT));
-        Tensor::unchecked(binary(op, left, right, S::Output::INFO))
+        let bounds = [low.labelled(&self.array), high.labelled(&self.array)];
+        let (x, [low, high]) = self.lined_up("clip", bounds, H::Output::INFO);
+        Tensor::unchecked(x.clip(low, high))
     }
 }
 
@@ -118,62 +102,78 @@ fn binary(
     internal::binary(op, a, &positions(a_axes, result), b, &positions(b_axes, result), result.len())
 }
 
-macro_rules! operators {
-    ($($Op:ident $op:ident),*) => {$(
-        operators!(@left $Op $op: Tensor<S, T>);
-        operators!(@left $Op $op: &Tensor<S, T>);
-        // Coherence allows no impl for a generic scalar on the left.
-        operators!(@scalar $Op $op: f32, Tensor<S, f32>);
-        operators!(@scalar $Op $op: f32, &Tensor<S, f32>);
-        operators!(@scalar $Op $op: f64, Tensor<S, f64>);
-        operators!(@scalar $Op $op: f64, &Tensor<S, f64>);
+macro_rules! binary_operators {
+    ($($Trait:ident $method:ident $op:ident: $Bound:ident;)*) => {$(
+        binary_operators!(@left $Trait $method $op $Bound: Tensor<S, T>, &Tensor<S, T>);
     )*};
-    (@left $Op:ident $op:ident: $Left:ty) => {
-        operators!(@tensors $Op $op: $Left, Tensor<R, T>);
-        operators!(@tensors $Op $op: $Left, &Tensor<R, T>);
+    (@left $Trait:ident $method:ident $op:ident $Bound:ident: $($Left:ty),*) => {$(
+        binary_operators!(@tensors $Trait $method $op $Bound $Left: Tensor<R, T>, &Tensor<R, T>);
 
-        impl<S, T: Float> $Op<T> for $Left {
+        impl<S, T: $Bound> $Trait<T> for $Left {
             type Output = Tensor<S, T>;
 
-            fn $op(self, scalar: T) -> Tensor<S, T> {
-                Tensor::unchecked($Op::$op(&self.array, Into::<f64>::into(scalar)))
+            fn $method(self, scalar: T) -> Tensor<S, T> {
+                Tensor::unchecked((&self.array).$method(internal::scalar(scalar, &self.array)))
             }
         }
-    };
-    (@tensors $Op:ident $op:ident: $Left:ty, $Right:ty) => {
-        impl<S: Broadcast<R>, R, T: Float> $Op<$Right> for $Left {
+    )*};
+    (@tensors $Trait:ident $method:ident $op:ident $Bound:ident $Left:ty: $($Right:ty),*) => {$(
+        impl<S: Broadcast<R>, R, T: $Bound> $Trait<$Right> for $Left {
             type Output = Tensor<S::Output, T>;
 
             #[track_caller]
-            fn $op(self, other: $Right) -> Self::Output {
-                self.binary(Op::$Op, &other)
+            fn $method(self, other: $Right) -> Self::Output {
+                let (left, right) = ((&self.array, S::INFO), (&other.array, S::RIGHT));
+                Tensor::unchecked(binary(Op::$op, left, right, S::Output::INFO))
             }
         }
-    };
-    (@scalar $Op:ident $op:ident: $Scalar:ty, $Right:ty) => {
-        impl<S> $Op<$Right> for $Scalar {
-            type Output = Tensor<S, $Scalar>;
+    )*};
+}
+binary_operators! {
+    Add add Add: Number;
+    Sub sub Sub: Number;
+    Mul mul Mul: Number;
+    Div div Div: Number;
+    Rem rem Rem: Integer;
+    Shl shl ShiftLeft: Integer;
+    Shr shr ShiftRight: Integer;
+    BitAnd bitand And: Bitwise;
+    BitOr bitor Or: Bitwise;
+    BitXor bitxor Xor: Bitwise;
+}
 
-            fn $op(self, tensor: $Right) -> Self::Output {
-                Tensor::unchecked($Op::$op(f64::from(self), &tensor.array))
+// Coherence allows no impl for a generic scalar on the left.
+macro_rules! scalars_on_the_left {
+    ($($T:ty),*) => {$(
+        scalars_on_the_left!(@each $T, Tensor<S, $T>: Add add, Sub sub, Mul mul, Div div);
+        scalars_on_the_left!(@each $T, &Tensor<S, $T>: Add add, Sub sub, Mul mul, Div div);
+    )*};
+    (@each $T:ty, $Right:ty: $($Trait:ident $method:ident),*) => {$(
+        impl<S> $Trait<$Right> for $T {
+            type Output = Tensor<S, $T>;
+
+            fn $method(self, tensor: $Right) -> Self::Output {
+                Tensor::unchecked(internal::scalar(self, &tensor.array).$method(&tensor.array))
             }
         }
-    };
+    )*};
 }
-operators!(Add add, Sub sub, Mul mul, Div div);
+scalars_on_the_left!(f32, f64, f16, bf16, i8, i16, i32, i64, u8, u16, u32, u64);
 
-impl<S, T: Float> Neg for &Tensor<S, T> {
-    type Output = Tensor<S, T>;
+macro_rules! unary_operators {
+    ($($Trait:ident $method:ident $Bound:ident: $Tensor:ty;)*) => {$(
+        impl<S, T: $Bound> $Trait for $Tensor {
+            type Output = Tensor<S, T>;
 
-    fn neg(self) -> Tensor<S, T> {
-        Tensor::unchecked(-&self.array)
-    }
+            fn $method(self) -> Tensor<S, T> {
+                Tensor::unchecked((&self.array).$method())
+            }
+        }
+    )*};
 }
-
-impl<S, T: Float> Neg for Tensor<S, T> {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        Tensor::unchecked(-self.array)
-    }
+unary_operators! {
+    Neg neg Number: Tensor<S, T>;
+    Neg neg Number: &Tensor<S, T>;
+    Not not Bitwise: Tensor<S, T>;
+    Not not Bitwise: &Tensor<S, T>;
 }

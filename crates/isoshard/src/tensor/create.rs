@@ -8,7 +8,7 @@ use super::{IntoLayout, Layout, Tensor};
 use crate::layout::NamedSharding;
 use crate::shape::{Axes, Distinct};
 use crate::type_level::{seal, sealed};
-use crate::{Array, Element, Error, ErrorKind, Float, Key};
+use crate::{Array, Element, Error, ErrorKind, Float, Integer, Key};
 
 impl<S: Distinct, T: Element> Tensor<S, T> {
     /// A tensor of `values` in row-major order.
@@ -233,7 +233,7 @@ impl<S: Distinct, T: Element> Construct<S, T> for Tensor<S, T> {
 
 /// An element type that can hold [random bits](Tensor::random_bits). The trait is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not `u8`, `u16`, `u32` or `u64`")]
-pub trait Unsigned: Element {}
+pub trait Unsigned: Integer {}
 
 impl Unsigned for u8 {}
 impl Unsigned for u16 {}

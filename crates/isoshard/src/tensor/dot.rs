@@ -5,10 +5,10 @@ use isoshard_core::internal;
 use super::Tensor;
 use super::operand::{Operand, positions};
 use crate::shape::info::{ShapeInfo, share_a_mesh_axis};
-use crate::shape::{Axes, Distinct, Dot};
-use crate::{Array, Float};
+use crate::shape::{Axes, Distinct, Dot, Join, Joined};
+use crate::{Array, Number};
 
-impl<S: Axes, T: Float> Tensor<S, T> {
+impl<S: Axes, T: Number> Tensor<S, T> {
     /// Multiplies by `other` and sums over `axes`: one axis, a tuple, or `()` for none.
     ///
     /// Other axes that both tensors have are batch axes. The result has what is left of this
@@ -39,6 +39,39 @@ impl<S: Axes, T: Float> Tensor<S, T> {
     {
         const { assert!(!share_a_mesh_axis(S::Output::INFO), "the result uses a mesh axis twice") };
         Tensor::unchecked(dot(&self.array, S::INFO, &other.array, S::RIGHT, S::Output::INFO))
+    }
+
+    /// [`dot`](Tensor::dot) of both tensors cast to `U`. With `f32`, that is a product of 16-bit
+    /// floats before it is rounded.
+    ///
+    /// # Panics
+    ///
+    /// As [`dot`](Tensor::dot).
+    #[track_caller]
+    pub fn dot_as<U: Number, R, A: Distinct>(
+        &self,
+        other: &Tensor<R, T>,
+        axes: A,
+    ) -> Tensor<S::Output, U>
+    where
+        S: Dot<R, A>,
+    {
+        self.cast::<U>().dot(&other.cast(), axes)
+    }
+
+    /// The product of each element with each of `other`, which has none of this tensor's axes.
+    ///
+    /// # Panics
+    ///
+    /// As [`dot`](Tensor::dot).
+    #[track_caller]
+    pub fn outer<R: Axes>(&self, other: &Tensor<R, T>) -> Tensor<Joined<S, R>, T>
+    where
+        S: Join<R>,
+    {
+        const { assert!(!share_a_mesh_axis(S::Output::INFO), "the result uses a mesh axis twice") };
+        self.operand().assert_meets(&other.operand(), "outer");
+        Tensor::unchecked(self.array.outer(&other.array))
     }
 }
 

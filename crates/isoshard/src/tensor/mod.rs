@@ -4,10 +4,14 @@
 //! calls [`Array`].
 
 mod arithmetic;
+mod compare;
 pub(crate) mod convert;
 mod create;
 mod dot;
+mod functions;
 mod layout;
+mod like;
+mod normalize;
 mod npy;
 pub(crate) mod operand;
 mod read;
@@ -19,6 +23,7 @@ use std::marker::PhantomData;
 
 pub use create::{Construct, Unsigned};
 pub use layout::{IntoLayout, Layout};
+pub use like::TensorLike;
 
 use self::operand::Operand;
 use crate::layout::NamedSharding;
@@ -39,7 +44,8 @@ use crate::{Array, Axis};
 ///
 /// `+`, `-`, `*` and `/` take tensors, references to tensors, and scalars on either side. Axes
 /// meet by name, whatever their order. One side must have all the axes of the other, so there is
-/// no outer product by accident.
+/// no outer product by accident. Integers also have `%`, `<<` and `>>`, and with `bool` share `&`,
+/// `|`, `^` and `!`. Both sides have one element type; only [`cast`](Tensor::cast) changes it.
 ///
 /// ```
 /// use isoshard::prelude::*;
@@ -106,6 +112,17 @@ impl<S: Axes, T> Tensor<S, T> {
         Operand::new(S::INFO, &self.array)
     }
 }
+
+/// Methods that apply the method of [`Array`] with the same name to each element.
+macro_rules! elementwise {
+    ($($(#[$doc:meta])* $name:ident -> $T:ty;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&self) -> Tensor<S, $T> {
+            Tensor::unchecked(self.array.$name())
+        }
+    )*};
+}
+use elementwise;
 
 impl<S, T> Clone for Tensor<S, T> {
     fn clone(&self) -> Self {
