@@ -1,0 +1,13 @@
+//! Whole programs: transforms, layers and optimizers. Type annotations are assertions too.
+
+#![allow(clippy::type_complexity)]
+
+#[allow(dead_code, reason = "the typed tests use the rest")]
+#[path = "../typed/support.rs"]
+mod support;
+
+mod compare;
+mod derivatives;
+mod jacobians;
+mod jit;
+mod vmap;
