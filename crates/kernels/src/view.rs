@@ -88,6 +88,34 @@ impl<'a, T: Copy> View<'a, T> {
         view
     }
 
+    /// Keeps the indices of `axis` that are multiples of `step`.
+    #[must_use]
+    pub fn step_by(mut self, axis: usize, step: usize) -> Self {
+        self.shape[axis] = self.shape[axis].div_ceil(step);
+        self.strides[axis] *= if self.shape[axis] > 1 { step } else { 1 };
+        self
+    }
+
+    /// The same elements in row-major order, with each axis split into some of those of `shape`.
+    ///
+    /// # Panics
+    /// If `shape` does not come about in that way, or has no element.
+    #[must_use]
+    pub fn unflatten(self, shape: &[usize]) -> Self {
+        let mut whole = self.shape.iter().zip(&self.strides).filter(|(len, _)| **len != 1);
+        let (mut strides, mut rest, mut stride) = (Dims::new(), 1, 0);
+        for &len in shape {
+            if rest == 1 && len != 1 {
+                (rest, stride) = whole.next().map_or((1, 0), |(len, stride)| (*len, *stride));
+            }
+            assert!(rest > 0 && rest.is_multiple_of(len), "the axes do not divide");
+            rest /= len;
+            strides.push(stride * rest);
+        }
+        assert!(rest == 1 && whole.next().is_none(), "the sizes differ");
+        View { shape: shape.into(), strides, ..self }
+    }
+
     /// Exchanges the rows and columns of a matrix.
     ///
     /// # Panics
@@ -194,6 +222,18 @@ impl<'a, T: Copy> ViewMut<'a, T> {
     #[must_use]
     pub fn at(self, axis: usize, index: usize) -> Self {
         ViewMut { view: self.view.at(axis, index), borrow: PhantomData }
+    }
+
+    /// As [`View::step_by`].
+    #[must_use]
+    pub fn step_by(self, axis: usize, step: usize) -> Self {
+        ViewMut { view: self.view.step_by(axis, step), borrow: PhantomData }
+    }
+
+    /// As [`View::unflatten`].
+    #[must_use]
+    pub fn unflatten(self, shape: &[usize]) -> Self {
+        ViewMut { view: self.view.unflatten(shape), borrow: PhantomData }
     }
 
     /// Exchanges the rows and columns of a matrix.

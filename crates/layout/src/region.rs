@@ -60,6 +60,16 @@ impl Region {
         self.0.iter().zip(&outer.0).map(|(a, b)| a.start - b.start..a.end - b.start).collect()
     }
 
+    /// Where the box lies once the dimensions `dims` of an array of the given shape are reversed.
+    #[must_use]
+    pub fn mirrored(&self, dims: &[usize], shape: &[usize]) -> Region {
+        let mut region = self.clone();
+        for &dim in dims {
+            region.0[dim] = shape[dim] - self.0[dim].end..shape[dim] - self.0[dim].start;
+        }
+        region
+    }
+
     /// The same box with another range for `dim`.
     #[must_use]
     pub fn with(&self, dim: usize, range: Range<usize>) -> Region {

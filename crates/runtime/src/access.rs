@@ -147,8 +147,8 @@ impl Access {
         let mut sequence = SEQUENCE.lock();
         *sequence += 1;
         let (task, mut earlier, mut fresh) = (Task::new(*sequence, place), Tasks::new(), 0_usize);
-        for (part, mode) in &self.parts {
-            let (buffer, is_write) = (&part.buffer, *mode != Mode::Read);
+        for (part, mode) in self.originals() {
+            let (buffer, is_write) = (&part.buffer, mode != Mode::Read);
             let mut history = buffer.history.lock();
             history.record(part.outline(), is_write, &task, &mut earlier);
             if is_write && history.written < buffer.size && buffer.takes_memory() {
@@ -196,13 +196,18 @@ impl Access {
 
     /// The earliest failure before `sequence` that has poisoned one of the buffers.
     fn inherited(&self, sequence: u64) -> Option<Failure> {
-        let poisons = self.parts.iter().filter_map(|(part, _)| part.buffer.poison_before(sequence));
+        let poisons = self.originals().filter_map(|(part, _)| part.buffer.poison_before(sequence));
         poisons.min_by_key(|failure| failure.sequence)
     }
 
     pub(crate) fn poison(&self, sequence: u64, failure: &Failure) {
-        let writes = self.parts.iter().filter(|(_, mode)| *mode != Mode::Read);
+        let writes = self.originals().filter(|(_, mode)| *mode != Mode::Read);
         writes.for_each(|(part, _)| part.buffer.poison(sequence, failure));
+    }
+
+    /// The parts by which it is ordered.
+    fn originals(&self) -> impl Iterator<Item = (&Part, Mode)> {
+        self.parts.iter().map(|(part, mode)| (part.original(), *mode))
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -216,18 +221,18 @@ impl Access {
 
     /// The places of two parts that overlap though one of them is written.
     pub(crate) fn conflict(&self) -> Option<(usize, usize)> {
-        let writes = || self.parts.iter().enumerate().filter(|(_, (_, mode))| *mode != Mode::Read);
+        let writes = || self.originals().enumerate().filter(|(_, (_, mode))| *mode != Mode::Read);
         if writes().count() <= 8 {
             return writes().find_map(|(index, (write, _))| {
-                let clashes = |(other, (part, _)): (usize, &(Part, Mode))| {
+                let clashes = |(other, (part, _)): (usize, (&Part, Mode))| {
                     let is_same = other != index && Arc::ptr_eq(&part.buffer, &write.buffer);
                     (is_same && part.outline().overlaps(write.outline())).then_some((index, other))
                 };
-                self.parts.iter().enumerate().find_map(clashes)
+                self.originals().enumerate().find_map(clashes)
             });
         }
         // Writes go first, so that each part meets all those before it in the index.
-        let reads = self.parts.iter().enumerate().filter(|(_, (_, mode))| *mode == Mode::Read);
+        let reads = self.originals().enumerate().filter(|(_, (_, mode))| *mode == Mode::Read);
         let (mut written, mut found) = (FxHashMap::default(), None);
         for (index, (part, mode)) in writes().chain(reads).filter(|(_, (part, _))| part.size() > 0)
         {
@@ -239,7 +244,7 @@ impl Access {
             });
             if found.is_some() {
                 break;
-            } else if *mode != Mode::Read {
+            } else if mode != Mode::Read {
                 grid.insert(part.outline(), index);
             }
         }

@@ -235,6 +235,9 @@ fn resident(buffer: &Buffer, piece: &Piece) -> Result<*mut u8, Cause> {
     let block = match &buffer.storage {
         Storage::Whole(block) => block.get_or_init(|| Block::new(buffer.size)),
         Storage::Tiles(blocks) => blocks[piece.tile].get_or_init(|| Block::zeroed(piece.tile_size)),
+        Storage::Alias(original, start) => {
+            return resident(&original.buffer, piece).map(|first| first.wrapping_add(*start));
+        }
         Storage::Spilling(..) | Storage::Borrowed => unreachable!("the pool does not hold it"),
     };
     block.as_ref().map(Block::pointer).map_err(Cause::clone)

@@ -13,6 +13,11 @@ use crate::{Array, Error};
 pub trait Dimensions: sealed::List {}
 impl<T: sealed::List> Dimensions for T {}
 
+/// One dimension: `0`, or `-1` for the last.
+///
+/// This trait is sealed.
+pub trait Dimension: Dimensions + Copy {}
+
 mod sealed {
     pub trait List {
         /// The dimensions as written, for an array with `rank` of them.
@@ -28,6 +33,7 @@ impl sealed::List for RangeFull {
 
 macro_rules! lists_of {
     ($($T:ty),*) => {$(
+        impl Dimension for $T {}
         impl sealed::List for $T {
             fn list(self, _: usize) -> Vec<i128> {
                 vec![self as i128]
@@ -48,6 +54,20 @@ macro_rules! lists_of {
 lists_of!(i32, isize, usize);
 
 impl Array {
+    /// `dim` counted from the front.
+    pub(super) fn resolve_one(&self, name: &str, dim: impl Dimension) -> Result<usize, Error> {
+        Ok(self.resolve(name, dim)?[0])
+    }
+
+    /// [`Array::resolve_one`] among the dimensions of a result that has one more.
+    pub(super) fn resolve_new(&self, name: &str, dim: impl Dimension) -> Result<usize, Error> {
+        let (rank, written) = (self.rank() as i128 + 1, dim.list(0)[0]);
+        if !(-rank..rank).contains(&written) {
+            refuse!(Shape, "{name}: {self} cannot have a new dimension {written}");
+        }
+        Ok(written.rem_euclid(rank) as usize)
+    }
+
     /// `dims` counted from the front, in the caller's order.
     pub(super) fn resolve(&self, name: &str, dims: impl Dimensions) -> Result<Dims, Error> {
         let (rank, mut resolved) = (self.rank() as i128, Dims::new());

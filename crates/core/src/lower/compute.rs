@@ -33,6 +33,11 @@ impl<'a> Lowering<'a> {
         {
             return self.block(step.inputs[0].0, position).transpose(&order);
         }
+        if let (Kernel::Transport(transport), None) = (&step.kernel, &target)
+            && let Some(view) = self.view(share, transport)
+        {
+            return view;
+        }
         let spent = self.spent.filter(|_| id == self.plan.result());
         let target = target.or_else(|| spent.map(|operand| self.block(operand, position)));
         let out = target.unwrap_or_else(|| self.allocate(id, position, region));
@@ -52,6 +57,7 @@ impl<'a> Lowering<'a> {
             &Kernel::Random(random) => {
                 self.job(share).tiles(&Call::Random(random, space.clone()), &[], region, &out);
             }
+            Kernel::Transport(transport) => self.transport(share, transport, &out),
             &Kernel::Fold(fold) => {
                 let space = self.space(fold, region.ranges(), 0..space[rank]);
                 let arguments = self.arguments(share, slab_index(fold, &space));

@@ -44,11 +44,5 @@ fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purp
             }
         });
     };
-    match runtime.room_for([from, to]) {
-        Some(room) => tiles::for_each_box(&shape, &room.tile(&shape), spawn),
-        None => {
-            let count = tiles::count(runtime, &shape, elements, 1);
-            tiles::cut(&shape, count, |_| true).into_iter().for_each(spawn);
-        }
-    }
+    tiles::for_each_tile(runtime, &shape, [from, to], spawn);
 }

@@ -13,6 +13,7 @@ mod direct;
 mod job;
 mod task;
 mod tiles;
+mod transport;
 
 use isoshard_kernels::Dims;
 use isoshard_layout::{Device, Region, Transfer};

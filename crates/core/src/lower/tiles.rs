@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use isoshard_kernels::{Dims, for_each_index};
 use isoshard_layout::Region;
-use isoshard_runtime::Weight;
+use isoshard_runtime::{Part, Weight};
 use smallvec::{SmallVec, smallvec};
 
 use crate::Runtime;
@@ -78,6 +78,22 @@ pub(crate) fn for_each_box(shape: &[usize], tile: &[usize], mut visit: impl FnMu
             |dim: usize| index[dim] * tile[dim]..shape[dim].min((index[dim] + 1) * tile[dim]);
         visit((0..shape.len()).map(range).collect());
     });
+}
+
+/// Calls `visit` with the tiles of a plain pass over `parts`, which have the given shape.
+pub(super) fn for_each_tile<const N: usize>(
+    runtime: &Runtime,
+    shape: &[usize],
+    parts: [&Part; N],
+    visit: impl FnMut(Region),
+) {
+    match runtime.room_for(parts) {
+        Some(room) => for_each_box(shape, &room.tile(shape), visit),
+        None => {
+            let count = count(runtime, shape, shape.iter().product(), 1);
+            cut(shape, count, |_| true).into_iter().for_each(visit);
+        }
+    }
 }
 
 /// `space` narrowed to `tile`, which counts from its corner and may leave out its last indices.

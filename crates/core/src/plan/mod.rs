@@ -8,6 +8,8 @@ mod builder;
 mod cost;
 mod fold;
 mod indexed;
+mod rearrange;
+mod reshape;
 mod split;
 
 use std::ops::Range;
@@ -18,6 +20,8 @@ use isoshard_kernels::expression::{Compiled, Expression};
 use isoshard_layout::Placement;
 use smallvec::SmallVec;
 
+pub(crate) use self::rearrange::Transport;
+pub(crate) use self::reshape::{flattened, reshaped, spans};
 pub(crate) use self::split::result_sharding;
 use crate::DType;
 use crate::array_type::ArrayType;
@@ -104,6 +108,8 @@ pub(crate) enum Kernel {
     /// Stores the formula, or else copies the input.
     Map,
     Random(Random),
+    /// Gives the elements of the inputs other indices.
+    Transport(Transport),
     /// Reduces all indices past those of the value.
     Fold(Fold),
     /// Like `Fold`, but over spans of the first reduced index, one for each index of the value's

@@ -11,6 +11,8 @@ mod derivative;
 mod indexed;
 mod mark;
 pub(crate) mod operation;
+pub(crate) mod rearrange;
+pub(crate) mod section;
 
 use smallvec::SmallVec;
 
@@ -19,6 +21,7 @@ pub(crate) use self::call::{Call, Work};
 use self::custom::Custom;
 pub(crate) use self::mark::Mark;
 use self::operation::Operation;
+use self::rearrange::Rearrange;
 use crate::array_type::ArrayType;
 use crate::error::refuse;
 use crate::linalg::Routine;
@@ -117,6 +120,8 @@ macro_rules! families {
 families! {
     /// Elementwise functions, reductions and products.
     Operation,
+    /// Reshaping, reversing, slicing and joining.
+    Rearrange,
     /// Linear algebra.
     Routine,
     /// The identity, with a meaning for placement or for a transform.

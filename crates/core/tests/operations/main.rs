@@ -7,6 +7,7 @@ mod harness;
 mod inputs;
 #[path = "../common/layouts.rs"]
 mod layouts;
+mod shape;
 
 use std::collections::BTreeSet;
 
@@ -33,4 +34,5 @@ macro_rules! families {
 }
 families! {
     basics,
+    shape,
 }

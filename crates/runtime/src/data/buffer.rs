@@ -9,7 +9,7 @@ use isoshard_layout::Device;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Band, Outline, Steps};
+use super::{Band, Outline, Part, Steps};
 use crate::memory::{Block, Store};
 use crate::order::History;
 use crate::{Cause, Failure};
@@ -42,6 +42,9 @@ pub(crate) enum Storage {
     Spilling(Arc<Store>, u64),
     /// Memory that a flow has borrowed, and finds by itself.
     Borrowed,
+    /// The elements of a part of a `Whole` buffer, which lie in a row from this byte on. A task that
+    /// declares any of them is ordered as if it had declared all of that part.
+    Alias(Box<Part>, usize),
 }
 
 /// The elements that a part has in one tile.

@@ -88,9 +88,62 @@ impl Part {
     /// If there is no such index.
     #[must_use]
     pub fn at(&self, index: usize) -> Part {
-        let mut part = self.slice(&Region::whole(&self.shape()).with(0, index..index + 1));
-        part.order.remove(0);
-        part
+        self.slice(&Region::whole(&self.shape()).with(0, index..index + 1)).squeeze(0)
+    }
+
+    /// The same elements, without `axis`.
+    ///
+    /// # Panics
+    /// If its length is not 1.
+    #[must_use]
+    pub fn squeeze(mut self, axis: usize) -> Part {
+        assert_eq!(
+            self.extent.axes[self.order.remove(axis)].len,
+            1,
+            "the axis has several indices"
+        );
+        self
+    }
+
+    /// The elements whose index along `axis` is a multiple of `step`.
+    #[must_use]
+    pub fn step_by(mut self, axis: usize, step: usize) -> Part {
+        let steps = &mut self.extent.axes[self.order[axis]];
+        steps.len = steps.len.div_ceil(step);
+        steps.step = if steps.len > 1 { steps.step * step } else { 1 };
+        self
+    }
+
+    /// The same elements in another `shape`, if they lie one after another in row-major order.
+    ///
+    /// # Panics
+    /// If `shape` has another number of elements, or none.
+    pub fn reshape(&self, shape: &[usize]) -> Option<Part> {
+        let Buffer { element_size, owner, storage, .. } = &*self.buffer;
+        let len = self.outline().len();
+        assert!(len > 0 && shape.iter().product::<usize>() == len, "the sizes differ");
+        let start = match storage {
+            Storage::Whole(_) => 0,
+            Storage::Alias(_, start) => *start,
+            _ => return None,
+        };
+        let piece = self.buffer.first_piece(self.outline());
+        let is_in_order =
+            self.order.iter().filter(|&&axis| self.extent.axes[axis].len > 1).is_sorted();
+        (is_in_order && piece.is_dense()).then(|| {
+            let original = Box::new(self.original().clone());
+            let storage = Storage::Alias(original, start + piece.offset * element_size);
+            Part::all(Buffer::new((shape, shape), *element_size, *owner, storage))
+        })
+    }
+
+    /// The part whose history is this one's: itself, unless it was [reshaped](Part::reshape).
+    #[inline]
+    pub(crate) fn original(&self) -> &Part {
+        match &self.buffer.storage {
+            Storage::Alias(original, _) => original,
+            _ => self,
+        }
     }
 
     /// The same elements, with axis `d` of the result being axis `order[d]` of this part.
@@ -119,29 +172,31 @@ impl Part {
         self.size() == self.buffer.size
     }
 
-    /// Whether it is all of its buffer, with the axes in the order of memory.
+    /// Whether it is all of a buffer in the shape that that was made in, with the axes in order.
     pub fn is_all_in_order(&self) -> bool {
-        self.is_whole() && self.order.is_sorted()
+        self.is_whole()
+            && self.order.is_sorted()
+            && !matches!(self.buffer.storage, Storage::Alias(..))
     }
 
     /// Whether `other` is a part of the same buffer.
     pub fn shares_buffer(&self, other: &Part) -> bool {
-        Arc::ptr_eq(&self.buffer, &other.buffer)
+        Arc::ptr_eq(&self.original().buffer, &other.original().buffer)
     }
 
     /// Counts a holder that needs the buffer to keep its values. Tasks need no claim: they are ordered.
     pub fn claim(&self) {
-        self.buffer.claims.fetch_add(1, Ordering::Relaxed);
+        self.original().buffer.claims.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Undoes [`Part::claim`].
     pub fn release(&self) {
-        self.buffer.claims.fetch_sub(1, Ordering::Release);
+        self.original().buffer.claims.fetch_sub(1, Ordering::Release);
     }
 
     /// The number of claims on the buffer.
     pub fn claims(&self) -> usize {
-        self.buffer.claims.load(Ordering::Acquire)
+        self.original().buffer.claims.load(Ordering::Acquire)
     }
 
     /// Whether the buffer is stored in tiles, and so started as zeros.
