@@ -3,11 +3,14 @@
 //! Each family lists its cases for the [`harness`], and tests what is its own beside them.
 
 mod basics;
+mod elements;
 mod harness;
 mod inputs;
 #[path = "../common/layouts.rs"]
 mod layouts;
+mod reductions;
 mod shape;
+mod values;
 
 use std::collections::BTreeSet;
 
@@ -34,5 +37,7 @@ macro_rules! families {
 }
 families! {
     basics,
+    elements,
+    reductions,
     shape,
 }
