@@ -22,12 +22,12 @@ mod file;
 mod fingerprint;
 mod graph;
 pub mod internal;
-mod key;
 pub mod linalg;
 mod lower;
 mod npy;
 mod plan;
 mod primitive;
+pub mod random;
 mod runtime;
 pub mod transform;
 
@@ -37,5 +37,5 @@ pub use dtype::{Bitwise, DType, Element, Float, Integer, Number, WideFloat, bf16
 pub use error::{Error, ErrorKind};
 pub use explanation::{DeviceUse, Explanation, PlannedTransfer};
 pub use fingerprint::Fingerprint;
-pub use key::Key;
+pub use random::Key;
 pub use runtime::{CostModel, MemoryUse, Runtime, RuntimeBuilder, Timeline};

@@ -1,17 +1,14 @@
 //! Constructors. Each takes a sharding, or `None` for an unplaced array, and makes only shards.
 
-use std::ops::Range;
-
-use isoshard_kernels::random::has_finite_width;
 use isoshard_kernels::{Dims, for_each_index};
 use isoshard_layout::NamedSharding;
 
 use super::Array;
 use crate::array_type::ArrayType;
-use crate::dtype::{Literal, with_type};
+use crate::dtype::Literal;
 use crate::error::refuse;
-use crate::primitive::operation::{Form, Operation, Random};
-use crate::{DType, Element, Error, Float, Key};
+use crate::primitive::operation::{Form, Operation};
+use crate::{DType, Element, Error};
 
 impl Array {
     /// An array of `values`, which are in row-major order.
@@ -92,62 +89,6 @@ impl Array {
         sharding: impl Into<Option<&'a NamedSharding>>,
     ) -> Result<Array, Error> {
         Array::generate(Form::Fill(Literal::nearest(1.0, dtype)), dtype, shape, sharding.into())
-    }
-
-    /// Random bits of an unsigned type: those of `jax.random.bits`.
-    ///
-    /// # Errors
-    /// If `dtype` is a float type, and as [`Array::full`].
-    pub fn random_bits<'a>(
-        key: Key,
-        shape: &[usize],
-        dtype: DType,
-        sharding: impl Into<Option<&'a NamedSharding>>,
-    ) -> Result<Array, Error> {
-        if dtype.is_float() {
-            refuse!(DType, "random_bits: the type must be an unsigned integer, not {dtype}");
-        }
-        Array::generate(Form::Random(Random::Bits(key)), dtype, shape, sharding.into())
-    }
-
-    /// Numbers drawn evenly from `range`: those of `jax.random.uniform`. As there, rounding can give
-    /// the upper end of a range other than `0.0..1.0`.
-    ///
-    /// # Errors
-    /// If the range is reversed, or its width is not a finite `T`, and as [`Array::full`].
-    pub fn uniform<'a, T: Float>(
-        key: Key,
-        shape: &[usize],
-        range: Range<T>,
-        sharding: impl Into<Option<&'a NamedSharding>>,
-    ) -> Result<Array, Error> {
-        if range.start.partial_cmp(&range.end).is_none() {
-            refuse!(Argument, "uniform: {range:?} is not a range of numbers");
-        }
-        let ends = [range.start, range.end].map(Literal::new);
-        if range.start > range.end {
-            refuse!(Argument, "uniform: the range {range:?} is reversed");
-        } else if !with_type!(float F = T::DTYPE => has_finite_width::<F>(ends[0].get(), ends[1].get()))
-        {
-            refuse!(Argument, "uniform: the width of {range:?} is not a finite {}", T::DTYPE);
-        }
-        Array::generate(Form::Random(Random::Uniform(key, ends)), T::DTYPE, shape, sharding.into())
-    }
-
-    /// Standard normal numbers: those of `jax.random.normal`, but for the last few bits.
-    ///
-    /// # Errors
-    /// If `dtype` is not a float type, and as [`Array::full`].
-    pub fn normal<'a>(
-        key: Key,
-        shape: &[usize],
-        dtype: DType,
-        sharding: impl Into<Option<&'a NamedSharding>>,
-    ) -> Result<Array, Error> {
-        if !dtype.is_float() {
-            refuse!(DType, "normal: the type must be float32 or float64, not {dtype}");
-        }
-        Array::generate(Form::Random(Random::Normal(key)), dtype, shape, sharding.into())
     }
 
     fn generate(

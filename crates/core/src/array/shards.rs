@@ -50,7 +50,7 @@ impl Array {
     }
 
     /// A new array, with its sharding in the caller's spelling rather than that of a cached call.
-    pub(super) fn spelled(mut self, sharding: &NamedSharding) -> Array {
+    pub(crate) fn spelled(mut self, sharding: &NamedSharding) -> Array {
         Arc::get_mut(&mut self.0).expect("the array is new").of.sharding = sharding.clone();
         self
     }

@@ -54,9 +54,6 @@ impl<'a> Lowering<'a> {
                     .map_or(Call::Copy, |formula| Call::Evaluate(formula, replaced));
                 self.job(share).tiles(&call, &arguments, region, &out);
             }
-            &Kernel::Random(random) => {
-                self.job(share).tiles(&Call::Random(random, space.clone()), &[], region, &out);
-            }
             Kernel::Transport(transport) => self.transport(share, transport, &out),
             &Kernel::Fold(fold) => {
                 let space = self.space(fold, region.ranges(), 0..space[rank]);

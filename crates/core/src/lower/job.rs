@@ -191,7 +191,6 @@ fn work(call: &Call, arguments: &[Argument], space: &Region) -> usize {
             let operands = arguments.iter().map(|argument| argument.elements(space));
             operands.fold(space.len() / 16, usize::saturating_add)
         }
-        Call::Random(..) => space.len().saturating_mul(8),
         Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => {
             space.len().saturating_mul(formula.work())
         }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use isoshard_kernels::expression::{self, Input, Output};
-use isoshard_kernels::random::{self, Counters};
 use isoshard_kernels::{self as kernels, Carry, Dims, Isa, ReduceOp, View};
 use isoshard_layout::Region;
 use isoshard_runtime::{Access, Part, Read, Weight, Write};
@@ -12,8 +11,8 @@ use smallvec::SmallVec;
 use super::Pieces;
 use crate::dtype::with_type;
 use crate::plan::Formula;
-use crate::primitive::operation::{Indices, Random};
-use crate::{DType, Key, Number, Runtime};
+use crate::primitive::operation::Indices;
+use crate::{DType, Number, Runtime};
 
 /// An input of a step on one device.
 pub(super) struct Argument {
@@ -47,8 +46,6 @@ pub(super) enum Call {
     Copy,
     /// With the argument that the result replaces, if it is computed in place.
     Evaluate(Arc<Formula>, Option<usize>),
-    /// With the shape of the whole result, which random numbers depend on.
-    Random(Random, Dims),
     /// With the number of terms that a third argument carries.
     Dot(usize),
     Reduce(ReduceOp, Option<Arc<Formula>>),
@@ -61,7 +58,6 @@ impl Call {
         match self {
             Call::Copy => "copy",
             Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => formula.name,
-            Call::Random(..) => "random",
             Call::Dot(_) => "dot",
             Call::Reduce(op, None) => op.name(),
             Call::Merge(..) => "merge",
@@ -139,7 +135,6 @@ impl Task {
                     untyped(out, dtype),
                 );
             }
-            Call::Random(random, shape) => self.random(*random, shape, isa, out),
             Call::Reduce(op, None) => {
                 expression::reduce_any(isa, dtype, *op, &inputs.untyped()[0], untyped(out, dtype));
             }
@@ -171,30 +166,6 @@ impl Task {
                 expression::merge_any(isa, dtype, *op, &nodes.collect::<Vec<_>>(), merges, untyped(out, dtype));
             }),
         }
-    }
-
-    fn random(&self, random: Random, shape: &[usize], isa: Isa, out: &mut Write) {
-        let dtype = self.dtype;
-        match random {
-            Random::Bits(key) => with_type!(unsigned T = dtype => {
-                random::bits::<T>(isa, &self.counters(key, shape), out.view());
-            }),
-            Random::Uniform(key, [low, high]) => with_type!(float T = dtype => {
-                random::uniform::<T>(isa, &self.counters(key, shape), low.get(), high.get(), out.view());
-            }),
-            Random::Normal(key) => with_type!(float T = dtype => {
-                random::normal::<T>(isa, &self.counters(key, shape), out.view());
-            }),
-        }
-    }
-
-    /// The row-major indices of the task's elements in an array of the given shape.
-    fn counters(&self, key: Key, shape: &[usize]) -> Counters {
-        let stride = |dim: usize| shape[dim + 1..].iter().map(|&len| len as u64).product();
-        let strides: SmallVec<_> = (0..shape.len()).map(stride).collect();
-        let corner =
-            self.space.ranges().iter().zip(&strides).map(|(r, stride)| r.start as u64 * stride);
-        Counters { key: key.words(), first: corner.sum(), strides }
     }
 }
 

@@ -67,13 +67,10 @@ impl Builder<'_> {
     fn map(mut self, operation: &Operation, formula: Option<Arc<Formula>>, target: &Split) -> Plan {
         let boxes = target.boxes();
         let inputs = self.fetch_operands(operation, &boxes, &boxes);
-        let kernel = match operation.form {
-            Form::Copy if inputs[0].1 == in_order(operation.rank) => {
-                return self.finish(inputs[0].0);
-            }
-            Form::Random(random) => Kernel::Random(random),
-            _ => Kernel::Map,
-        };
+        if operation.form == Form::Copy && inputs[0].1 == in_order(operation.rank) {
+            return self.finish(inputs[0].0);
+        }
+        let kernel = Kernel::Map;
         let result =
             self.step(Step { kernel, inputs, formula }, operation.dtype, Arc::clone(&self.result));
         self.finish(result)

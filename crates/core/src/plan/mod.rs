@@ -25,7 +25,7 @@ pub(crate) use self::reshape::{flattened, reshaped, spans};
 pub(crate) use self::split::result_sharding;
 use crate::DType;
 use crate::array_type::ArrayType;
-use crate::primitive::operation::{Fold, Indices, Random};
+use crate::primitive::operation::{Fold, Indices};
 
 /// The making of one result.
 #[derive(Debug)]
@@ -107,7 +107,6 @@ impl Formula {
 pub(crate) enum Kernel {
     /// Stores the formula, or else copies the input.
     Map,
-    Random(Random),
     /// Gives the elements of the inputs other indices.
     Transport(Transport),
     /// Reduces all indices past those of the value.
@@ -115,16 +114,9 @@ pub(crate) enum Kernel {
     /// Like `Fold`, but over spans of the first reduced index, one for each index of the value's
     /// extra, leading dimension. A span that starts before the device's terms do is continued from
     /// whichever of the `carries` the device holds.
-    Partial {
-        fold: Fold,
-        spans: Arc<[Range<usize>]>,
-        carries: Vec<ValueId>,
-    },
+    Partial { fold: Fold, spans: Arc<[Range<usize>]>, carries: Vec<ValueId> },
     /// Finishes the tree from nodes, as `tree::merges` says.
-    Merge {
-        fold: Fold,
-        merges: Arc<[u8]>,
-    },
+    Merge { fold: Fold, merges: Arc<[u8]> },
 }
 
 impl Plan {

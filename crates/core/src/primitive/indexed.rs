@@ -4,7 +4,7 @@ use isoshard_kernels::expression::Op;
 use isoshard_kernels::{Dims, ReduceOp};
 use smallvec::{SmallVec, smallvec};
 
-use super::operation::{Fold, Form, Indices, Operation, Random, in_order};
+use super::operation::{Fold, Form, Indices, Operation, in_order};
 use super::{Batch, Call, Factor, Rules, Tangents, Types, Work, derivative, not_linear};
 use crate::array_type::ArrayType;
 use crate::dtype::wide;
@@ -27,9 +27,6 @@ impl Rules for Operation {
             Form::Apply(op) => op.name(),
             Form::Fill(_) => "full",
             Form::Iota(_) => "iota",
-            Form::Random(Random::Bits(_)) => "random_bits",
-            Form::Random(Random::Uniform(..)) => "uniform",
-            Form::Random(Random::Normal(_)) => "normal",
             Form::Fold(fold) => fold.name(),
             Form::Fused(_, None) => "fused",
             Form::Fused(_, Some(ReduceOp::Sum)) => "fused_sum",
@@ -85,7 +82,7 @@ impl Rules for Operation {
                 let tangent = derivative::of_element(op, &operands, result, &tangents);
                 tangent.map(|tangent| tangent.broadcast_as(result.of())).transpose()?
             }
-            Form::Fill(_) | Form::Iota(_) | Form::Random(_) | Form::Fused(..) => {
+            Form::Fill(_) | Form::Iota(_) | Form::Fused(..) => {
                 unreachable!("it has no operands, or comes after the transforms")
             }
         };

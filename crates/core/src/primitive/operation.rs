@@ -11,9 +11,9 @@ use isoshard_kernels::{Dims, ReduceOp};
 use isoshard_layout::NamedSharding;
 use smallvec::{SmallVec, smallvec};
 
+use crate::DType;
 use crate::array_type::ArrayType;
 use crate::dtype::Literal;
-use crate::{DType, Key};
 
 /// The index that each dimension runs along, or `None` for one of size 1 that is broadcast.
 pub(crate) type Indices = SmallVec<[Option<usize>; 4]>;
@@ -43,19 +43,11 @@ pub(crate) enum Form {
     Fill(Literal),
     /// This index, as an `i64`.
     Iota(usize),
-    Random(Random),
     /// A tree over the reduced indices.
     Fold(Fold),
     /// A chain of the elementwise forms, and perhaps its reduction. Only the optimiser makes one,
     /// after all transforms.
     Fused(Arc<Expression>, Option<ReduceOp>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Random {
-    Bits(Key),
-    Uniform(Key, [Literal; 2]),
-    Normal(Key),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,7 +106,7 @@ impl Operation {
     pub(crate) fn expression(&self, operands: &[ArrayType]) -> Option<Expression> {
         let mut expression = Expression::default();
         match &self.form {
-            Form::Copy | Form::Fold(_) | Form::Random(_) => return None,
+            Form::Copy | Form::Fold(_) => return None,
             Form::Fused(fused, _) => return Some(Expression::clone(fused)),
             Form::Fill(value) => expression.push(self.dtype, Term::Constant(value.bits())),
             &Form::Iota(index) => expression.push(self.dtype, Term::Index(index)),

@@ -57,19 +57,41 @@ fn bits<T: Element>(
 
 #[test]
 fn keys_are_those_of_jax() {
+    let words = |key: &Key| Value::from(key.words().unwrap());
+    let both = |words: &Value| [key(words), Key::from_array(key(words).to_array())];
     for case in cases("key") {
-        assert_eq!(Key::new(case["seed"].as_str().unwrap().parse().unwrap()), key(&case["out"]));
+        assert_eq!(words(&Key::new(case["seed"].as_str().unwrap().parse().unwrap())), case["out"]);
     }
     for case in cases("split") {
-        let expected: Vec<_> = case["out"].as_array().unwrap().iter().map(key).collect();
-        assert_eq!(key(&case["key"]).split(from_value(case["num"].clone()).unwrap()), expected);
+        for key in both(&case["key"]) {
+            let keys = key.split(from_value(case["num"].clone()).unwrap());
+            assert_eq!(keys.iter().map(words).collect::<Value>(), case["out"]);
+        }
     }
     for case in cases("fold_in") {
-        assert_eq!(
-            key(&case["key"]).fold_in(from_value(case["data"].clone()).unwrap()),
-            key(&case["out"])
-        );
+        let data: u32 = from_value(case["data"].clone()).unwrap();
+        for key in both(&case["key"]) {
+            assert_eq!(words(&key.fold_in(data)), case["out"]);
+            assert_eq!(
+                words(&key.fold_in_array(&Array::full(&[], data, None).unwrap())),
+                case["out"]
+            );
+        }
     }
+}
+
+#[test]
+fn normal_keeps_its_bits() {
+    let digest = |dtype| {
+        let normal = Array::normal(Key::from_words([1, 2]), &[100_000], dtype, None).unwrap();
+        let mix =
+            |digest: u64, bits: u64| (digest.rotate_left(23) ^ bits).wrapping_mul(0x1_0000_01b3);
+        normal.cast(DType::F64).to_vec().unwrap().into_iter().map(f64::to_bits).fold(0, mix)
+    };
+    assert_eq!(
+        [DType::F32, DType::F64].map(digest),
+        [0xb8f5_cb94_c88d_9671, 0xf4bb_9475_e54f_5ae8]
+    );
 }
 
 #[test]

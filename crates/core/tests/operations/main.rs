@@ -8,6 +8,7 @@ mod harness;
 mod inputs;
 #[path = "../common/layouts.rs"]
 mod layouts;
+mod random;
 mod reductions;
 mod shape;
 mod values;
@@ -38,6 +39,7 @@ macro_rules! families {
 families! {
     basics,
     elements,
+    random,
     reductions,
     shape,
 }

@@ -1,6 +1,6 @@
 //! Constructors. Each takes plain sizes or a [`Layout`], and makes every shard where it belongs.
 
-use std::ops::Range;
+use std::borrow::Borrow;
 
 use isoshard_core::internal::{error, poisoned};
 
@@ -75,50 +75,6 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     pub fn full(layout: impl IntoLayout<Axes = S>, value: T) -> Self {
         layout.into_layout().fill("full", |sizes, on| Array::full(sizes, value, on))
     }
-
-    /// Random numbers as from [`Array::uniform`]. They depend on `key` and the sizes, not on the
-    /// sharding.
-    ///
-    /// ```
-    /// # use isoshard::{Key, prelude::*};
-    /// # axes!(Batch);
-    /// let x = Tensor::uniform(Key::new(0), Batch.of(100), 0.0..1.0_f32);
-    /// assert!(x.to_vec()?.iter().all(|value| (0.0..1.0).contains(value)));
-    /// # Ok::<(), Error>(())
-    /// ```
-    ///
-    /// # Panics
-    ///
-    /// If the range is reversed, or its width is not a finite `T`, and as [`Tensor::full`].
-    #[track_caller]
-    pub fn uniform(key: Key, layout: impl IntoLayout<Axes = S>, range: Range<T>) -> Self
-    where
-        T: Float,
-    {
-        layout.into_layout().fill("uniform", |sizes, on| Array::uniform(key, sizes, range, on))
-    }
-
-    /// Random bits. They depend on `key` and the sizes, not on the sharding.
-    ///
-    /// ```
-    /// # use isoshard::{Key, prelude::*};
-    /// # axes!(Batch);
-    /// let bits = Tensor::<_, u64>::random_bits(Key::new(0), Batch.of(2)).to_vec()?;
-    /// assert_ne!(bits[0], bits[1]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    ///
-    /// # Panics
-    ///
-    /// If it has more than 2^56 elements. One that does not fit in memory is poisoned instead.
-    #[track_caller]
-    pub fn random_bits(key: Key, layout: impl IntoLayout<Axes = S>) -> Self
-    where
-        T: Unsigned,
-    {
-        let bits = |sizes: &_, on: &_| Array::random_bits(key, sizes, T::DTYPE, on);
-        layout.into_layout().fill("random_bits", bits)
-    }
 }
 
 // A default type parameter does not guide inference, so a `zeros` for every `T` would need an
@@ -176,7 +132,7 @@ impl<S: Distinct> Tensor<S, f32> {
     ///
     /// If it has more than 2^56 elements. One that does not fit in memory is poisoned instead.
     #[track_caller]
-    pub fn normal(key: Key, layout: impl IntoLayout<Axes = S>) -> Self {
+    pub fn normal(key: impl Borrow<Key>, layout: impl IntoLayout<Axes = S>) -> Self {
         Construct::normal(key, layout)
     }
 }
@@ -205,7 +161,7 @@ pub trait Construct<S, T>: Sized {
 
     /// [`Tensor::normal`] for any floating-point type.
     #[track_caller]
-    fn normal(key: Key, layout: impl IntoLayout<Axes = S>) -> Self
+    fn normal(key: impl Borrow<Key>, layout: impl IntoLayout<Axes = S>) -> Self
     where
         T: Float;
 
@@ -221,7 +177,7 @@ impl<S: Distinct, T: Element> Construct<S, T> for Tensor<S, T> {
         layout.into_layout().fill("ones", |sizes, on| Array::ones(sizes, T::DTYPE, on))
     }
 
-    fn normal(key: Key, layout: impl IntoLayout<Axes = S>) -> Self
+    fn normal(key: impl Borrow<Key>, layout: impl IntoLayout<Axes = S>) -> Self
     where
         T: Float,
     {
@@ -244,7 +200,7 @@ impl<S: Axes> Layout<S> {
     /// Calls a constructor of [`Array`] and sorts its errors: the machine's poison the tensor, and
     /// the program's panic.
     #[track_caller]
-    fn fill<T: Element>(
+    pub(crate) fn fill<T: Element>(
         self,
         operation: &str,
         constructor: impl FnOnce(&[usize], &NamedSharding) -> Result<Array, Error>,

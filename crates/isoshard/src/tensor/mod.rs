@@ -14,6 +14,7 @@ mod like;
 mod normalize;
 mod npy;
 pub(crate) mod operand;
+mod random;
 mod read;
 mod rearrange;
 mod reduce;

@@ -1,4 +1,4 @@
-//! The trees that hold no other tree: tensors, arrays and constants.
+//! The trees that hold no other tree: tensors, arrays, keys and constants.
 
 use std::marker::PhantomData;
 
@@ -9,7 +9,7 @@ use super::sharding::{SplitOnce, Substitute};
 use super::{Arguments, Tree, owned_arguments};
 use crate::shape::Axes;
 use crate::type_level::list::Nil;
-use crate::{Array, Element, Tensor};
+use crate::{Array, Element, Key, Tensor};
 
 #[diagnostic::do_not_recommend]
 impl<S: Axes, T: Element> Tree for Tensor<S, T> {
@@ -66,6 +66,9 @@ macro_rules! constants {
 }
 
 without_axes!(Array, |array: &Array| Node::leaf(array.clone(), None), Node::into_array);
+without_axes!(Key, |key: &Key| Node::leaf(key.to_array(), Some(<()>::INFO)), |node: Node| {
+    Key::from_array(node.into_array())
+});
 constants!(bool, char, String, &'static str, f32, f64);
 constants!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
 

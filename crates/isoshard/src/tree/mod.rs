@@ -24,7 +24,7 @@ use crate::{Array, Error, Mesh};
 ///
 /// | Part of a tree | Types |
 /// | --- | --- |
-/// | leaf | [`Tensor`](crate::Tensor), [`Array`] |
+/// | leaf | [`Tensor`](crate::Tensor), [`Array`], [`Key`](crate::Key) |
 /// | branch | a struct with [`#[derive(Tree)]`](macro@crate::Tree), a tuple, an array, `Vec`, `Option`, `BTreeMap`, `HashMap`, [`Stacked`] |
 /// | constant | a number, `bool`, `char`, a string, a field marked `#[tree(constant)]` |
 ///

@@ -38,6 +38,10 @@ impl<A> Retype<Stack<A>> for Array {
     type Output = Array;
 }
 
+impl<A: Axis> Retype<Stack<A>> for crate::Key {
+    type Output = Tensor<A, u64>;
+}
+
 impl<A: Axis, T: Tree> RetypeStruct<T> for Stack<A> {
     type Output = Stacked<A, T>;
 }

@@ -22,7 +22,7 @@ fn constructors_fill_each_shard_in_place() {
 #[test]
 fn random_numbers_do_not_depend_on_the_layout() {
     strictly(|runtime| {
-        let (key, sizes) = (Key::new(3), (Batch.of(5), Embed.of(7)));
+        let (key, sizes) = (&Key::new(3), (Batch.of(5), Embed.of(7)));
         let tiled = mesh().layout((Batch.over(X).of(5), Embed.over(Y).of(7)));
 
         let normal = Tensor::normal(key, &tiled);

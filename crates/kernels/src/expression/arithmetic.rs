@@ -6,8 +6,8 @@ use std::slice;
 use super::Op;
 use super::operand::by_size;
 use super::routine::{CHUNK, Call, Routine, routine};
-use crate::math::{self, Real};
-use crate::random::{threefry, unit_to_normal};
+use crate::math::{self, Real, unit_to_normal};
+use crate::random::threefry;
 use crate::{DType, Float, Isa};
 
 /// The routine for `op` on operands of `dtype`, if it takes such and is no [link](super::chain).

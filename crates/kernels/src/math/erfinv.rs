@@ -67,28 +67,52 @@ pub fn deviate<R: Real>(unit: R) -> R {
     R::select(deviate.in_centre(), deviate.centre(), deviate.tail())
 }
 
+/// Applies [`deviate`] to each of `values`.
+///
+/// Fewer than one value in 250 lies in a tail, so it pays to treat all as central and then do those
+/// again.
+#[inline(always)]
+pub(crate) fn unit_to_normal<T: Real<Mask = bool>>(values: &mut [T]) {
+    const BATCH: usize = 256;
+    for values in values.chunks_mut(BATCH) {
+        let (mut xs, mut ws) = ([values[0]; BATCH], [values[0]; BATCH]);
+        for ((x, w), &unit) in xs.iter_mut().zip(&mut ws).zip(&*values) {
+            Deviate { x: *x, w: *w } = Deviate::new(unit);
+        }
+        let deviates = || xs.iter().zip(&ws).map(|(&x, &w)| Deviate { x, w });
+        for (deviate, value) in deviates().zip(&mut *values) {
+            *value = deviate.centre();
+        }
+        // A plain `if` would be vectorised into computing every tail and keeping few.
+        let mut elements = deviates().zip(values);
+        while let Some((deviate, value)) = elements.find(|(deviate, _)| !deviate.in_centre()) {
+            *value = deviate.tail();
+        }
+    }
+}
+
 /// [`deviate`] taken apart, so that a loop can leave out the rare tails.
 #[derive(Clone, Copy)]
-pub(crate) struct Deviate<R> {
-    pub(crate) x: R,
-    pub(crate) w: R,
+struct Deviate<R> {
+    x: R,
+    w: R,
 }
 
 impl<R: Real> Deviate<R> {
     #[inline(always)]
-    pub(crate) fn new(unit: R) -> Self {
+    fn new(unit: R) -> Self {
         // From the float just above -1, whose distance from 1 rounds to 2.
         let x = unit.fma(unit.constant(2.0), unit.constant(0.5 / units::<R>() - 1.0));
         Deviate { x, w: -log1p(-x * x) }
     }
 
     #[inline(always)]
-    pub(crate) fn in_centre(self) -> R::Mask {
+    fn in_centre(self) -> R::Mask {
         self.w.less(self.w.constant(R::FORMAT.pick(5.0, EDGE)))
     }
 
     #[inline(always)]
-    pub(crate) fn centre(self) -> R {
+    fn centre(self) -> R {
         let Deviate { x, w } = self;
         let inverse = match R::FORMAT {
             Format::F32 => x * horner(w - x.constant(2.5), &GILES_CENTRE),
@@ -98,7 +122,7 @@ impl<R: Real> Deviate<R> {
     }
 
     #[inline(always)]
-    pub(crate) fn tail(self) -> R {
+    fn tail(self) -> R {
         let Deviate { x, w } = self;
         let inverse = match R::FORMAT {
             Format::F32 => x * horner(w.sqrt() - x.constant(3.0), &GILES_TAIL),

@@ -18,7 +18,7 @@ mod steps;
 mod trig;
 
 pub use erf::{erf, erfc};
-pub(crate) use erfinv::Deviate;
+pub(crate) use erfinv::unit_to_normal;
 pub use erfinv::{deviate, erfinv};
 pub use exp::{exp, expm1, sigmoid, tanh};
 pub use log::{log, log1p};
