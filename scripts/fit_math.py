@@ -70,8 +70,8 @@ def erf_weight(a: mp.mpf) -> mp.mpf:
 
 
 def erfc_exponent(q: mp.mpf) -> mp.mpf:
-    """Return P(q), where erfc(a) = exp(q P(q) - a^2) / (1 + 2a) and q = a / (a + 2)."""
-    a = 2 * q / (1 - q)
+    """Return P(q), where erfc(a) = exp(q P(q) - a^2) / (1 + 2a) and q = a / (a + 1.5)."""
+    a = 1.5 * q / (1 - q)
     return (mp.log(mp.erfc(a) * (1 + 2 * a)) + a**2) / q
 
 
@@ -198,7 +198,7 @@ EXP = "`(exp(r) - 1 - r) / r²` in `r`."
 SIN = "`(sin(r) / r - 1) / z` in `z = r²`."
 COS = "`(cos(r) - 1) / z` in `z = r²`."
 ERF = "`-log(erfc(a)) / a - 1` in `a`."
-ERFC = "`(log((1 + 2a) erfc(a)) + a²) / q` in `q - 1/2`, where `q = a / (a + 2)`."
+ERFC = "`(log((1 + 2a) erfc(a)) + a²) / q` in `q - 1/2`, where `q = a / (a + 1.5)`."
 FITS = [
     *both("LOG", LOG, log_series, (0, 0.04), (4, 8)),
     *both("POW", POW, log_rest, (0, 0.04), (4, 9)),
@@ -207,16 +207,16 @@ FITS = [
     *both("EXP", EXP, exp_series, (-0.3467, 0.3467), (5, 11), weight=lambda r: r / mp.exp(r / 2)),
     *both("SIN", SIN, sin_series, (0, 0.64), (3, 6), weight=lambda z: z),
     *both("COS", COS, cos_series, (0, 0.64), (4, 7), weight=lambda z: z),
-    *both("ERF", ERF, erf_exponent, (0, 6), (9, 22), weight=erf_weight, single_end=4),
+    *both("ERF", ERF, erf_exponent, (0, 6), (9, 24), weight=erf_weight, single_end=4),
     *both(
         "ERFC",
         ERFC,
         erfc_exponent,
-        (0, 0.932),
-        (10, 26),
+        (0, 0.948),
+        (12, 28),
         origin=0.5,
         weight=lambda q: q,
-        single_end=0.836,
+        single_end=0.871,
     ),
 ]
 

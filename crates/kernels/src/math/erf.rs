@@ -19,13 +19,13 @@ pub fn erf<R: Real>(x: R) -> R {
 
 /// `1 - erf(x)`, accurate for large `x` too.
 ///
-/// For `a = |x|` it is `exp(q P(q) - a²) / (1 + 2a)`, where `q = a / (a + 2)`. The term `q P(q)`
+/// For `a = |x|` it is `exp(q P(q) - a²) / (1 + 2a)`, where `q = a / (a + 1.5)`. The term `q P(q)`
 /// stays below 0.26, so its rounding matters little, and `a²` is never rounded.
 #[inline(always)]
 pub fn erfc<R: Real>(x: R) -> R {
     let (one, two) = (x.constant(1.0), x.constant(2.0));
     let a = at_most(abs(x), R::FORMAT.pick(10.1, 27.3));
-    let q = a / (a + two);
+    let q = a / (a + x.constant(1.5));
     let excess = q * polynomial(q - x.constant(0.5), &ERFC_F32, &ERFC_F64);
 
     let scale = Scale::near((-a).fma(a, excess));
