@@ -26,6 +26,8 @@ pub enum ErrorKind {
     DType,
     /// Another argument, such as the subscripts of `einsum`.
     Argument,
+    /// An index or an offset in an array is out of range.
+    Index,
     /// An operation would gather an operand, and the runtime forbids that.
     Gather,
     /// A file whose contents cannot be read.

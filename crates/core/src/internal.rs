@@ -5,7 +5,7 @@ use isoshard_kernels::{Isa, ReduceOp};
 use isoshard_layout::NamedSharding;
 use isoshard_runtime::Executor;
 
-pub use crate::array::{copy_into_buffer, from_buffer, with_private_shards};
+pub use crate::array::{Indexed, copy_into_buffer, from_buffer, with_private_shards};
 use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
 pub use crate::error::flow_error;

@@ -12,6 +12,7 @@ mod dtype;
 pub mod expression;
 pub mod factor;
 mod float;
+pub mod index;
 mod loops;
 pub mod math;
 pub mod matrix;

@@ -9,8 +9,10 @@
 mod bounded;
 mod compute;
 mod copy;
+mod crew;
 mod direct;
 mod job;
+mod rows;
 mod task;
 mod tiles;
 mod transport;

@@ -22,7 +22,7 @@ pub(super) struct Argument {
 
 impl Argument {
     /// The box of `piece` that `space` reaches.
-    fn reach(&self, piece: &Region, space: &Region) -> Option<Region> {
+    pub(super) fn reach(&self, piece: &Region, space: &Region) -> Option<Region> {
         let ranges = self.indices.iter().zip(piece.ranges());
         let wanted: Region =
             ranges.map(|(index, all)| index.map_or(all, |i| &space.ranges()[i]).clone()).collect();

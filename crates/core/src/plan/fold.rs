@@ -162,13 +162,13 @@ impl Builder<'_> {
 }
 
 /// The distinct ranges that devices have of one index, in order.
-struct Shards {
+pub(super) struct Shards {
     index: usize,
-    ranges: Vec<Range<usize>>,
+    pub(super) ranges: Vec<Range<usize>>,
 }
 
 impl Shards {
-    fn along(index: usize, boxes: &Boxes) -> Self {
+    pub(super) fn along(index: usize, boxes: &Boxes) -> Self {
         let mut ranges: Vec<_> =
             boxes.iter().flatten().map(|b| b.ranges()[index].clone()).collect();
         ranges.sort_unstable_by_key(|range| range.start);
@@ -177,17 +177,17 @@ impl Shards {
     }
 
     /// The number of the shard that `region` has.
-    fn of(&self, region: &Region) -> usize {
+    pub(super) fn of(&self, region: &Region) -> usize {
         self.ranges.partition_point(|range| range.start < region.ranges()[self.index].start)
     }
 }
 
-fn whole_box(region: &Region) -> Option<Region> {
+pub(super) fn whole_box(region: &Region) -> Option<Region> {
     Some(region.clone())
 }
 
 /// The block with `leading` before the first `kept` ranges of `region`.
-fn stacked(leading: &Range<usize>, region: &Region, kept: usize) -> Region {
+pub(super) fn stacked(leading: &Range<usize>, region: &Region, kept: usize) -> Region {
     [leading].into_iter().chain(&region.ranges()[..kept]).cloned().collect()
 }
 

@@ -8,6 +8,7 @@ mod builder;
 mod cost;
 mod fold;
 mod indexed;
+mod lookup;
 mod rearrange;
 mod reshape;
 mod split;
@@ -20,6 +21,7 @@ use isoshard_kernels::expression::{Compiled, Expression};
 use isoshard_layout::Placement;
 use smallvec::SmallVec;
 
+pub(crate) use self::lookup::{Rows, taken_type};
 pub(crate) use self::rearrange::Transport;
 pub(crate) use self::reshape::{flattened, reshaped, spans};
 pub(crate) use self::split::result_sharding;
@@ -109,6 +111,8 @@ pub(crate) enum Kernel {
     Map,
     /// Gives the elements of the inputs other indices.
     Transport(Transport),
+    /// A step of a lookup or a scatter.
+    Rows(Rows),
     /// Reduces all indices past those of the value.
     Fold(Fold),
     /// Like `Fold`, but over spans of the first reduced index, one for each index of the value's
@@ -129,13 +133,16 @@ impl Plan {
     pub(crate) fn overwritable(&self) -> impl Iterator<Item = usize> {
         let inputs = match &self.values[self.result()].origin {
             Origin::Compute(Step { kernel: Kernel::Map, inputs, formula: Some(_) }) => &inputs[..],
+            Origin::Compute(Step { kernel: Kernel::Rows(rows), inputs, .. }) if rows.updates() => {
+                &inputs[..1]
+            }
             _ => &[],
         };
         let is_alike = |(id, indices): &&(ValueId, Indices)| {
             let Value { dtype, origin, .. } = &self.values[*id];
             matches!(origin, Origin::Operand)
                 && dtype.size() == self.output.dtype.size()
-                && indices.iter().copied().eq((0..self.space.len()).map(Some))
+                && indices.iter().copied().eq((0..self.output.shape.len()).map(Some))
         };
         inputs.iter().filter(is_alike).map(|(id, _)| *id)
     }

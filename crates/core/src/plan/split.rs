@@ -9,7 +9,7 @@ use crate::array_type::{ArrayType, common_mesh};
 use crate::primitive::Rules;
 use crate::primitive::operation::{Fold, Indices, Operation};
 
-type Operand<'a> = (&'a ArrayType, &'a Indices);
+type Operand<'a, 'b> = (&'a ArrayType, &'b Indices);
 
 /// The sharding of the result of `operation`.
 pub(crate) fn result_sharding(
@@ -109,12 +109,12 @@ impl<'a> Split<'a> {
         distinct
     }
 
-    fn whole(mesh: &'a Mesh, space: &'a [usize]) -> Self {
+    pub(super) fn whole(mesh: &'a Mesh, space: &'a [usize]) -> Self {
         Split { mesh, space, axes: vec![Vec::new(); space.len()] }
     }
 
     /// Cuts the first `indices` indices as `operand` does, where they and the mesh axes are free.
-    fn follow(&mut self, (of, along): Operand<'a>, indices: usize) {
+    pub(super) fn follow(&mut self, (of, along): Operand<'a, '_>, indices: usize) {
         for (axes, index) in of.sharding.spec().dims().zip(along) {
             if let Some(index) =
                 index.filter(|&index| index < indices && self.axes[index].is_empty())
@@ -189,7 +189,7 @@ impl<'a> Split<'a> {
     }
 
     /// The sharding of an array whose dimensions are the first `rank` indices.
-    fn sharding(&self, rank: usize) -> NamedSharding {
+    pub(super) fn sharding(&self, rank: usize) -> NamedSharding {
         let spec = PartitionSpec::new(self.axes[..rank].iter().map(|axes| axes.iter().copied()));
         NamedSharding::new(self.mesh, spec).expect("a split uses each mesh axis once")
     }

@@ -9,6 +9,7 @@ mod call;
 pub(crate) mod custom;
 mod derivative;
 mod indexed;
+pub(crate) mod lookup;
 mod mark;
 pub(crate) mod operation;
 pub(crate) mod rearrange;
@@ -19,6 +20,7 @@ use smallvec::SmallVec;
 pub(crate) use self::batch::Batch;
 pub(crate) use self::call::{Call, Work};
 use self::custom::Custom;
+use self::lookup::Lookup;
 pub(crate) use self::mark::Mark;
 use self::operation::Operation;
 use self::rearrange::Rearrange;
@@ -122,6 +124,8 @@ families! {
     Operation,
     /// Reshaping, reversing, slicing and joining.
     Rearrange,
+    /// Rows that indices name.
+    Lookup,
     /// Linear algebra.
     Routine,
     /// The identity, with a meaning for placement or for a transform.

@@ -10,6 +10,7 @@ mod inputs;
 mod layouts;
 mod random;
 mod reductions;
+mod lookup;
 mod shape;
 mod values;
 
@@ -42,4 +43,5 @@ families! {
     random,
     reductions,
     shape,
+    lookup,
 }

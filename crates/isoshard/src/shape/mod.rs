@@ -17,6 +17,7 @@
 pub(crate) mod axis;
 mod bounds;
 pub(crate) mod info;
+mod lookup;
 pub(crate) mod mesh_axis;
 mod rules;
 mod sharding;
@@ -24,6 +25,7 @@ mod tuples;
 
 pub use axis::Size;
 pub use bounds::{Has, Named, Shape, Unlike};
+pub use lookup::{Take, Taken};
 pub use mesh_axis::Binding;
 pub use rules::{
     Agree, Broadcast, Distinct, Dot, Join, Joined, Rename, Select, Transpose, Without,

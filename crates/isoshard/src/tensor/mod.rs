@@ -11,6 +11,7 @@ mod dot;
 mod functions;
 mod layout;
 mod like;
+mod lookup;
 mod normalize;
 mod npy;
 pub(crate) mod operand;

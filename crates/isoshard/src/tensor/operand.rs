@@ -58,13 +58,22 @@ impl<'a> Operand<'a> {
 
     /// What keeps the two from meeting as they are.
     pub(crate) fn conflict(&self, other: &Operand) -> Option<String> {
+        self.conflict_without(None, other)
+    }
+
+    /// [`Operand::conflict`], if the operation removes the dimension `removed` from this one.
+    pub(crate) fn conflict_without(
+        &self,
+        removed: Option<usize>,
+        other: &Operand,
+    ) -> Option<String> {
         let (mine, theirs) = (self.sharding, other.sharding);
         if !mine.is_unplaced() && !theirs.is_unplaced() && mine.mesh() != theirs.mesh() {
             return Some(format!(
                 "the meshes differ: {self:#} and {other:#}; `shard` one of them first"
             ));
         }
-        for (left, a) in self.axes.iter().enumerate() {
+        for (left, a) in self.axes.iter().enumerate().filter(|(left, _)| Some(*left) != removed) {
             for (right, b) in other.axes.iter().enumerate() {
                 let (name, splits) = (a.name, (self.split(left), other.split(right)));
                 if name != b.name {

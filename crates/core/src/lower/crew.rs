@@ -1,0 +1,156 @@
+//! Submitting the tasks of a step whose kernel needs some of its indices whole, or in order.
+
+use std::sync::Arc;
+
+use isoshard_kernels::{Dims, Isa, View};
+use isoshard_layout::{Device, Region};
+use isoshard_runtime::{Access, Cause, Part, Read, Write};
+use smallvec::{SmallVec, smallvec};
+
+use super::compute::Share;
+use super::task::Argument;
+use super::{Lowering, tiles};
+use crate::primitive::operation::Indices;
+use crate::runtime::halves;
+use crate::{DType, Error, Runtime};
+
+/// As `with_type!`, with the type that sums elements of a [`DType`] that is `f32`, `f64` or an integer.
+macro_rules! with_addend {
+    ($T:ident = $dtype:expr => $body:expr) => {
+        match $dtype {
+            $crate::DType::F32 | $crate::DType::F64 => with_type!(float $T = $dtype => $body),
+            _ => with_type!(sized $T = $dtype => $body),
+        }
+    };
+}
+pub(super) use with_addend;
+
+/// Who makes one block, and with how much room.
+#[derive(Clone, Copy)]
+pub(super) struct Crew<'a> {
+    pub(super) runtime: &'a Runtime,
+    pub(super) dtype: DType,
+    pub(super) device: Device,
+    /// The most elements that a task may have of each of its parts.
+    pub(super) room: usize,
+    /// The number of blocks of like size, counting this one.
+    blocks: usize,
+}
+
+/// A part of a task, and the indices that its dimensions run along.
+#[derive(Clone)]
+pub(super) struct Spread {
+    pub(super) part: Part,
+    indices: Indices,
+}
+
+/// What a running task reads.
+pub(super) struct Reads<'a>(&'a [Read], &'a [Indices]);
+
+impl<'a> Lowering<'a> {
+    /// The crew for `share`, and its inputs, each in one piece.
+    pub(super) fn crew(&mut self, share: Share) -> (Crew<'a>, SmallVec<[Argument; 3]>) {
+        let whole = |(input, indices): &(_, Indices)| Argument {
+            pieces: self.pieces(*input, share.position, |_| false),
+            indices: indices.clone(),
+        };
+        let arguments: SmallVec<[_; 3]> = share.step.inputs.iter().map(whole).collect();
+        let (runtime, value) = (self.runtime, &self.plan.values[share.id]);
+        let room = runtime.room_for(arguments.iter().map(|argument| &argument.pieces[0].1));
+        let placement = &value.placement;
+        let crew = Crew {
+            runtime,
+            dtype: value.dtype,
+            device: self.device(share.id, share.position),
+            room: room.map_or(usize::MAX, |room| room.elements()),
+            blocks: if runtime.is_isolated() { placement.holding() } else { placement.distinct() },
+        };
+        (crew, arguments)
+    }
+}
+
+impl Crew<'_> {
+    /// The number of tasks that so much `work` on a block of the given shape is worth.
+    pub(super) fn tasks(self, shape: &[usize], work: usize) -> usize {
+        tiles::count(self.runtime, shape, work, self.blocks)
+    }
+
+    pub(super) fn allocate(self, region: &Region, dtype: DType) -> Part {
+        self.runtime.allocate(&region.shape().collect::<Dims>(), dtype, self.device)
+    }
+
+    /// Submits a task that changes `out`, or with `overwrites` stores all of it.
+    pub(super) fn spawn<const N: usize>(
+        self,
+        (name, work): (&'static str, usize),
+        reads: [Spread; N],
+        (out, overwrites): (Part, bool),
+        body: impl FnOnce(Isa, Reads, &mut Write) -> Result<(), Error> + Send + 'static,
+    ) {
+        let is_own = |read: &Spread| read.part.owner() == out.owner();
+        assert!(
+            !self.runtime.is_isolated() || reads.iter().all(is_own),
+            "not this device's memory"
+        );
+        let (isa, indices) =
+            (self.runtime.isa(), reads.each_ref().map(|read| read.indices.clone()));
+        let access = Access::new(reads.map(|read| read.part), [out]).named(name);
+        let access = if overwrites { access.overwriting() } else { access };
+        let weight = tiles::weight(self.runtime, work);
+        self.runtime.executor().try_spawn(access, weight, move |reads, writes| {
+            body(isa, Reads(reads, &indices), &mut writes[0])
+                .map_err(|error| Cause::Error(Arc::new(error)))
+        });
+    }
+}
+
+impl Argument {
+    /// `part`, which holds `region`, with its dimensions along `indices`.
+    pub(super) fn new(region: &Region, part: Part, indices: Indices) -> Self {
+        Argument { pieces: smallvec![(region.clone(), part)], indices }
+    }
+
+    /// The range that it holds of `index`, which it runs along.
+    pub(super) fn range(&self, index: usize) -> std::ops::Range<usize> {
+        let dim = self.indices.iter().position(|along| *along == Some(index));
+        self.pieces[0].0.ranges()[dim.expect("it runs along the index")].clone()
+    }
+
+    /// What `space` reaches of it.
+    pub(super) fn within(&self, space: &Region) -> Spread {
+        let (region, part) = &self.pieces[0];
+        let reach = self.reach(region, space).expect("it holds what the space reaches");
+        Spread { part: part.slice(&reach.within(region)), indices: self.indices.clone() }
+    }
+}
+
+impl<'a> Reads<'a> {
+    /// Part `number` as it is.
+    pub(super) fn view<T: bytemuck::Pod>(&self, number: usize) -> View<'a, T> {
+        self.0[number].view()
+    }
+
+    /// Part `number`, spread over a space of the given shape.
+    pub(super) fn spread<T: bytemuck::Pod>(&self, number: usize, shape: &[usize]) -> View<'a, T> {
+        self.view(number).spread(&self.1[number], shape)
+    }
+}
+
+/// Halves `space` along the index that `pick` names for as long as it names one, and visits the boxes
+/// that remain in order.
+pub(super) fn halve(
+    space: Region,
+    pick: &impl Fn(&Region) -> Option<usize>,
+    visit: &mut impl FnMut(Region),
+) {
+    let Some(index) = pick(&space) else { return visit(space) };
+    for half in halves(&space.ranges()[index], 1) {
+        halve(space.with(index, half), pick, visit);
+    }
+}
+
+/// The longest of `indices` in `space`, if it can be halved.
+pub(super) fn longest(space: &Region, indices: impl Iterator<Item = usize>) -> Option<usize> {
+    let len = |index: &usize| space.ranges()[*index].len();
+    indices.max_by_key(len).filter(|index| len(index) > 1)
+}

@@ -1,0 +1,237 @@
+//! The tasks of lookups and scatters.
+//!
+//! Which rows a task needs is not known until it runs, so it declares all that its device has. Under a
+//! memory budget the table is passed by in tiles instead, and each task serves the indices in its own.
+
+use std::sync::Arc;
+
+use isoshard_kernels::index::{self, Addend, Table};
+use isoshard_kernels::{self as kernels, Dims};
+use isoshard_layout::Region;
+use isoshard_runtime::Part;
+
+use super::compute::Share;
+use super::crew::{Crew, halve, longest, with_addend};
+use super::task::Argument;
+use super::{Lowering, copy, tiles};
+use crate::dtype::with_type;
+use crate::plan::Rows;
+use crate::primitive::lookup::Limit;
+use crate::primitive::operation::in_order;
+use crate::runtime::halves;
+
+/// An element that is found by an index of its own takes as long as this many that are streamed.
+const SCATTERED: usize = 8;
+
+impl Lowering<'_> {
+    pub(super) fn rows(&mut self, share: Share, rows: &Rows, out: &Part) {
+        let ((crew, arguments), region) = (self.crew(share), share.region);
+        let unstacked = || region.ranges()[1..].iter().cloned().collect();
+        if rows.updates() && !arguments[0].pieces[0].1.shares_buffer(out) {
+            copy(self.runtime, crew.dtype, &arguments[0].within(region).part, out, false);
+        }
+        match *rows {
+            Rows::Check(limit) => crew.check(limit, &arguments, &whole(region, out.clone())),
+            Rows::Take { is_partial: false } => {
+                crew.take(&arguments, &whole(region, out.clone()), false);
+            }
+            Rows::Take { is_partial: true } => {
+                crew.take(&arguments, &whole(&unstacked(), out.at(0)), true);
+            }
+            Rows::Scatter { dim, adds } => {
+                let scatter = Scatter { crew, dim, adds, operands: &arguments[1..] };
+                scatter.share_out(&scatter.space(region), &whole(region, out.clone()));
+            }
+            Rows::Nodes { dim, ref spans } => {
+                let (scatter, table) =
+                    (Scatter { crew, dim, adds: true, operands: &arguments }, unstacked());
+                for (slot, span) in spans[region.ranges()[0].clone()].iter().enumerate() {
+                    let node = whole(&table, out.at(slot));
+                    crew.clear(&node);
+                    let space = scatter.space(&table).with(table.ranges().len(), span.clone());
+                    scatter.share_out(&space, &node);
+                }
+            }
+            Rows::AddNodes { ref merges } => {
+                crew.add_nodes(&arguments[1], merges, &whole(region, out.clone()));
+            }
+        }
+    }
+}
+
+/// `part`, which holds `region` of the first indices.
+fn whole(region: &Region, part: Part) -> Argument {
+    Argument::new(region, part, in_order(region.ranges().len()))
+}
+
+impl Crew<'_> {
+    /// Cuts `space` along the indices of `out`, for the threads and until `each` times its elements
+    /// have room.
+    fn for_each_tile(
+        self,
+        (space, out): (&Region, &Argument),
+        (work, each): (usize, usize),
+        mut visit: impl FnMut(Region),
+    ) {
+        let (shape, rank) = (out.pieces[0].1.shape(), out.indices.len());
+        let pick = |space: &Region| {
+            longest(space, 0..rank).filter(|_| out.elements(space).saturating_mul(each) > self.room)
+        };
+        for tile in tiles::cut(&shape, self.tasks(&shape, work), |_| true) {
+            halve(tiles::shifted(&tile, space), &pick, &mut visit);
+        }
+    }
+
+    fn check(self, limit: Limit, arguments: &[Argument], out: &Argument) {
+        let region = &out.pieces[0].0;
+        self.for_each_tile((region, out), (region.len(), 1), |space| {
+            let reads = [0, 1].map(|number| arguments[number].within(&space));
+            let out = (out.within(&space).part, true);
+            self.spawn(("check_indices", region.len()), reads, out, move |isa, reads, out| {
+                limit.check(reads.view(1).get(&[]))?;
+                kernels::copy::<u64>(isa, &reads.view(0), out.view());
+                Ok(())
+            });
+        });
+    }
+
+    fn take(self, arguments: &[Argument], out: &Argument, is_partial: bool) {
+        let (table, indices, region) = (&arguments[0], &arguments[1], &out.pieces[0].0);
+        let (rank, dtype) = (region.ranges().len(), self.dtype);
+        let rows = table.range(rank);
+        let space: Region = region.ranges().iter().chain([&rows]).cloned().collect();
+        let work = region.len().saturating_add(SCATTERED * indices.elements(&space));
+        let pick = |space: &Region| {
+            let own = table.indices.iter().flatten().copied();
+            longest(space, own).filter(|_| table.elements(space) > self.room)
+        };
+        self.for_each_tile((&space, out), (work, 1), |tile| {
+            halve(tile, &pick, &mut |space| {
+                let held = space.ranges()[rank].clone();
+                let is_first = held.start == rows.start;
+                let clears = is_first && (is_partial || held != rows);
+                let (reads, out) =
+                    ([table.within(&space), indices.within(&space)], out.within(&space).part);
+                let shape: Dims = space.shape().collect();
+                self.spawn(("take", work), reads, (out, is_first), move |isa, reads, out| {
+                    with_type!(sized T = dtype => {
+                        if clears {
+                            kernels::fill::<T>(0, out.view());
+                        }
+                        let (table, indices) = (reads.spread(0, &shape), reads.spread(1, &shape[..rank]));
+                        index::take::<T>(isa, &table, held.start, &indices, out.view());
+                    });
+                    Ok(())
+                });
+            });
+        });
+    }
+
+    /// Makes `node` one that has received nothing.
+    fn clear(self, node: &Argument) {
+        let (region, dtype) = (&node.pieces[0].0, self.dtype);
+        self.for_each_tile((region, node), (region.len(), 1), |tile| {
+            let out = (node.within(&tile).part, true);
+            self.spawn(("full", region.len()), [], out, move |_, _, out| {
+                with_addend!(T = dtype => kernels::fill(T::NOTHING, out.view()));
+                Ok(())
+            });
+        });
+    }
+
+    fn add_nodes(self, nodes: &Argument, merges: &Arc<[u8]>, table: &Argument) {
+        let (region, dtype) = (&table.pieces[0].0, self.dtype);
+        let space: Region = region.ranges().iter().chain([&(0..merges.len())]).cloned().collect();
+        self.for_each_tile((&space, table), (space.len(), merges.len()), |tile| {
+            let (out, merges) = ((table.within(&tile).part, false), Arc::clone(merges));
+            self.spawn(("merge", space.len()), [nodes.within(&tile)], out, move |isa, reads, out| {
+                with_addend!(T = dtype => index::add_nodes::<T>(isa, &reads.view(0), &merges, out.view()));
+                Ok(())
+            });
+        });
+    }
+}
+
+/// One device's share of a scatter.
+#[derive(Clone, Copy)]
+struct Scatter<'a> {
+    crew: Crew<'a>,
+    dim: usize,
+    adds: bool,
+    /// The indices and the sources.
+    operands: &'a [Argument],
+}
+
+impl Scatter<'_> {
+    /// The box with `table`, and all positions that the device holds.
+    fn space(self, table: &Region) -> Region {
+        let (sources, rank) = (&self.operands[1], table.ranges().len());
+        let positions = sources.indices.iter().flatten().filter(|&&index| index >= rank);
+        table.ranges().iter().cloned().chain(positions.map(|&index| sources.range(index))).collect()
+    }
+
+    fn work(self, space: &Region) -> usize {
+        let [indices, sources] = [0, 1].map(|number| self.operands[number].elements(space));
+        sources.saturating_add(SCATTERED * indices)
+    }
+
+    /// Gives each thread a piece of the table. Those that share an index all read it, so rows are cut
+    /// only where there is little else to cut.
+    fn share_out(self, space: &Region, table: &Argument) {
+        let (shape, work) = (table.pieces[0].1.shape(), self.work(space));
+        for tile in tiles::cut(&shape, self.crew.tasks(&[], work), |dim| dim != self.dim) {
+            self.submit(&tiles::shifted(&tile, space), table, work);
+        }
+    }
+
+    fn submit(self, space: &Region, table: &Argument, work: usize) {
+        let Scatter { crew, dim, adds, operands } = self;
+        let (rank, dtype) = (table.indices.len(), crew.dtype);
+        let shape: Dims = space.shape().collect();
+        let by_halves = |index: usize, table: &Argument| {
+            for half in halves(&space.ranges()[index], 1) {
+                self.submit(&space.with(index, half), table, work);
+            }
+        };
+        if table.elements(space) > crew.room {
+            return by_halves(longest(space, 0..rank).expect("one element has room"), table);
+        } else if operands[1].elements(space) > crew.room {
+            let outermost = (rank..shape.len()).find(|&index| shape[index] > 1);
+            let outermost = outermost.expect("one position has no more sources than the table");
+            if !adds {
+                return by_halves(outermost, table);
+            }
+            // The halves are subtrees, whose sum is finished before it meets the table.
+            let tile: Region = space.ranges()[..rank].iter().cloned().collect();
+            let stack: Region = [&(0..1)].into_iter().chain(tile.ranges()).cloned().collect();
+            let nodes = crew.allocate(&stack, dtype);
+            let node = whole(&tile, nodes.at(0));
+            crew.clear(&node);
+            by_halves(outermost, &node);
+            let along = [Some(rank)].into_iter().chain(in_order(rank)).collect();
+            let (nodes, table) =
+                (Argument::new(&stack, nodes, along), whole(&tile, table.within(space).part));
+            return crew.add_nodes(&nodes, &Arc::from([0]), &table);
+        }
+
+        let (reads, first) = ([0, 1].map(|n| operands[n].within(space)), space.ranges()[dim].start);
+        let (name, out) = (if adds { "scatter_add" } else { "scatter" }, table.within(space).part);
+        let mut shape = shape.clone();
+        shape[dim] = 1;
+        crew.spawn((name, work), reads, (out, false), move |isa, reads, out| {
+            let indices = reads.spread(0, &shape);
+            if adds {
+                with_addend!(T = dtype => {
+                    let table = Table { view: out.view(), axis: dim, first };
+                    index::scatter_add::<T>(isa, &indices, &reads.spread(1, &shape), table);
+                });
+            } else {
+                with_type!(sized T = dtype => {
+                    let table = Table { view: out.view(), axis: dim, first };
+                    index::scatter::<T>(isa, &indices, &reads.spread(1, &shape), table);
+                });
+            }
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,267 @@
+//! The plans of lookups and scatters. A table stays where it is.
+//!
+//! A lookup ranges over the dimensions of its result, and then the table's rows. Where those are cut,
+//! each owner fills in its own and leaves zero bits for the others, so the largest bits are the result.
+//!
+//! A scatter ranges over the dimensions of the table, and then the positions. Where those are cut, the
+//! sources go to the table's owners, or else whole tables of tree nodes do, whichever costs less.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use isoshard_kernels::{Dims, ReduceOp, tree};
+use isoshard_layout::Region;
+use smallvec::smallvec;
+
+use super::builder::{Boxes, Builder};
+use super::fold::{Shards, stacked, whole_box};
+use super::split::Split;
+use super::{Cargo, Inputs, Kernel, Plan, Step, ValueId};
+use crate::array_type::{ArrayType, common_mesh};
+use crate::dtype::Literal;
+use crate::primitive::Call;
+use crate::primitive::lookup::{Addressing, Limit, Lookup};
+use crate::primitive::operation::{Fold, Indices, in_order};
+use crate::{DType, Error};
+
+const SHARED_INDICES: Cargo = Cargo::Other("share the indices");
+
+/// A step of a lookup or a scatter.
+#[derive(Clone, Debug)]
+pub(crate) enum Rows {
+    /// Copies its first input, if the second is within the limit.
+    Check(Limit),
+    /// Looks up indices, its second input, in the first. If it `is_partial`, it gives zero bits for
+    /// rows that the device lacks, and has an extra, leading dimension that numbers the owners.
+    Take { is_partial: bool },
+    /// Of a table, indices that count along `dim`, and sources.
+    Scatter { dim: usize, adds: bool },
+    /// Of indices and sources: what each span of the outermost position adds to a table.
+    Nodes { dim: usize, spans: Arc<[Range<usize>]> },
+    /// Of a table and such nodes: the table plus their trees.
+    AddNodes { merges: Arc<[u8]> },
+}
+
+impl Rows {
+    /// Whether it changes its first input only where the result differs.
+    pub(crate) fn updates(&self) -> bool {
+        matches!(self, Rows::Scatter { .. } | Rows::AddNodes { .. })
+    }
+}
+
+/// The type of what is taken from a table. Each dimension keeps the mesh axes that the indices have on
+/// it, or else those of the table.
+pub(crate) fn taken_type(
+    addressing: &Addressing,
+    operands: &[ArrayType],
+) -> Result<ArrayType, Error> {
+    let Addressing { shape, table, indices, .. } = addressing;
+    let mut split = Split::whole(common_mesh("take", operands)?, shape);
+    split.follow((&operands[1], indices), shape.len());
+    split.follow((&operands[0], table), shape.len());
+    ArrayType::new(operands[0].dtype, shape, Some(&split.sharding(shape.len())))
+}
+
+impl Plan {
+    pub(crate) fn lookup(
+        lookup: &Lookup,
+        call: &Call,
+        forbid_gathers: bool,
+    ) -> Result<Plan, Error> {
+        let start = Builder::new(&call.operands, &call.results[0])?;
+        if start.output.shape.contains(&0) {
+            return Ok(start.full(Literal::ZERO));
+        }
+        Ok(match lookup {
+            &Lookup::Check(limit) => start.check(limit),
+            Lookup::Take(addressing) => start.take(addressing),
+            Lookup::Scatter(addressing) => start.scatter(&Scatter::new(addressing, call), false),
+            Lookup::ScatterAdd(addressing) => {
+                let scatter = Scatter::new(addressing, call);
+                let (nodes, sources) =
+                    (start.fresh().scatter_nodes(&scatter), start.scatter(&scatter, true));
+                let rank = |plan: &Plan| (forbid_gathers && plan.gathered().is_some(), plan.cost());
+                [sources].into_iter().chain(nodes).min_by_key(rank).expect("there is a plan")
+            }
+        })
+    }
+}
+
+/// A scatter in index form.
+struct Scatter {
+    space: Dims,
+    dim: usize,
+    indices: Indices,
+    sources: Indices,
+}
+
+impl Scatter {
+    fn new(addressing: &Addressing, call: &Call) -> Self {
+        let (table, positions): (_, Dims) =
+            (&call.operands[0].shape, addressing.positions().collect());
+        let index_of = |dim: usize| {
+            let own = addressing.table.iter().position(|along| *along == Some(dim));
+            own.or_else(|| Some(table.len() + positions.iter().position(|&d| d == dim)?))
+        };
+        let lens = positions.iter().map(|&dim| addressing.shape[dim]);
+        Scatter {
+            space: table.iter().copied().chain(lens).collect(),
+            dim: addressing.dim,
+            indices: addressing.indices.iter().map(|along| along.and_then(index_of)).collect(),
+            sources: (0..addressing.shape.len()).map(index_of).collect(),
+        }
+    }
+}
+
+impl Builder<'_> {
+    /// Gives each device what its box reaches of operand `number`. Unless that was never placed, what
+    /// moves is `cargo`.
+    pub(super) fn reach(
+        &mut self,
+        (number, indices): (usize, &Indices),
+        boxes: &Boxes,
+        cargo: Cargo,
+    ) -> (ValueId, Indices) {
+        let needs = self.place(boxes, |region| {
+            let range = |index: &Option<usize>| index.map_or(0..1, |i| region.ranges()[i].clone());
+            Some(indices.iter().map(range).collect())
+        });
+        let cargo = match cargo {
+            _ if self.operands[number].sharding.is_unplaced() => Cargo::Placed(number),
+            Cargo::Gathered(_) if self.values[number].placement.elements_moved(&needs) == 0 => {
+                Cargo::Placed(number)
+            }
+            cargo => cargo,
+        };
+        (self.fetch(number, needs, cargo), indices.clone())
+    }
+
+    /// The split of `space` whose first indices are the result's dimensions, and are cut as those.
+    pub(super) fn target<'s>(output: &'s ArrayType, space: &'s [usize]) -> Split<'s> {
+        let (mut split, rank) = (Split::whole(output.mesh(), space), output.shape.len());
+        split.follow((output, &in_order(rank)), rank);
+        split
+    }
+
+    fn check(mut self, limit: Limit) -> Plan {
+        let shape = &self.output.shape;
+        let boxes = Self::target(self.output, shape).boxes();
+        let inputs = [(0, &in_order(shape.len())), (1, &Indices::new())]
+            .map(|operand| self.reach(operand, &boxes, SHARED_INDICES));
+        let kernel = Kernel::Rows(Rows::Check(limit));
+        let result = self.compute(kernel, inputs.into(), Arc::clone(&self.result));
+        self.finish(result)
+    }
+
+    fn take(mut self, addressing: &Addressing) -> Plan {
+        let (table, output, rank) = (&self.operands[0], self.output, addressing.shape.len());
+        let space: Dims =
+            output.shape.iter().chain([&table.shape[addressing.dim]]).copied().collect();
+        let mut along = addressing.table.clone();
+        along[addressing.dim] = Some(rank);
+        let mut split = Split::whole(output.mesh(), &space);
+        split.follow((table, &along), rank + 1);
+        split.follow((output, &in_order(rank)), rank);
+
+        let boxes = split.boxes();
+        let inputs: Inputs = smallvec![
+            self.reach((0, &along), &boxes, Cargo::Gathered(0)),
+            self.reach((1, &addressing.indices), &boxes, SHARED_INDICES),
+        ];
+        let owners = Shards::along(rank, &boxes);
+        let count = owners.ranges.len();
+        let kernel = Kernel::Rows(Rows::Take { is_partial: count > 1 });
+        if count == 1 {
+            let held = self.place(&boxes, |region| Some(first_ranges(region, rank)));
+            let result = self.compute(kernel, inputs, held);
+            return self.finish(result);
+        }
+
+        let is_bits = |dtype: &&DType| dtype.is_unsigned() && dtype.size() == output.dtype.size();
+        let bits = *DType::ALL.iter().find(is_bits).expect("every size has an unsigned type");
+        let number = |region: &Region| owners.of(region)..owners.of(region) + 1;
+        let held = self.place(&boxes, |region| Some(stacked(&number(region), region, rank)));
+        let rows = self.step(Step { kernel, inputs, formula: None }, bits, held);
+        let mergers = split.reduce(rank, &Self::target(output, &space), rank);
+        let wanted = self.place(&mergers, |region| Some(stacked(&(0..count), region, rank)));
+        let rows = self.fetch(rows, wanted, Cargo::Other("contribute rows"));
+        let merges = (0..count).map(|owner| u8::from(owner > 0)).collect();
+        let merge = Step {
+            kernel: Kernel::Merge { fold: Fold::Reduce(ReduceOp::Max), merges },
+            inputs: smallvec![(rows, [Some(rank)].into_iter().chain(in_order(rank)).collect())],
+            formula: None,
+        };
+        let result = self.step(merge, bits, self.place(&mergers, whole_box));
+        self.finish(result)
+    }
+
+    /// The plan in which each owner of a block of the table fetches all sources that may be for it.
+    fn scatter(mut self, scatter: &Scatter, adds: bool) -> Plan {
+        let Scatter { space, dim, indices, sources } = scatter;
+        let (rank, is_idle) = (self.output.shape.len(), space.contains(&0));
+        let boxes = Self::target(self.output, if is_idle { &space[..rank] } else { space }).boxes();
+        let mut inputs: Inputs =
+            smallvec![self.reach((0, &in_order(rank)), &boxes, Cargo::Placed(0))];
+        if is_idle {
+            return self.finish(inputs[0].0);
+        }
+        inputs.push(self.reach((1, indices), &boxes, SHARED_INDICES));
+        inputs.push(self.reach((2, sources), &boxes, Cargo::Gathered(2)));
+        let kernel = Kernel::Rows(Rows::Scatter { dim: *dim, adds });
+        let result = self.compute(kernel, inputs, Arc::clone(&self.result));
+        self.finish(result)
+    }
+
+    /// The plan that leaves the sources where they are along the outermost position, if that is cut.
+    fn scatter_nodes(mut self, scatter: &Scatter) -> Option<Plan> {
+        let Scatter { space, dim, indices, sources } = scatter;
+        let (output, rank) = (self.output, self.output.shape.len());
+        if space.len() == rank || space.contains(&0) {
+            return None;
+        }
+        let mut split = Split::whole(output.mesh(), space);
+        split.follow((&self.operands[2], sources), rank + 1);
+        split.follow((output, &in_order(rank)), rank);
+        let boxes = split.boxes();
+        let shards = Some(Shards::along(rank, &boxes)).filter(|shards| shards.ranges.len() > 1)?;
+        let inputs = smallvec![
+            self.reach((1, indices), &boxes, SHARED_INDICES),
+            self.reach((2, sources), &boxes, Cargo::Gathered(2)),
+        ];
+
+        let (spans, numbers) = shards.nodes(space[rank]);
+        let (count, merges) = (spans.len(), tree::merges(&spans, 1).into());
+        let held =
+            self.place(&boxes, |region| Some(stacked(&numbers[shards.of(region)], region, rank)));
+        let kernel = Kernel::Rows(Rows::Nodes { dim: *dim, spans: spans.into() });
+        let nodes = self.compute(kernel, inputs, held);
+
+        let owners = split.reduce(rank, &Self::target(output, space), rank);
+        let wanted = self.place(&owners, |region| Some(stacked(&(0..count), region, rank)));
+        let along = [Some(rank)].into_iter().chain(in_order(rank)).collect();
+        let inputs = smallvec![
+            self.reach((0, &in_order(rank)), &owners, Cargo::Other("share out the table")),
+            (self.fetch(nodes, wanted, Cargo::Nodes), along),
+        ];
+        let kernel = Kernel::Rows(Rows::AddNodes { merges });
+        let result = self.compute(kernel, inputs, self.place(&owners, whole_box));
+        Some(self.finish(result))
+    }
+}
+
+impl Shards {
+    /// The whole nodes of all shards on an axis of `len` terms, and the numbers of those of each.
+    pub(super) fn nodes(&self, len: usize) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
+        let (mut spans, mut numbers) = (Vec::new(), Vec::new());
+        for shard in &self.ranges {
+            let first = spans.len();
+            spans.extend(tree::nodes(shard.clone(), len, 1));
+            numbers.push(first..spans.len());
+        }
+        (spans, numbers)
+    }
+}
+
+pub(super) fn first_ranges(region: &Region, count: usize) -> Region {
+    region.ranges()[..count].iter().cloned().collect()
+}

@@ -1,0 +1,9 @@
+//! Kernels whose addresses come from data, or whose results depend on the order of an axis.
+
+mod addend;
+mod scatter;
+mod take;
+
+pub use self::addend::Addend;
+pub use self::scatter::{Table, add_nodes, scatter, scatter_add};
+pub use self::take::take;
