@@ -14,6 +14,7 @@ mod join;
 mod lookup;
 mod normalize;
 mod operand;
+mod order;
 mod product;
 mod promote;
 mod reduce;

@@ -46,7 +46,7 @@ impl<D: Dimensions> sealed::Reduced for Keep<D> {
 #[derive(Clone, Debug)]
 pub(super) struct Over {
     pub(super) dims: Dims,
-    is_kept: bool,
+    pub(super) is_kept: bool,
     /// The number of terms in each result.
     pub(super) terms: usize,
 }
@@ -163,7 +163,7 @@ impl Array {
 
     /// [`Array::over`] for an operation that picks an element.
     #[track_caller]
-    fn over_some(&self, name: &str, dims: impl Reduced) -> Over {
+    pub(super) fn over_some(&self, name: &str, dims: impl Reduced) -> Over {
         let over = self.over(name, dims);
         if let Some(empty) = over.dims.iter().find(|&&dim| self.shape()[dim] == 0) {
             panic!("{name}: dimension {empty} of {self} is empty, so there is no such element");

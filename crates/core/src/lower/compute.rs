@@ -55,6 +55,7 @@ impl<'a> Lowering<'a> {
                 self.job(share).tiles(&call, &arguments, region, &out);
             }
             Kernel::Transport(transport) => self.transport(share, transport, &out),
+            Kernel::Ordered(step) => self.ordered(share, step, &out),
             Kernel::Rows(rows) => self.rows(share, rows, &out),
             &Kernel::Fold(fold) => {
                 let space = self.space(fold, region.ranges(), 0..space[rank]);

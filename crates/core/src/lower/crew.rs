@@ -38,7 +38,6 @@ pub(super) struct Crew<'a> {
 }
 
 /// A part of a task, and the indices that its dimensions run along.
-#[derive(Clone)]
 pub(super) struct Spread {
     pub(super) part: Part,
     indices: Indices,
@@ -48,13 +47,18 @@ pub(super) struct Spread {
 pub(super) struct Reads<'a>(&'a [Read], &'a [Indices]);
 
 impl<'a> Lowering<'a> {
-    /// The crew for `share`, and its inputs, each in one piece.
+    /// The crew for `share`, and those of its inputs that its device holds, each in one piece.
     pub(super) fn crew(&mut self, share: Share) -> (Crew<'a>, SmallVec<[Argument; 3]>) {
+        let plan = self.plan;
+        let is_held = |(input, _): &&(usize, _)| {
+            plan.values[*input].placement.block(share.position).is_some()
+        };
         let whole = |(input, indices): &(_, Indices)| Argument {
             pieces: self.pieces(*input, share.position, |_| false),
             indices: indices.clone(),
         };
-        let arguments: SmallVec<[_; 3]> = share.step.inputs.iter().map(whole).collect();
+        let arguments: SmallVec<[_; 3]> =
+            share.step.inputs.iter().filter(is_held).map(whole).collect();
         let (runtime, value) = (self.runtime, &self.plan.values[share.id]);
         let room = runtime.room_for(arguments.iter().map(|argument| &argument.pieces[0].1));
         let placement = &value.placement;
@@ -80,21 +84,21 @@ impl Crew<'_> {
     }
 
     /// Submits a task that changes `out`, or with `overwrites` stores all of it.
-    pub(super) fn spawn<const N: usize>(
+    pub(super) fn spawn(
         self,
         (name, work): (&'static str, usize),
-        reads: [Spread; N],
+        reads: impl IntoIterator<Item = Spread>,
         (out, overwrites): (Part, bool),
         body: impl FnOnce(Isa, Reads, &mut Write) -> Result<(), Error> + Send + 'static,
     ) {
-        let is_own = |read: &Spread| read.part.owner() == out.owner();
+        let (parts, indices): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
+            reads.into_iter().map(|read| (read.part, read.indices)).unzip();
+        let is_own = |part: &Part| part.owner() == out.owner();
         assert!(
-            !self.runtime.is_isolated() || reads.iter().all(is_own),
+            !self.runtime.is_isolated() || parts.iter().all(is_own),
             "not this device's memory"
         );
-        let (isa, indices) =
-            (self.runtime.isa(), reads.each_ref().map(|read| read.indices.clone()));
-        let access = Access::new(reads.map(|read| read.part), [out]).named(name);
+        let (isa, access) = (self.runtime.isa(), Access::new(parts, [out]).named(name));
         let access = if overwrites { access.overwriting() } else { access };
         let weight = tiles::weight(self.runtime, work);
         self.runtime.executor().try_spawn(access, weight, move |reads, writes| {

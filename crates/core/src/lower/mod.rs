@@ -12,6 +12,7 @@ mod copy;
 mod crew;
 mod direct;
 mod job;
+mod order;
 mod rows;
 mod task;
 mod tiles;

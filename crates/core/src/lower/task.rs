@@ -15,6 +15,7 @@ use crate::primitive::operation::Indices;
 use crate::{DType, Number, Runtime};
 
 /// An input of a step on one device.
+#[derive(Clone)]
 pub(super) struct Argument {
     pub(super) pieces: Pieces,
     pub(super) indices: Indices,

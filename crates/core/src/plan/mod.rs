@@ -9,6 +9,7 @@ mod cost;
 mod fold;
 mod indexed;
 mod lookup;
+mod order;
 mod rearrange;
 mod reshape;
 mod split;
@@ -22,6 +23,7 @@ use isoshard_layout::Placement;
 use smallvec::SmallVec;
 
 pub(crate) use self::lookup::{Rows, taken_type};
+pub(crate) use self::order::{Along, Direction, Ordered};
 pub(crate) use self::rearrange::Transport;
 pub(crate) use self::reshape::{flattened, reshaped, spans};
 pub(crate) use self::split::result_sharding;
@@ -113,6 +115,8 @@ pub(crate) enum Kernel {
     Transport(Transport),
     /// A step of a lookup or a scatter.
     Rows(Rows),
+    /// A step of a running sum or a sort.
+    Ordered(Ordered),
     /// Reduces all indices past those of the value.
     Fold(Fold),
     /// Like `Fold`, but over spans of the first reduced index, one for each index of the value's

@@ -12,6 +12,7 @@ mod indexed;
 pub(crate) mod lookup;
 mod mark;
 pub(crate) mod operation;
+pub(crate) mod order;
 pub(crate) mod rearrange;
 pub(crate) mod section;
 
@@ -23,6 +24,7 @@ use self::custom::Custom;
 use self::lookup::Lookup;
 pub(crate) use self::mark::Mark;
 use self::operation::Operation;
+use self::order::Order;
 use self::rearrange::Rearrange;
 use crate::array_type::ArrayType;
 use crate::error::refuse;
@@ -126,6 +128,8 @@ families! {
     Rearrange,
     /// Rows that indices name.
     Lookup,
+    /// Running sums and sorts.
+    Order,
     /// Linear algebra.
     Routine,
     /// The identity, with a meaning for placement or for a transform.

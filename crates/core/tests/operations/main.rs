@@ -8,9 +8,10 @@ mod harness;
 mod inputs;
 #[path = "../common/layouts.rs"]
 mod layouts;
+mod lookup;
+mod order;
 mod random;
 mod reductions;
-mod lookup;
 mod shape;
 mod values;
 
@@ -44,4 +45,5 @@ families! {
     reductions,
     shape,
     lookup,
+    order,
 }
