@@ -5,7 +5,7 @@ use isoshard_kernels::{Isa, ReduceOp};
 use isoshard_layout::NamedSharding;
 use isoshard_runtime::Executor;
 
-pub use crate::array::{Indexed, copy_into_buffer, from_buffer, with_private_shards};
+pub use crate::array::{Indexed, copy_into_buffer, count, from_buffer, with_private_shards};
 use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
 pub use crate::error::flow_error;
@@ -49,6 +49,13 @@ pub fn binary(
 #[track_caller]
 pub fn aligned(array: &Array, axes: &[usize], rank: usize) -> Array {
     or_panic(array.aligned(axes, rank))
+}
+
+/// `array` with its dimensions along `axes` of the given shape and sharding, and repeated along the rest.
+#[track_caller]
+pub fn spread(array: &Array, axes: &[usize], shape: &[usize], sharding: &NamedSharding) -> Array {
+    let of = or_panic(ArrayType::new(array.dtype(), shape, Some(sharding)));
+    or_panic(array.spread_as(axes.iter().copied().map(Some).collect(), &of))
 }
 
 /// `value` as an array of rank 0 on the devices of `near`, and in its trace.

@@ -1,5 +1,6 @@
 //! Lists of dimensions, as callers write them.
 
+use std::fmt::Display;
 use std::ops::RangeFull;
 
 use isoshard_kernels::Dims;
@@ -16,7 +17,7 @@ impl<T: sealed::List> Dimensions for T {}
 /// One dimension: `0`, or `-1` for the last.
 ///
 /// This trait is sealed.
-pub trait Dimension: Dimensions + Copy {}
+pub trait Dimension: Dimensions + Copy + Display {}
 
 mod sealed {
     pub trait List {
@@ -53,6 +54,12 @@ macro_rules! lists_of {
 }
 lists_of!(i32, isize, usize);
 
+/// `dim` counted from the front, if it is one of `rank` dimensions.
+pub(super) fn from_front(dim: impl Dimension, rank: usize) -> Option<usize> {
+    let (written, rank) = (dim.list(rank)[0], rank as i128);
+    (-rank..rank).contains(&written).then(|| written.rem_euclid(rank) as usize)
+}
+
 impl Array {
     /// `dim` counted from the front.
     pub(super) fn resolve_one(&self, name: &str, dim: impl Dimension) -> Result<usize, Error> {
@@ -61,11 +68,10 @@ impl Array {
 
     /// [`Array::resolve_one`] among the dimensions of a result that has one more.
     pub(super) fn resolve_new(&self, name: &str, dim: impl Dimension) -> Result<usize, Error> {
-        let (rank, written) = (self.rank() as i128 + 1, dim.list(0)[0]);
-        if !(-rank..rank).contains(&written) {
-            refuse!(Shape, "{name}: {self} cannot have a new dimension {written}");
+        match from_front(dim, self.rank() + 1) {
+            Some(dim) => Ok(dim),
+            None => refuse!(Shape, "{name}: {self} cannot have a new dimension {dim}"),
         }
-        Ok(written.rem_euclid(rank) as usize)
     }
 
     /// `dims` counted from the front, in the caller's order.

@@ -5,7 +5,7 @@ use isoshard_kernels::Dims;
 use super::{Array, Dimension, Dimensions};
 use crate::Error;
 use crate::array_type::ArrayType;
-use crate::error::or_panic;
+use crate::error::{or_panic, refuse};
 use crate::plan::reshaped;
 use crate::primitive::rearrange::Rearrange;
 
@@ -33,11 +33,14 @@ impl Array {
     /// If `shape` has another number of elements.
     #[track_caller]
     pub fn reshape(&self, shape: &[usize]) -> Array {
-        assert!(
-            product(shape) == Some(self.len()),
-            "reshape: {self} does not have as many elements as the shape {shape:?}"
-        );
-        or_panic(reshaped(self.of(), shape).and_then(|of| self.reshape_as(of)))
+        or_panic(self.try_reshape(shape).map_err(|error| error.about("reshape")))
+    }
+
+    pub(super) fn try_reshape(&self, shape: &[usize]) -> Result<Array, Error> {
+        if product(shape) != Some(self.len()) {
+            refuse!(Shape, "{self} does not have as many elements as the shape {shape:?}");
+        }
+        self.reshape_as(reshaped(self.of(), shape)?)
     }
 
     /// All elements in row-major order, along one dimension.

@@ -41,6 +41,12 @@ impl From<RangeFull> for Slice {
 pub trait Subscript: sealed::One {}
 impl<T: sealed::One> Subscript for T {}
 
+/// One index: a `usize`, or an `isize` or `i32` that may count from the end.
+///
+/// This trait is sealed.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a `usize`, an `isize` or an `i32`")]
+pub trait Position: Subscript + Copy {}
+
 /// What to take of the first dimensions: one [`Subscript`], a tuple of up to six, or `&[Slice]`.
 ///
 /// This trait is sealed.
@@ -82,6 +88,15 @@ impl Written {
     }
 }
 
+/// How many indices `subscript` takes of a dimension of size `len`.
+///
+/// # Errors
+/// If it does not lie within that. The error prints as `index 7` or `range 2..9`.
+pub fn count(subscript: impl Subscript, len: usize) -> Result<usize, impl fmt::Display> {
+    let written = subscript.written();
+    written.pick(len).map(|pick| pick.len).ok_or(written)
+}
+
 impl fmt::Display for Written {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -102,6 +117,7 @@ impl<T: Into<Slice>> sealed::One for T {
 
 macro_rules! subscripts_of {
     ($($T:ty),*) => {$(
+        impl Position for $T {}
         impl sealed::One for $T {
             fn written(self) -> Written {
                 Written::Index(self as i128)

@@ -8,6 +8,7 @@ use isoshard_layout::Region;
 
 use super::builder::{Boxes, Builder};
 use super::fold::CutLeaf;
+use super::rearrange::mapped;
 use super::split::Split;
 use super::{Cargo, Formula, Inputs, Kernel, Plan, Step};
 use crate::Error;
@@ -65,6 +66,9 @@ impl Builder<'_> {
 
     /// The plan in which each device fetches what its shard of the result needs.
     fn map(mut self, operation: &Operation, formula: Option<Arc<Formula>>, target: &Split) -> Plan {
+        if operation.form == Form::Copy && is_diagonal(&operation.indices[0], operation.rank) {
+            return self.diagonal(operation);
+        }
         let boxes = target.boxes();
         let inputs = self.fetch_operands(operation, &boxes, &boxes);
         if operation.form == Form::Copy && inputs[0].1 == in_order(operation.rank) {
@@ -74,6 +78,21 @@ impl Builder<'_> {
         let result =
             self.step(Step { kernel, inputs, formula }, operation.dtype, Arc::clone(&self.result));
         self.finish(result)
+    }
+
+    /// The plan in which each device takes what it holds of a diagonal, and only that moves.
+    fn diagonal(mut self, operation: &Operation) -> Plan {
+        let indices = &operation.indices[0];
+        let placement = mapped(&self.values[0].placement, |block| {
+            let mut along =
+                indices.iter().zip(block.ranges()).filter_map(|(i, r)| Some(((*i)?, r)));
+            let whole = Region::whole(&operation.space);
+            along
+                .try_fold(whole, |held, (i, range)| held.intersection(&held.with(i, range.clone())))
+        });
+        let value =
+            self.compute(Kernel::Map, [(0, indices.clone())].into_iter().collect(), placement);
+        self.finish(value)
     }
 
     /// Gives each device what it needs of the operands to work on its box in `boxes`. Those are the
@@ -104,4 +123,9 @@ impl Builder<'_> {
         };
         operation.indices.iter().enumerate().map(fetch).collect()
     }
+}
+
+/// Whether an operand runs along all of `rank` indices, and along one of them twice.
+fn is_diagonal(indices: &Indices, rank: usize) -> bool {
+    indices.iter().flatten().count() > rank && (0..rank).all(|index| indices.contains(&Some(index)))
 }

@@ -49,6 +49,12 @@ pub(crate) fn cases() -> Vec<Case> {
             Array::concatenate(&[&x[0], &x[1], &x[2], &x[0].zeros_like(), &x[0]], 0)
         }),
         case("stack", [floats(&[4, 5]), floats(&[4, 5])], |x| Array::stack(x, 1)),
+        case("band", [floats(&[6, 2, 7])], |x| x[0].band(2, 0, -1..3, 0.5).tril(0, 1, 0)),
+        case("diagonal", [floats(&[6, 2, 7])], |x| x[0].diagonal(2, 0).diag()),
+        case("trace", [floats(&[9, 9])], |x| x[0].trace(0, 1)),
+        case("rearrange", [floats(&[2, 6, 4])], |x| {
+            x[0].rearrange("b (h w) c -> (c h) 1 (b w)", &[("w", 3)]).unwrap()
+        }),
         several("split", [floats(&[3, 12])], |x| x[0].split(1, &[5, 0, 1, 6])),
         several("unstack", [floats(&[5, 4])], |x| x[0].unstack(0).split_off(2)),
     ]);

@@ -19,6 +19,7 @@ mod bounds;
 pub(crate) mod info;
 mod lookup;
 pub(crate) mod mesh_axis;
+mod regroup;
 mod rules;
 mod sharding;
 mod tuples;
@@ -27,6 +28,7 @@ pub use axis::Size;
 pub use bounds::{Has, Named, Shape, Unlike};
 pub use lookup::{Take, Taken};
 pub use mesh_axis::Binding;
+pub use regroup::{Flatten, Swap, Unflatten};
 pub use rules::{
     Agree, Broadcast, Distinct, Dot, Join, Joined, Rename, Select, Transpose, Without,
 };

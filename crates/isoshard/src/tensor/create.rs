@@ -159,6 +159,10 @@ pub trait Construct<S, T>: Sized {
     #[track_caller]
     fn ones(layout: impl IntoLayout<Axes = S>) -> Self;
 
+    /// [`Tensor::eye`] for any element type.
+    #[track_caller]
+    fn eye(layout: impl IntoLayout<Axes = S>) -> Self;
+
     /// [`Tensor::normal`] for any floating-point type.
     #[track_caller]
     fn normal(key: impl Borrow<Key>, layout: impl IntoLayout<Axes = S>) -> Self
@@ -175,6 +179,10 @@ impl<S: Distinct, T: Element> Construct<S, T> for Tensor<S, T> {
 
     fn ones(layout: impl IntoLayout<Axes = S>) -> Self {
         layout.into_layout().fill("ones", |sizes, on| Array::ones(sizes, T::DTYPE, on))
+    }
+
+    fn eye(layout: impl IntoLayout<Axes = S>) -> Self {
+        layout.into_layout().fill("eye", |sizes, on| Array::eye(sizes, T::DTYPE, on))
     }
 
     fn normal(key: impl Borrow<Key>, layout: impl IntoLayout<Axes = S>) -> Self

@@ -24,7 +24,7 @@ impl<S: Axes> Layout<S> {
         Layout { sizes, sharding, axes: PhantomData }
     }
 
-    fn operand(&self) -> Operand<'_> {
+    pub(super) fn operand(&self) -> Operand<'_> {
         Operand { axes: S::INFO, sizes: &self.sizes, sharding: &self.sharding }
     }
 }

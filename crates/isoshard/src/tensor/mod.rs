@@ -6,7 +6,9 @@
 mod arithmetic;
 mod compare;
 pub(crate) mod convert;
+mod counting;
 mod create;
+mod diagonals;
 mod dot;
 mod functions;
 mod layout;
@@ -19,6 +21,8 @@ mod random;
 mod read;
 mod rearrange;
 mod reduce;
+mod reshape;
+mod slice;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -108,6 +112,11 @@ impl<S: Axes, T> Tensor<S, T> {
     /// The dimensions of the array that have the names of `A`, in the order of `A`.
     fn dimensions<A: Axes>() -> Vec<usize> {
         operand::positions(A::INFO, S::INFO)
+    }
+
+    /// The dimension that has the name of `A`.
+    fn dimension<A: Axis>() -> usize {
+        Self::dimensions::<A>()[0]
     }
 
     fn operand(&self) -> Operand<'_> {

@@ -78,6 +78,21 @@ pub(crate) type Within<L, R> = <L as Match<R>>::Within;
 pub(crate) type Rest<L, R> = <L as Match<R>>::Rest;
 pub(crate) type Updated<L, R> = <L as Match<R>>::Updated;
 
+/// Puts the items of `R` in place of the first item named `N`.
+pub trait Splice<N, R> {
+    type Output;
+}
+
+impl<N, R> Splice<N, R> for Nil {
+    type Output = Nil;
+}
+
+impl<N, R: List, Key: NameEq<N>, Item, Tail: List + Splice<N, R>> Splice<N, R>
+    for Cons<Key, Item, Tail>
+{
+    type Output = If<Key::Equal, Concat<R, Tail>, Cons<Key, Item, Tail::Output>>;
+}
+
 /// Whether a name occurs twice.
 pub trait Repeats {
     type Any: Bool;

@@ -10,6 +10,7 @@ mod linalg;
 mod meshes;
 mod operations;
 mod orthogonal;
+mod rearranging;
 mod sharding;
 mod support;
 mod trees;
