@@ -76,8 +76,9 @@ pub fn explain(
 
 /// The name of every primitive that a function can record.
 pub fn primitives() -> Vec<&'static str> {
-    let families =
-        Primitive::variants().into_iter().filter(|name| !["Apply", "Fold", "Fused"].contains(name));
+    // The first two are listed one by one below, and no user's function records the others.
+    let apart = ["Apply", "Fold", "Fused", "Mirror", "Flaws"];
+    let families = Primitive::variants().into_iter().filter(|name| !apart.contains(name));
     let folds = [ReduceOp::Sum, ReduceOp::Prod, ReduceOp::Max, ReduceOp::Min]
         .map(Fold::Reduce)
         .into_iter()

@@ -6,7 +6,7 @@ use isoshard_layout::{Device, Placement};
 
 use super::Explanation;
 use crate::plan::Origin;
-use crate::primitive::Primitive;
+use crate::primitive::Work;
 
 /// One device's share of an [`Explanation`], if it had private memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl Explanation {
                     super::transfers(from, to).for_each(|transfer| ledger.transfer(&transfer));
                 }
             }
-            if let Primitive::Routine(routine) = &node.call.primitive {
+            if let Ok(Work::Routine(routine)) = node.call.work(self.forbids_gathers) {
                 let devices = node.call.results[0].mesh().devices();
                 let share = routine.flops(&node.call.operands) / devices.len() as u128;
                 devices.iter().for_each(|&device| ledger.compute(device, share));

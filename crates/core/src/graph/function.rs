@@ -46,15 +46,19 @@ impl Function {
         innermost(&self.captured).is_some()
     }
 
+    /// Whether it was traced for arguments of these types.
+    pub(crate) fn takes(&self, arguments: &[Array]) -> bool {
+        arguments.iter().chain(&self.captured).map(Array::of).eq(&self.graph.inputs)
+    }
+
     /// Its results. Under another transform it is inlined, unoptimised. Otherwise it takes over the
     /// memory of those arguments that are the last handle to theirs.
     ///
     /// # Panics
     /// If the arguments are not of the types for which it was traced.
     pub fn call(&self, mut arguments: Vec<Array>) -> Vec<Array> {
+        assert!(self.takes(&arguments), "the function was traced for other types");
         arguments.extend_from_slice(&self.captured);
-        let types = arguments.iter().map(Array::of);
-        assert!(types.eq(&self.graph.inputs), "the function was traced for other types");
         if innermost(&arguments).is_some() {
             return self.graph.inline(arguments);
         }

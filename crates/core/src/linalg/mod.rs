@@ -6,8 +6,10 @@
 //!
 //! `isoshard::linalg` gives these functions their types, and documents them for users.
 
+mod batched;
 mod checks;
 mod cholesky;
+mod derivative;
 mod lu;
 mod mixed;
 mod norm;
@@ -18,6 +20,7 @@ mod rules;
 mod solve;
 mod structure;
 
+pub(crate) use self::batched::Batched;
 pub use self::checks::{Flaws, Residual, seeded_positive_definite};
 pub use self::cholesky::cholesky;
 pub use self::lu::{det, lu, lu_det};
@@ -37,7 +40,7 @@ fn check_matrix(name: &str, a: &Array) -> Result<[usize; 2], Error> {
     match *a.shape() {
         [rows, columns] => Ok([rows, columns]),
         [] | [_] => refuse!(Shape, "{name}: {a} is not a matrix"),
-        _ => refuse!(Shape, "{name}: {a} is not a matrix, and batches are not supported"),
+        _ => refuse!(Shape, "{name}: {a} is not a matrix; use `vmap` for a batch"),
     }
 }
 

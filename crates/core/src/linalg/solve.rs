@@ -8,9 +8,10 @@ use isoshard_kernels::{Float, matrix};
 use super::lu::indices;
 use super::program::{Block, Edges, Matrix, Program};
 use super::routine::Routine;
-use super::{check_square, finished, lu};
+use super::{check_square, derivative, finished, lu};
 use crate::array::size_mismatch;
-use crate::error::refuse;
+use crate::error::{or_panic, refuse};
+use crate::transform::{custom_jvp, stop_gradient};
 use crate::{Array, Error, ErrorKind};
 
 /// Which triangular matrix a square one stands for. Elements outside it are not read.
@@ -66,7 +67,12 @@ pub fn cho_solve(l: &Array, b: &Array) -> Result<Array, Error> {
 pub fn solve(a: &Array, b: &Array) -> Result<Array, Error> {
     let [a, b] = check_system("solve", a, b)?;
     let [factors, permutation] = lu(&a)?;
-    lu_solve(&factors, &permutation, &b)
+    let x = lu_solve(&stop_gradient(&factors), &permutation, &b)?;
+    // The way through the factors' own derivative would take as long as factoring.
+    let rule = |_: &[Array], x: &[Array], da: &[Array]| {
+        vec![-or_panic(derivative::lu_solve(&factors, &permutation, &da[0].matmul(&x[0])))]
+    };
+    Ok(custom_jvp(&[a], |_| vec![x], rule).remove(0))
 }
 
 /// [`solve`] from the results of [`lu`](fn@lu).
@@ -85,9 +91,11 @@ pub fn lu_solve(factors: &Array, permutation: &Array, b: &Array) -> Result<Array
 /// If `a` is not a square matrix of floats, or a pivot is zero.
 pub fn inv(a: &Array) -> Result<Array, Error> {
     check_square("inv", a)?;
-    let [factors, permutation] = lu(a)?;
+    let [factors, permutation] = lu(&stop_gradient(a))?;
     let [inverse] = Array::call(Routine::LuInverse, &[&factors, &permutation])?;
-    finished(inverse)
+    let inverse = finished(inverse)?;
+    let rule = |_: &[Array], x: &[Array], da: &[Array]| vec![-x[0].matmul(&da[0]).matmul(&x[0])];
+    Ok(custom_jvp(std::slice::from_ref(a), |_| vec![inverse], rule).remove(0))
 }
 
 /// Checks that `a` is square and `b` has as many rows, and gives both in one type.

@@ -2,7 +2,7 @@
 
 use isoshard_layout::{Mesh, NamedSharding};
 
-use crate::array_type::ArrayType;
+use crate::array_type::{ArrayType, common_mesh};
 use crate::{Array, Error};
 
 /// The size of a mapped dimension, and how it is split.
@@ -40,6 +40,29 @@ impl Batch {
     /// The sharding of a batch of `example`s.
     pub(crate) fn sharding(&self, example: &ArrayType) -> Result<NamedSharding, Error> {
         Ok(self.type_of(example)?.sharding)
+    }
+
+    /// All `operands` on one mesh, with the batch's dimension and the `shared` ones after it split in
+    /// one way.
+    pub(crate) fn alike(
+        &self,
+        operands: &[Array],
+        is_mapped: &[bool],
+        shared: usize,
+    ) -> Result<Vec<Array>, Error> {
+        let mapped = |(operand, &is_mapped)| self.mapped(operand, is_mapped);
+        let operands = operands.iter().zip(is_mapped).map(mapped).collect::<Result<Vec<_>, _>>()?;
+        let types: Vec<_> = operands.iter().map(|operand| operand.of().clone()).collect();
+        let mesh = common_mesh("vmap", &types)?;
+        // Each has as many of the batch's mesh axes as its own dimensions leave it.
+        let least = types.iter().min_by_key(|of| of.sharding.spec().axes(0).len());
+        let leading: Vec<_> = least.expect("there is an operand").dims().take(1 + shared).collect();
+        let place = |operand: &Array| {
+            let mut dims: Vec<_> = operand.of().dims().collect();
+            dims[..=shared].copy_from_slice(&leading);
+            operand.placed(&ArrayType::from_dims(operand.dtype(), mesh, dims)?.sharding)
+        };
+        operands.iter().map(place).collect()
     }
 
     /// `operand` with the batch's dimension: as it is if it `is_mapped`, and else repeated.

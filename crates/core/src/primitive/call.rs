@@ -12,7 +12,7 @@ use super::{Primitive, Types};
 use crate::Error;
 use crate::array_type::ArrayType;
 use crate::error::refuse;
-use crate::linalg::Routine;
+use crate::linalg::Batched;
 use crate::plan::Plan;
 
 /// A generation is full at this many calls times their devices, which is about what memory they take.
@@ -34,8 +34,8 @@ pub(crate) struct Call {
 pub(crate) enum Work {
     /// A plan for each result.
     Plans(Vec<Plan>),
-    /// A tiled program.
-    Routine(Routine),
+    /// A tiled program for each example.
+    Routine(Batched),
     /// Nothing: the results are the first operands.
     Identity,
 }

@@ -28,7 +28,7 @@ use self::order::Order;
 use self::rearrange::Rearrange;
 use crate::array_type::ArrayType;
 use crate::error::refuse;
-use crate::linalg::Routine;
+use crate::linalg::{Batched, Routine};
 use crate::{Array, Error};
 
 /// The types of a primitive's results.
@@ -132,6 +132,8 @@ families! {
     Order,
     /// Linear algebra.
     Routine,
+    /// Linear algebra under `vmap`.
+    Batched,
     /// The identity, with a meaning for placement or for a transform.
     Mark,
     /// The identity, with a derivative of its own.

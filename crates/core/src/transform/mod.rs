@@ -5,14 +5,18 @@
 //! Arrays that are not of a float type have zeros for derivatives.
 
 mod control;
+mod examples;
 mod forward;
 mod jacobian;
 mod reverse;
+mod scan;
 mod transpose;
 mod vmap;
 
 pub use self::control::{custom_jvp, custom_vjp, recompute, stop_gradient};
+pub(crate) use self::examples::{jvp_of_examples, transpose_of_examples};
 pub use self::forward::jvp;
+pub use self::scan::scan;
 pub use self::jacobian::{jacobian_forward, jacobian_reverse};
 pub use self::reverse::{Pullback, value_and_grad, vjp};
 pub(crate) use self::transpose::transposed;

@@ -27,7 +27,7 @@ pub fn vmap_with_clash(
     dims: &[Option<usize>],
     body: impl Body,
 ) -> (Vec<Array>, Option<String>) {
-    let batch = or_panic(batch_of(arguments, dims));
+    let batch = or_panic(batch_of("vmap", arguments, dims));
     let example = |(array, dim): (&Array, &Option<usize>)| match *dim {
         Some(dim) => or_panic(without(array.of(), dim)),
         None => array.of().clone(),
@@ -94,15 +94,15 @@ pub(crate) fn batched(graph: &Graph, batch: &Batch, is_mapped: &[bool]) -> Resul
 }
 
 /// The mapped dimension, split as it is in the first argument that splits it.
-pub(super) fn batch_of(arguments: &[Array], dims: &[Option<usize>]) -> Result<Batch, Error> {
+pub(super) fn batch_of(name: &str, arguments: &[Array], dims: &[Option<usize>]) -> Result<Batch, Error> {
     let mapped: Vec<_> =
         arguments.iter().zip(dims).filter_map(|(x, dim)| Some((x, (*dim)?))).collect();
-    let Some(&first) = mapped.first() else { refuse!(Shape, "vmap: no argument is mapped") };
+    let Some(&first) = mapped.first() else { refuse!(Shape, "{name}: no argument has a dimension to go along") };
     for &(array, dim) in &mapped {
         if dim >= array.rank() {
-            refuse!(Shape, "vmap: {array} has no dimension {dim}");
+            refuse!(Shape, "{name}: {array} has no dimension {dim}");
         } else if array.shape()[dim] != first.0.shape()[first.1] {
-            return Err(crate::array::size_mismatch(first, (array, dim)).about("vmap"));
+            return Err(crate::array::size_mismatch(first, (array, dim)).about(name));
         }
     }
     let is_split = |(array, dim): &&(&Array, usize)| !array.sharding().spec().axes(*dim).is_empty();

@@ -1,6 +1,6 @@
 //! Products, sums, placement and the marks of transforms.
 
-use isoshard_core::transform::{custom_jvp, custom_vjp, recompute, stop_gradient};
+use isoshard_core::transform::{custom_jvp, custom_vjp, recompute, scan, stop_gradient};
 use isoshard_core::{Array, DType};
 use isoshard_layout::NamedSharding;
 
@@ -60,6 +60,19 @@ pub(crate) fn cases() -> Vec<Case> {
                 |x| vec![&x[0] * &x[1]],
                 |x, _, dy| vec![&dy[0] * &x[1], (&dy[0] * &x[0]).sum(0)],
             )
+        }),
+        several("scan", [floats(&[6]), floats(&[6, 4]), floats(&[6, 6])], |x| {
+            let (last, all) = scan(&x[..1], &x[1..2], &[1], |carry, row| {
+                let next = (x[2].matmul(&carry[0]) * 0.3 + &row[0]).tanh();
+                (vec![next.clone()], vec![next.sum(0), next])
+            });
+            [last, all].concat()
+        }),
+        several("scan of nothing", [floats(&[3]), floats(&[0, 3])], |x| {
+            let step = |c: Vec<Array>, x: Vec<Array>| (vec![&c[0] + &x[0]], vec![&c[0] * &x[0]]);
+            let (last, all) = scan(&x[..1], &x[1..], &[0], step);
+            assert_eq!(all[0].shape(), [0, 3]);
+            [last, all].concat()
         }),
         case("narrow", [floats(&[5, 3])], |x| x[0].cast(DType::F32))
             .in_types(&[DType::F64])

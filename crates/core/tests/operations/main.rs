@@ -6,6 +6,7 @@ mod basics;
 mod elements;
 mod harness;
 mod inputs;
+mod linalg;
 #[path = "../common/layouts.rs"]
 mod layouts;
 mod lookup;
@@ -46,4 +47,5 @@ families! {
     shape,
     lookup,
     order,
+    linalg,
 }

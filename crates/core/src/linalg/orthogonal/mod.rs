@@ -4,6 +4,7 @@
 //! follow the tiles, which cannot show in a result. What can show, such as the width of a panel, is
 //! a constant.
 
+mod derivative;
 mod eigh;
 mod panel;
 mod qr;
