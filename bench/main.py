@@ -32,10 +32,11 @@ def main() -> None:
     import linalg
     import numpy
     import products
+    import programs
     import tasks
     import threadpoolctl
 
-    groups = products.GROUPS | linalg.GROUPS | tasks.GROUPS
+    groups = products.GROUPS | linalg.GROUPS | programs.GROUPS | tasks.GROUPS
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")
 

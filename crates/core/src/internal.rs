@@ -3,7 +3,7 @@
 pub use isoshard_kernels::expression::Op;
 use isoshard_kernels::{Isa, ReduceOp};
 use isoshard_layout::NamedSharding;
-use isoshard_runtime::Executor;
+use isoshard_runtime::{Executor, Part};
 
 pub use crate::array::{Indexed, copy_into_buffer, count, from_buffer, with_private_shards};
 use crate::array_type::ArrayType;
@@ -145,4 +145,9 @@ pub fn with_grain(mut builder: RuntimeBuilder, grain: usize) -> RuntimeBuilder {
 /// What a flow needs of `runtime`: its executor, its instruction set, and whether it is isolated.
 pub fn engine(runtime: &Runtime) -> (&Executor, Isa, bool) {
     (runtime.executor(), runtime.isa(), runtime.is_isolated())
+}
+
+/// The parts that hold the shards of `array`, by which tests can tell that memory was reused.
+pub fn buffers(array: &Array) -> Vec<Part> {
+    array.shards().iter().flat_map(|(_, shards)| *shards).flatten().cloned().collect()
 }

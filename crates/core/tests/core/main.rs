@@ -8,6 +8,7 @@ mod layouts;
 mod linalg;
 mod movement;
 mod npy;
+mod programs;
 mod properties;
 mod random;
 mod support;
