@@ -149,5 +149,5 @@ pub fn engine(runtime: &Runtime) -> (&Executor, Isa, bool) {
 
 /// The parts that hold the shards of `array`, by which tests can tell that memory was reused.
 pub fn buffers(array: &Array) -> Vec<Part> {
-    array.shards().iter().flat_map(|(_, shards)| *shards).flatten().cloned().collect()
+    array.parts().cloned().collect()
 }

@@ -108,6 +108,11 @@ impl Array {
         }
     }
 
+    /// What holds its shards, if it has any.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.0.data.buffers()
+    }
+
     /// Where the shards lie, and what holds them.
     pub(crate) fn shards(&self) -> Result<(&Placement, &[Option<Part>]), Error> {
         match &self.0.data {

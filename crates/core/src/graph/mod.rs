@@ -2,6 +2,7 @@
 
 mod function;
 mod optimise;
+mod pace;
 mod program;
 mod trace;
 

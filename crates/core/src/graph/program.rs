@@ -1,9 +1,11 @@
 //! Optimised graphs, and running them.
 
+use isoshard_runtime::Access;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::optimise::optimised;
-use super::{Graph, Id};
+use super::{Graph, Id, pace};
 use crate::{Array, Runtime};
 
 /// An optimised graph that knows how long each value lives.
@@ -12,6 +14,10 @@ pub(crate) struct Program {
     pub(crate) graph: Graph,
     /// For each value, the last node that needs it. Outputs outlive all nodes.
     pub(crate) last_use: Vec<Option<usize>>,
+    /// For each node, the value that it waits for so as not to run ahead.
+    fences: Vec<Option<Id>>,
+    /// For each node, whether another waits for its first result.
+    is_awaited: Vec<bool>,
 }
 
 impl Program {
@@ -22,7 +28,11 @@ impl Program {
             node.operands.iter().for_each(|&id| last_use[id] = Some(number));
         }
         graph.outputs.iter().for_each(|&id| last_use[id] = Some(graph.nodes.len()));
-        Program { graph, last_use }
+        let fences = pace::fences(&graph, &last_use);
+        let awaited: FxHashSet<_> = fences.iter().flatten().collect();
+        let is_awaited =
+            graph.numbered().iter().map(|(_, ids)| awaited.contains(&ids.start)).collect();
+        Program { graph, last_use, fences, is_awaited }
     }
 
     /// Queues the work. Each value is let go after its last use, so that its memory is reused.
@@ -33,9 +43,13 @@ impl Program {
         fn live(values: &[Option<Array>], id: Id) -> &Array {
             values[id].as_ref().expect("it is still needed")
         }
-        let runtime = Runtime::current();
+        let (runtime, mut awaited) = (Runtime::current(), FxHashMap::<Id, Vec<_>>::default());
         inputs.into_iter().for_each(|array| keep(&mut values, array));
         for (number, node) in self.graph.nodes.iter().enumerate() {
+            if let Some(parts) = self.fences[number].and_then(|id| awaited.remove(&id)) {
+                // A failure reaches the outputs through the poison.
+                let _ = Access::new(parts, []).wait();
+            }
             let operands: SmallVec<[_; 4]> =
                 node.operands.iter().map(|&id| live(&values, id)).collect();
             let is_spent = |slot: usize| {
@@ -47,6 +61,9 @@ impl Program {
             drop(operands);
             for &id in node.operands.iter().filter(|&&id| self.last_use[id] == Some(number)) {
                 values[id] = None;
+            }
+            if self.is_awaited[number] {
+                awaited.insert(values.len(), results[0].parts().cloned().collect());
             }
             results.into_iter().for_each(|array| keep(&mut values, array));
         }

@@ -143,12 +143,12 @@ impl Batched {
 fn allocated(of: &ArrayType, runtime: &Runtime) -> (Arc<Placement>, Shards) {
     let (placement, mut shards) = (of.placement(), Shards::new());
     for (position, &device) in of.mesh().devices().iter().enumerate() {
-        shards.push(placement.block(position).and_then(|block| {
-            match placement.replicas(position)[0] {
+        shards.push(placement.block(position).and_then(
+            |block| match placement.replicas(position)[0] {
                 first if first != position && !runtime.is_isolated() => shards[first].clone(),
                 _ => Some(runtime.allocate(&block.shape().collect::<Dims>(), of.dtype, device)),
-            }
-        }));
+            },
+        ));
     }
     (Arc::new(placement), shards)
 }

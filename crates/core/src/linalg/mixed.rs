@@ -47,7 +47,10 @@ pub fn solve_mixed(a: &Array, b: &Array) -> Result<(Array, Refinement), Error> {
     if a.dtype() != DType::F64 {
         refuse!(DType, "solve_mixed: {a} has no narrower type to be factored in; use solve");
     } else if a.is_traced() || b.is_traced() {
-        refuse!(Traced, "solve_mixed: its steps depend on values, which a traced function does not have; use solve");
+        refuse!(
+            Traced,
+            "solve_mixed: its steps depend on values, which a traced function does not have; use solve"
+        );
     }
     match refine(&a, &b) {
         Ok((x, refinement)) if !refinement.fell_back() => Ok((x, refinement)),

@@ -67,12 +67,12 @@ pub fn cho_solve(l: &Array, b: &Array) -> Result<Array, Error> {
 pub fn solve(a: &Array, b: &Array) -> Result<Array, Error> {
     let [a, b] = check_system("solve", a, b)?;
     let [factors, permutation] = lu(&a)?;
-    let x = lu_solve(&stop_gradient(&factors), &permutation, &b)?;
+    let x = lu_solve(&stop_gradient(&factors), &permutation, &stop_gradient(&b))?;
     // The way through the factors' own derivative would take as long as factoring.
-    let rule = |_: &[Array], x: &[Array], da: &[Array]| {
-        vec![-or_panic(derivative::lu_solve(&factors, &permutation, &da[0].matmul(&x[0])))]
+    let rule = |_: &[Array], x: &[Array], d: &[Array]| {
+        vec![or_panic(derivative::lu_solve(&factors, &permutation, &(&d[1] - d[0].matmul(&x[0]))))]
     };
-    Ok(custom_jvp(&[a], |_| vec![x], rule).remove(0))
+    Ok(custom_jvp(&[a, b], |_| vec![x], rule).remove(0))
 }
 
 /// [`solve`] from the results of [`lu`](fn@lu).

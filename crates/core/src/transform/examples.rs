@@ -32,7 +32,8 @@ pub(crate) fn transpose_of_examples(
         Factor::Known(array) => Ok((Some(array.clone()), without(array.of(), 0)?)),
         Factor::Linear(of) => Ok((None, without(of, 0)?)),
     };
-    let (known, types): (Vec<_>, Vec<_>) = operands.iter().map(split).collect::<Result<_, Error>>()?;
+    let (known, types): (Vec<_>, Vec<_>) =
+        operands.iter().map(split).collect::<Result<_, Error>>()?;
     for_each_example([known, cotangents.to_vec()].concat(), |arrays| {
         let (known, cotangents) = arrays.split_at(operands.len());
         let factors = known.iter().zip(&types);

@@ -50,7 +50,9 @@ pub fn scan(
             program = Some(Function::trace("scan", &state, &mut step));
         }
         state = match &program {
-            Some(program) if !is_traced(&state) && !program.captures_traced() => program.call(state),
+            Some(program) if !is_traced(&state) && !program.captures_traced() => {
+                program.call(state)
+            }
             _ => step(state),
         };
         ys.resize(state.len() - count, Vec::with_capacity(steps));
@@ -61,7 +63,10 @@ pub fn scan(
 
 fn check_carry(first: &[Array], next: &[Array]) {
     let (before, after) = (first.len(), next.len());
-    assert!(before == after, "scan: the carry had {before} arrays, and the function returned {after}");
+    assert!(
+        before == after,
+        "scan: the carry had {before} arrays, and the function returned {after}"
+    );
     for (first, next) in first.iter().zip(next) {
         assert!(
             first.dtype() == next.dtype() && first.shape() == next.shape(),

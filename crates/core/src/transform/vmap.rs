@@ -94,10 +94,16 @@ pub(crate) fn batched(graph: &Graph, batch: &Batch, is_mapped: &[bool]) -> Resul
 }
 
 /// The mapped dimension, split as it is in the first argument that splits it.
-pub(super) fn batch_of(name: &str, arguments: &[Array], dims: &[Option<usize>]) -> Result<Batch, Error> {
+pub(super) fn batch_of(
+    name: &str,
+    arguments: &[Array],
+    dims: &[Option<usize>],
+) -> Result<Batch, Error> {
     let mapped: Vec<_> =
         arguments.iter().zip(dims).filter_map(|(x, dim)| Some((x, (*dim)?))).collect();
-    let Some(&first) = mapped.first() else { refuse!(Shape, "{name}: no argument has a dimension to go along") };
+    let Some(&first) = mapped.first() else {
+        refuse!(Shape, "{name}: no argument has a dimension to go along")
+    };
     for &(array, dim) in &mapped {
         if dim >= array.rank() {
             refuse!(Shape, "{name}: {array} has no dimension {dim}");

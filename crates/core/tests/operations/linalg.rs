@@ -83,7 +83,9 @@ pub(crate) fn cases() -> Vec<Case> {
                 let (u, s, vh) = linalg::svd(&x[0]).unwrap();
                 vec![u.square(), s, vh.square(), linalg::svdvals(&x[0]).unwrap()]
             }),
-            case(format!("lstsq {shape:?}"), [a(), b], |x| linalg::lstsq(&x[0], &x[1], None).unwrap()),
+            case(format!("lstsq {shape:?}"), [a(), b], |x| {
+                linalg::lstsq(&x[0], &x[1], None).unwrap()
+            }),
         ]);
     }
     cases

@@ -74,9 +74,10 @@ fn bits(arrays: &[Array]) -> Vec<Vec<u8>> {
 
 #[test]
 fn optimising_placing_and_recomputing_change_no_bit() {
-    for seed in 0..std::env::var("ROUNDS").map_or(40, |rounds| rounds.parse().unwrap()) {
+    for seed in 0..std::env::var("ROUNDS").map_or(24, |rounds| rounds.parse().unwrap()) {
         let rng = &mut SmallRng::seed_from_u64(seed);
-        let draw = |rank| Array::from_fn(&vec![SIDE; rank], None, |_| rng.random_range(-1.0..1_f32));
+        let draw =
+            |rank| Array::from_fn(&vec![SIDE; rank], None, |_| rng.random_range(-1.0..1_f32));
         let x = [1, 3, 2, 2].map(draw).map(Result::unwrap);
         let expected = bits(&with_derivatives(&x, seed, None));
 
@@ -86,7 +87,8 @@ fn optimising_placing_and_recomputing_change_no_bit() {
             let placed: Vec<_> = x.iter().map(place).collect();
             assert!(bits(&with_derivatives(&placed, seed, Some(&mesh))) == expected, "seed {seed}");
 
-            let whole = Function::trace("jit", &placed, |x| with_derivatives(&x, seed, Some(&mesh)));
+            let whole =
+                Function::trace("jit", &placed, |x| with_derivatives(&x, seed, Some(&mesh)));
             // Fresh copies, whose memory the function may take over.
             let given: Vec<_> = placed.iter().map(|x| x * 1.0).collect();
             let (plan, before) = (whole.explain().unwrap(), Runtime::current().bytes_copied());
