@@ -6,9 +6,9 @@ mod basics;
 mod elements;
 mod harness;
 mod inputs;
-mod linalg;
 #[path = "../common/layouts.rs"]
 mod layouts;
+mod linalg;
 mod lookup;
 mod order;
 mod random;
