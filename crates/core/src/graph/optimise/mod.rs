@@ -4,6 +4,7 @@
 
 mod fuse;
 mod narrow;
+mod postpone;
 mod recompute;
 mod simplify;
 
@@ -17,7 +18,7 @@ use crate::primitive::{Call, Primitive};
 pub(super) fn optimised(graph: &Graph) -> Graph {
     let (graph, is_copy) = recomputed(graph);
     let graph = simplify::pruned(&simplify::shared(&graph, &is_copy));
-    simplify::pruned(&fuse::fused(&narrow::narrowed(&graph)))
+    postpone::postponed(&simplify::pruned(&fuse::fused(&narrow::narrowed(&graph))))
 }
 
 /// A graph that is being made from another, with the same inputs.
