@@ -38,10 +38,15 @@
 
 #![forbid(unsafe_code)]
 
+// `nn` and `optim` derive `Tree` as a user would, and the derive names this crate.
+extern crate self as isoshard;
+
 mod explain;
 pub mod flow;
 pub mod linalg;
 mod mesh;
+pub mod nn;
+pub mod optim;
 pub mod shape;
 mod tensor;
 pub mod transform;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::operand::Operand;
 use crate::layout::NamedSharding;
-use crate::shape::{Axes, Distinct, Sizes, Unsharded};
+use crate::shape::{Axes, Distinct, Join, Joined, Sizes, Unsharded};
 use crate::type_level::{seal, sealed};
 
 /// The sizes and the sharding of a tensor with the axes `S`, without its values.
@@ -24,6 +24,33 @@ impl<S: Axes> Layout<S> {
         Layout { sizes, sharding, axes: PhantomData }
     }
 
+    /// The number of elements, over all shards, or `usize::MAX` if there are more.
+    pub fn len(&self) -> usize {
+        self.sizes.iter().fold(1, |count, &size| count.saturating_mul(size))
+    }
+
+    /// Whether an axis has size zero.
+    pub fn is_empty(&self) -> bool {
+        self.sizes.contains(&0)
+    }
+
+    /// These axes, then those of `other`, each sized and split as it is.
+    ///
+    /// # Panics
+    ///
+    /// If the two are on different meshes, or use the same mesh axis.
+    #[track_caller]
+    pub fn join<R: Axes>(&self, other: impl IntoLayout<Axes = R>) -> Layout<Joined<S, R>>
+    where
+        S: Join<R>,
+    {
+        let other = other.into_layout();
+        match self.operand().join(&other.operand()) {
+            Ok(sharding) => Layout::new([&self.sizes[..], &other.sizes].concat(), sharding),
+            Err(fault) => panic!("join: {fault}"),
+        }
+    }
+
     pub(super) fn operand(&self) -> Operand<'_> {
         Operand { axes: S::INFO, sizes: &self.sizes, sharding: &self.sharding }
     }
@@ -40,7 +67,7 @@ impl<S: Axes> Layout<S> {
 pub trait IntoLayout {
     /// The axes of the tensor.
     type Axes;
-    #[doc(hidden)]
+    /// The layout that it stands for.
     fn into_layout(self) -> Layout<Self::Axes>;
     sealed!();
 }

@@ -35,6 +35,25 @@ pub(super) fn zip_map(
 }
 
 #[track_caller]
+pub(super) fn ravel(tree: Node) -> Array {
+    let pieces: Vec<_> = tree.flatten().1.iter().map(Array::ravel).collect();
+    assert!(!pieces.is_empty(), "ravel: the tree has no leaf");
+    Array::concatenate(&pieces, 0)
+}
+
+#[track_caller]
+pub(super) fn unravel(tree: Node, elements: &Array) -> Node {
+    let (structure, leaves) = tree.flatten();
+    let sizes: Vec<_> = leaves.iter().map(Array::len).collect();
+    let total: usize = sizes.iter().sum();
+    assert!(elements.shape() == [total], "unravel: expected the shape [{total}], found {elements}");
+    structure.fill(elements.split(0, &sizes).iter().zip(&leaves).map(|(piece, leaf)| {
+        let piece = piece.reshape(leaf.shape()).cast(leaf.dtype());
+        piece.device_put(leaf.sharding()).expect("the leaf has this shape and sharding")
+    }))
+}
+
+#[track_caller]
 fn replace(leaf: &mut Leaf, result: Array, operation: &str, path: &str) {
     if let Some(axes) = &leaf.axes {
         let (old, new) = (Operand::new(axes, &leaf.array), Operand::new(axes, &result));

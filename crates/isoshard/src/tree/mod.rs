@@ -129,6 +129,36 @@ pub trait Tree: Sized + 'static {
         self.to_node().leaves().into_iter().map(|(path, leaf)| (path, leaf.array.clone())).collect()
     }
 
+    /// The elements of all leaves, in order, as one array of rank 1.
+    ///
+    /// ```
+    /// # use isoshard::prelude::*;
+    /// # axes!(Batch);
+    /// let tree = (Tensor::ones(Batch.of(2)), Tensor::zeros(()));
+    /// assert_eq!(tree.ravel().to_vec::<f32>()?, [1.0, 1.0, 0.0]);
+    /// assert_eq!(tree.unravel(&(tree.ravel() + 1.0)).1.item()?, 1.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If there is no leaf, and where [`Array::concatenate`] does.
+    #[track_caller]
+    fn ravel(&self) -> Array {
+        map::ravel(self.to_node())
+    }
+
+    /// The tree that [`ravel`](Tree::ravel)s to `elements`, with this one's types and shardings.
+    ///
+    /// # Panics
+    ///
+    /// Unless `elements` has rank 1, and as many elements as the leaves.
+    #[must_use]
+    #[track_caller]
+    fn unravel(&self, elements: &Array) -> Self {
+        Self::from_node(map::unravel(self.to_node(), elements))
+    }
+
     /// The tree with `f` applied to each leaf.
     ///
     /// Leaves differ in their axes and element types, so `f` sees each as an [`Array`]. This is not

@@ -9,7 +9,7 @@ use super::{Arguments, Stacked, Tree};
 use crate::shape::info::share_a_mesh_axis;
 use crate::shape::{Axes, Join, Select};
 use crate::type_level::list::{Cons, Nil};
-use crate::{Array, Axis, Element, Prime, Tensor};
+use crate::{Array, Axis, Element, Key, Prime, Tensor};
 
 /// The type of a tree after `Change` has been made to each of its leaves.
 pub trait Retype<Change> {
@@ -38,8 +38,8 @@ impl<A> Retype<Stack<A>> for Array {
     type Output = Array;
 }
 
-impl<A: Axis> Retype<Stack<A>> for crate::Key {
-    type Output = Tensor<A, u64>;
+impl<A: Axis> Retype<Stack<A>> for Key {
+    type Output = Stacked<A, Key>;
 }
 
 impl<A: Axis, T: Tree> RetypeStruct<T> for Stack<A> {
@@ -57,7 +57,7 @@ impl<T: Tree> StackAll<T> for Nil {
     const CLASHES: bool = false;
 }
 
-impl<Key, A, Tail: StackAll<T, Output: Retype<Stack<A>>>, T> StackAll<T> for Cons<Key, A, Tail> {
+impl<N, A, Tail: StackAll<T, Output: Retype<Stack<A>>>, T> StackAll<T> for Cons<N, A, Tail> {
     type Output = <Tail::Output as Retype<Stack<A>>>::Output;
     const CLASHES: bool = Tail::CLASHES || <Tail::Output as Retype<Stack<A>>>::CLASHES;
 }
@@ -106,11 +106,11 @@ impl Relabel<Nil> for Primed {
     type Output = Nil;
 }
 
-impl<Key, A, Tail> Relabel<Cons<Key, A, Tail>> for Primed
+impl<N, A, Tail> Relabel<Cons<N, A, Tail>> for Primed
 where
     Primed: Relabel<Tail>,
 {
-    type Output = Cons<Prime<Key>, Prime<Key>, <Primed as Relabel<Tail>>::Output>;
+    type Output = Cons<Prime<N>, Prime<N>, <Primed as Relabel<Tail>>::Output>;
 }
 
 /// Arguments in which every tensor has the axes `P`, sharded alike.

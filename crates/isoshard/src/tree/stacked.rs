@@ -3,13 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::node::Node;
+use super::node::{At, Node, Slot};
 use super::retype::{Retype, Rows, Stack, Table, Unstack};
 use super::sharding::{SplitOnce, Substitute};
 use super::{Arguments, Tree, owned_arguments};
 use crate::shape::Axes;
 use crate::type_level::list::Concat;
-use crate::{Array, Axis};
+use crate::{Array, Axis, Name};
 
 /// Many trees of the type `T` as one: each leaf has the axis `A` before its own.
 ///
@@ -38,7 +38,65 @@ pub struct Stacked<A, T> {
     axis: PhantomData<A>,
 }
 
+impl<A: Name, T: Tree> Stacked<A, T> {
+    /// `trees`, one after the other along `axis`.
+    ///
+    /// # Panics
+    ///
+    /// If there is none, a tensor has an axis of that name already, or they differ in anything but
+    /// their values.
+    #[track_caller]
+    pub fn new(_axis: A, trees: &[T]) -> Self {
+        let (structure, first) =
+            trees.first().expect("stack: there is no tree").to_node().flatten();
+        let (axis, slots) = (<A as Axes>::INFO[0], structure.slots());
+        let has_axis = |slot: &&Slot| slot.axes.iter().any(|axes| axis.position_in(axes).is_some());
+        if let Some(slot) = slots.iter().find(has_axis) {
+            panic!("stack{}: `{axis}` would be there twice", At(&slot.path));
+        }
+        let mut columns = vec![Vec::new(); first.len()];
+        for tree in trees {
+            let node = tree.to_node();
+            structure.assert_matches(&node, "stack");
+            for (number, leaf) in node.flatten().1.into_iter().enumerate() {
+                let (like, at) = (&first[number], At(&slots[number].path));
+                let fits = (leaf.dtype(), leaf.shape(), leaf.sharding())
+                    == (like.dtype(), like.shape(), like.sharding());
+                assert!(fits, "stack{at}: {like} and {leaf} differ");
+                columns[number].push(leaf);
+            }
+        }
+        Self::from_node(structure.fill(columns.iter().map(|column| Array::stack(column, 0))))
+    }
+}
+
 impl<A: Axis, T: Tree> Stacked<A, T> {
+    /// The size of `A`: how many trees there are. Trees without a leaf count as none.
+    pub fn size(&self) -> usize {
+        self.tree.to_node().flatten().1.first().map_or(0, |leaf| leaf.shape()[0])
+    }
+
+    /// The tree at `index`.
+    ///
+    /// # Panics
+    ///
+    /// If there are not that many.
+    #[must_use]
+    #[track_caller]
+    pub fn get(&self, index: usize) -> T {
+        assert!(index < self.size(), "get: there is no tree {index} among {}", self.size());
+        self.without_axis(|leaf| leaf.slice_along(0, index))
+    }
+
+    /// All the trees.
+    pub fn unstack(&self) -> Vec<T> {
+        let (structure, arrays) = self.tree.to_node().flatten();
+        let columns: Vec<_> = arrays.iter().map(|leaf| leaf.unstack(0)).collect();
+        let tree =
+            |index: usize| structure.fill(columns.iter().map(|column| column[index].clone()));
+        (0..self.size()).map(tree).map(T::from_node).collect()
+    }
+
     /// The sum of the trees, leaf by leaf.
     #[must_use]
     #[track_caller]

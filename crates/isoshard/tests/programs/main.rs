@@ -6,8 +6,17 @@
 #[path = "../typed/support.rs"]
 mod support;
 
+#[path = "../../examples/train/model.rs"]
+mod model;
+#[path = "../../examples/train/options.rs"]
+mod options;
+
 mod compare;
 mod derivatives;
 mod jacobians;
 mod jit;
+mod nn;
+mod optim;
+mod tour;
+mod train;
 mod vmap;

@@ -1,0 +1,195 @@
+//! The state of an optimizer, and the rules that turn gradients into steps.
+
+use super::{Schedule, wide, widened};
+use crate::{Array, Tensor, Tree};
+
+/// How an [`Optimizer`] finds the direction of a step from the gradient `g`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Rule {
+    /// Gradient descent: `m = momentum m + g`, and the direction is `m`.
+    Sgd {
+        /// With 0, no state is kept.
+        momentum: f64,
+    },
+    /// Adam: `m` and `v` are running means of `g` and `g²`, corrected for their start at zero, and
+    /// the direction is `m / (sqrt(v) + epsilon)`.
+    Adam {
+        /// How much of `m` is kept at each step.
+        beta1: f64,
+        /// How much of `v` is kept at each step.
+        beta2: f64,
+        /// Keeps the division finite.
+        epsilon: f64,
+    },
+    /// Lion: the direction is the sign of `beta1 m + (1 - beta1) g`, with `m` a running mean of the
+    /// earlier gradients.
+    Lion {
+        /// The weight of `m` in the direction.
+        beta1: f64,
+        /// How much of `m` is kept at each step.
+        beta2: f64,
+    },
+}
+
+/// An optimizer for the parameters `P`, with its state.
+///
+/// It is a [`Tree`], so it goes through [`jit`](crate::jit) and can be sharded with its parameters.
+/// Its moments have the element types and the shardings of those, and an update moves none of them.
+/// Moments of 16 bits lose small gradients, so keep parameters in `f32` and cast them in the loss.
+#[derive(Clone, Debug, Tree)]
+#[must_use]
+pub struct Optimizer<P> {
+    /// The learning rate, before the schedule. Changing it needs no new trace.
+    pub rate: Tensor<(), f64>,
+    /// How many updates have been made.
+    pub steps: Tensor<(), u64>,
+    moments: Vec<P>,
+    #[tree(constant)]
+    rule: Rule,
+    #[tree(constant)]
+    schedule: Schedule,
+    /// The weight decay of each leaf, or of none.
+    #[tree(constant)]
+    decays: Vec<f64>,
+}
+
+impl<P: Tree> Optimizer<P> {
+    /// An optimizer that has made no update yet.
+    ///
+    /// # Panics
+    ///
+    /// If `rate` or `epsilon` is negative or not finite, or a momentum or a beta is not in `0..1`.
+    #[track_caller]
+    pub fn new(parameters: &P, rate: f64, rule: Rule) -> Self {
+        let (moments, fractions, epsilon) = match rule {
+            Rule::Sgd { momentum } => (usize::from(momentum != 0.0), [momentum; 2], 0.0),
+            Rule::Adam { beta1, beta2, epsilon } => (2, [beta1, beta2], epsilon),
+            Rule::Lion { beta1, beta2 } => (1, [beta1, beta2], 0.0),
+        };
+        assert!(is_size(rate), "an optimizer cannot have the rate {rate}");
+        let is_sound = fractions.iter().all(|each| (0.0..1.0).contains(each)) && is_size(epsilon);
+        assert!(is_sound, "an optimizer cannot follow {rule:?}: a number is out of range");
+        Optimizer {
+            rate: Tensor::full((), rate),
+            steps: Tensor::full((), 0),
+            moments: (0..moments).map(|_| parameters.map_leaves(Array::zeros_like)).collect(),
+            rule,
+            schedule: Schedule::CONSTANT,
+            decays: Vec::new(),
+        }
+    }
+
+    /// [`Rule::Sgd`]. It panics as [`new`](Optimizer::new) does, and so do the others.
+    #[track_caller]
+    pub fn sgd(parameters: &P, rate: f64, momentum: f64) -> Self {
+        Self::new(parameters, rate, Rule::Sgd { momentum })
+    }
+
+    /// [`Rule::Adam`] with the betas 0.9 and 0.999, and an epsilon of 1e-8.
+    #[track_caller]
+    pub fn adam(parameters: &P, rate: f64) -> Self {
+        Self::new(parameters, rate, Rule::Adam { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 })
+    }
+
+    /// [`adam`](Optimizer::adam) with the same [weight decay](Optimizer::with_weight_decay) for
+    /// every leaf.
+    #[track_caller]
+    pub fn adamw(parameters: &P, rate: f64, decay: f64) -> Self {
+        Self::adam(parameters, rate).with_weight_decay(parameters, |_, _| decay)
+    }
+
+    /// [`Rule::Lion`] with the betas 0.9 and 0.99.
+    #[track_caller]
+    pub fn lion(parameters: &P, rate: f64) -> Self {
+        Self::new(parameters, rate, Rule::Lion { beta1: 0.9, beta2: 0.99 })
+    }
+
+    /// Multiplies the rate by `schedule`.
+    pub fn with_schedule(self, schedule: Schedule) -> Self {
+        Optimizer { schedule, ..self }
+    }
+
+    /// Adds `decay(path, leaf)` times each leaf to its direction, past the moments, as AdamW does.
+    ///
+    /// # Panics
+    ///
+    /// If a decay is negative or not finite.
+    #[track_caller]
+    pub fn with_weight_decay(
+        mut self,
+        parameters: &P,
+        mut decay: impl FnMut(&str, &Array) -> f64,
+    ) -> Self {
+        self.decays = parameters.leaves().iter().map(|(path, leaf)| decay(path, leaf)).collect();
+        if let Some(decay) = self.decays.iter().find(|&&decay| !is_size(decay)) {
+            panic!("an optimizer cannot have the weight decay {decay}");
+        }
+        self
+    }
+
+    /// The running means that the [`Rule`] keeps, in the order that it names them.
+    pub fn moments(&self) -> &[P] {
+        &self.moments
+    }
+
+    /// Moves each float leaf of `parameters` against its direction, by the scheduled rate.
+    ///
+    /// # Panics
+    ///
+    /// Where [`zip_map`](Tree::zip_map) of the parameters, the gradients and the moments does.
+    #[track_caller]
+    pub fn update(&mut self, parameters: &mut P, gradients: &P) {
+        let rate = (&self.rate * self.schedule.at(&self.steps)).into_array();
+        self.steps = &self.steps + 1;
+        let (directions, mut decays) = (self.directions(gradients), self.decays.iter());
+        *parameters = parameters.zip_map(&directions, |parameter, direction| {
+            let decay = decays.next().filter(|&&decay| decay != 0.0);
+            widened(parameter, |parameter| {
+                let direction = match decay {
+                    Some(&decay) => wide(direction) + &parameter * decay,
+                    None => wide(direction),
+                };
+                &parameter - rate.cast(parameter.dtype()) * direction
+            })
+        });
+    }
+
+    /// Takes `gradients` into the moments.
+    #[track_caller]
+    fn directions(&mut self, gradients: &P) -> P {
+        let blend = |beta: f64| move |old: Array, new: Array| old * beta + new * (1.0 - beta);
+        match (self.rule, &mut self.moments[..]) {
+            (Rule::Sgd { momentum }, [m]) => {
+                *m = combine(m, gradients, |m, g| m * momentum + g);
+                m.map_leaves(Array::clone)
+            }
+            (Rule::Adam { beta1, beta2, epsilon }, [m, v]) => {
+                *m = combine(m, gradients, blend(beta1));
+                *v = combine(v, gradients, |v, g| blend(beta2)(v, g.square()));
+                let steps = self.steps.cast::<f64>();
+                let [first, second] = [beta1, beta2]
+                    .map(|beta| (1.0 - steps.full_like(beta).pow(&steps)).into_array());
+                combine(m, v, |m, v| {
+                    let (m, v) = (&m / first.cast(m.dtype()), &v / second.cast(v.dtype()));
+                    m / (v.sqrt() + epsilon)
+                })
+            }
+            (Rule::Lion { beta1, beta2 }, [m]) => {
+                let directions = combine(m, gradients, |m, g| blend(beta1)(m, g).sign());
+                *m = combine(m, gradients, blend(beta2));
+                directions
+            }
+            _ => gradients.map_leaves(Array::clone),
+        }
+    }
+}
+
+#[track_caller]
+fn combine<P: Tree>(left: &P, right: &P, f: impl Fn(Array, Array) -> Array) -> P {
+    left.zip_map(right, |left, right| widened(left, |left| f(left, wide(right))))
+}
+
+fn is_size(number: f64) -> bool {
+    number >= 0.0 && number.is_finite()
+}
