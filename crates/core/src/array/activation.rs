@@ -1,7 +1,6 @@
 //! The activation functions of neural networks.
 //!
-//! Each derivative is one factor, made from the argument or the result alone, so a backward pass
-//! needs nothing else kept.
+//! Each derivative is one factor, so the backward pass of each is a single pass over memory.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 

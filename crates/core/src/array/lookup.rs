@@ -330,7 +330,7 @@ impl<'a> Indexed<'a> {
 }
 
 /// `indices` as `u64`, poisoned unless all are within `size`.
-fn checked(
+pub(super) fn checked(
     operation: &'static str,
     indices: &Array,
     size: usize,

@@ -5,11 +5,15 @@
 use isoshard_kernels::Dims;
 
 use super::indexed::{check_broadcast, check_meeting};
+use super::lookup::checked;
 use super::reduce::Over;
-use super::{Array, Dimensions, Keep};
+use super::statistics::variance;
+use super::{Array, Dimension, Dimensions, Domain, Keep};
+use crate::array_type::common_mesh;
+use crate::dtype::wide;
 use crate::error::or_panic;
 use crate::primitive::operation::{Fold, Form};
-use crate::transform::custom_vjp;
+use crate::transform::{custom_vjp, stop_gradient};
 
 impl Array {
     /// `exp(x) / sum(exp(x))` along `dims`, with the largest element subtracted first.
@@ -42,6 +46,36 @@ impl Array {
         self.with_gradient("log_softmax", function, |y, dy| dy - y.exp() * dy.sum(over))
     }
 
+    /// The loss of each example whose logits lie along `dim`: the negative
+    /// [`log_softmax`](Array::log_softmax) at its label. `labels` has the other dimensions.
+    ///
+    /// A label out of range poisons the result, as in [`take`](Array::take).
+    ///
+    /// # Panics
+    /// If there is no such dimension, the logits are not floats or the labels not integers, or the
+    /// shapes or meshes differ.
+    #[track_caller]
+    pub fn cross_entropy(&self, dim: impl Dimension, labels: &Array) -> Array {
+        const NAME: &str = "cross_entropy";
+        let over = &self.over(NAME, dim);
+        let dim = over.dims[0];
+        let others: Dims = (0..self.rank()).filter(|&other| other != dim).collect();
+        assert!(
+            others.iter().map(|&other| &self.shape()[other]).eq(labels.shape()),
+            "{NAME}: the labels, {labels}, must have the shape of {self} without dimension {dim}"
+        );
+        let common = or_panic(Domain::Floats.common_type(NAME, [self]));
+        or_panic(common_mesh(NAME, &[self.of().clone(), labels.of().clone()]));
+        let labels = or_panic(checked(NAME, labels, over.terms, None));
+        Array::composed([self, &labels], |[x, labels]| {
+            // Unlike a lookup, a mask has a gradient that fuses with that of the exponentials.
+            let labels = or_panic(labels.aligned(&others, x.rank()));
+            let is_label = x.iota(dim).cast(labels.dtype()).equal(labels);
+            let shifted = below_largest(&x.convert(wide(common)), &over.kept());
+            (shifted.exp().sum(over).log() - is_label.select(shifted, 0).sum(over)).convert(common)
+        })
+    }
+
     /// `(x - mean) * rsqrt(var + epsilon) * gain + bias`, with the moments taken along `dims`.
     ///
     /// # Panics
@@ -57,7 +91,8 @@ impl Array {
         let (over, operands) = (&self.over("layer_norm", Keep(dims)), [self, gain, bias]);
         or_panic(check_broadcast("layer_norm", operands));
         Array::widened("layer_norm", operands, |[x, gain, bias]| {
-            of_unit_size(&(x - x.mean(over)), over, epsilon) * gain + bias
+            let mean = x.mean(over);
+            (x - &mean) * scale(variance(x, &mean, over), epsilon) * gain + bias
         })
     }
 
@@ -69,7 +104,9 @@ impl Array {
     pub fn rms_norm(&self, dims: impl Dimensions, gain: &Array, epsilon: f64) -> Array {
         let (over, operands) = (&self.over("rms_norm", Keep(dims)), [self, gain]);
         or_panic(check_broadcast("rms_norm", operands));
-        Array::widened("rms_norm", operands, |[x, gain]| of_unit_size(x, over, epsilon) * gain)
+        Array::widened("rms_norm", operands, |[x, gain]| {
+            x * scale(x.square().mean(over), epsilon) * gain
+        })
     }
 
     /// Scaled dot-product attention in which these queries see no later key.
@@ -143,9 +180,10 @@ impl Array {
 
 /// `x` less its largest element along `over`, so that no power of it overflows.
 fn below_largest(x: &Array, over: &Over) -> Array {
-    if over.terms == 0 { x.clone() } else { x - x.max(over) }
+    if over.terms == 0 { x.clone() } else { x - stop_gradient(x).max(over) }
 }
 
-fn of_unit_size(x: &Array, over: &Over, epsilon: f64) -> Array {
-    x * (1.0 / (x.square().mean(over) + epsilon).sqrt())
+/// The factor that makes a mean square one.
+fn scale(mean_square: Array, epsilon: f64) -> Array {
+    1.0 / (mean_square + epsilon).sqrt()
 }

@@ -3,7 +3,7 @@
 use super::reduce::Over;
 use super::{Array, Reduced};
 use crate::DType;
-use crate::transform::stop_gradient;
+use crate::transform::{custom_jvp, stop_gradient};
 
 impl Array {
     /// The [`sum`](Array::sum) divided by the number of its terms. An empty mean is NaN.
@@ -38,7 +38,7 @@ impl Array {
     #[track_caller]
     pub fn var(&self, dims: impl Reduced) -> Array {
         let over = self.over("var", dims);
-        Array::widened("var", [self], |[x]| variance(x, &over))
+        Array::widened("var", [self], |[x]| variance(x, &x.mean(&over.kept()), &over))
     }
 
     /// The square root of [`var`](Array::var).
@@ -48,7 +48,7 @@ impl Array {
     #[track_caller]
     pub fn std(&self, dims: impl Reduced) -> Array {
         let over = self.over("std", dims);
-        Array::widened("std", [self], |[x]| variance(x, &over).sqrt())
+        Array::widened("std", [self], |[x]| variance(x, &x.mean(&over.kept()), &over).sqrt())
     }
 
     /// `log(sum(exp(x)))`, without overflow. It is -∞ for no terms.
@@ -70,6 +70,15 @@ impl Array {
     }
 }
 
-fn variance(x: &Array, over: &Over) -> Array {
-    (x - x.mean(&over.kept())).square().mean(over)
+/// The variance of `x`, whose `mean` is given with its dimensions kept.
+///
+/// Deviations sum to zero, so a change of the mean changes nothing. Saying so spares a backward pass
+/// a sum of terms that cancel, and the array that would hold them.
+pub(super) fn variance(x: &Array, mean: &Array, over: &Over) -> Array {
+    let function = |x: Vec<Array>| vec![(&x[0] - &x[1]).square().mean(over)];
+    // An infinite element makes the variance NaN, and must do the same to all of its gradient.
+    let derivative = |x: &[Array], y: &[Array], dx: &[Array]| {
+        vec![((&x[0] - &x[1]) * &dx[0]).mean(over) * y[0].is_nan().select(&y[0], 2)]
+    };
+    custom_jvp(&[x.clone(), mean.clone()], function, derivative).remove(0)
 }

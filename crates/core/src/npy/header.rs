@@ -143,7 +143,7 @@ impl<'a> Parser<'a> {
         let Some(dtype) = DType::ALL.iter().copied().find(is_named) else {
             refuse!(
                 DType,
-                "the element type {} is not supported; save it as float32 or float64",
+                "the element type {} is not supported; save it as bool, an integer, or a float of at most 64 bits",
                 describe(name)
             );
         };

@@ -1,5 +1,6 @@
 //! Small inputs on which other systems have failed their users.
 
+use isoshard_core::transform::{Function, value_and_grad, vmap};
 use isoshard_core::{Array, DType, Key, Runtime};
 
 use crate::support::{assert_holds, isolated, run_and_explain, sharding};
@@ -41,6 +42,45 @@ fn cancellation_gives_what_the_tree_gives() {
     for mesh in ["x=1", "x=2", "x=4"] {
         let x = Array::from_slice(&[1e8_f32, 1.0, -1e8, 1.0], &[4], &sharding(mesh, "x")).unwrap();
         assert_holds(&isolated().run(|| x.sum(..)), &[], &[0_f32], mesh);
+    }
+}
+
+#[test]
+fn jit_does_not_fuse_a_product_into_a_sum() {
+    let x = Array::normal(Key::new(0), &[1000], DType::F32, &sharding("x=3", "x")).unwrap();
+    let values = x.to_vec::<f32>().unwrap();
+    let expected: Vec<_> = values.iter().map(|x| x * x + x).collect();
+    assert!(values.iter().zip(&expected).any(|(&x, &y)| x.mul_add(x, x) != y));
+
+    let (x, body) = (vec![x], |x: Vec<Array>| vec![&x[0] * &x[0] + &x[0]]);
+    assert_holds(&body(x.clone())[0], &[1000], &expected, "eager");
+    assert_holds(&Function::trace("jit", &x, body).call(x)[0], &[1000], &expected, "jitted");
+}
+
+#[test]
+fn each_example_has_its_own_gradient() {
+    let arguments = [counting(&[3], "x=2", ""), counting(&[4, 3], "x=2", "x")];
+    let gradient = |x: Vec<Array>| value_and_grad(&x[..1], |w| vec![w[0].matmul(&x[1])]).1;
+    let gradients = isolated().run(|| vmap(&arguments, &[None, Some(0)], gradient));
+    assert_holds(&gradients[0], &[4, 3], &arguments[1].to_vec::<f32>().unwrap(), "the rows");
+}
+
+#[test]
+fn decoding_with_a_cache_gives_the_logits_of_a_prefill() {
+    const LEN: usize = 70;
+    let draw = |seed, shape: &[usize], spec| {
+        Array::normal(Key::new(seed), shape, DType::F32, &sharding("x=2", spec)).unwrap()
+    };
+    let [q, k, v] = [0, 1, 2].map(|seed| draw(seed, &[LEN, 2, 8], "None,x"));
+    let head = draw(3, &[2, 8, 11], "x");
+    let logits = |q: &Array, k: &Array, v: &Array| {
+        Array::einsum("shd,hdv->sv", &[&q.causal_attention(k, v, [0, 2]), &head]).unwrap()
+    };
+    let prefill = logits(&q, &k, &v).to_vec::<f32>().unwrap();
+    for at in [0, 1, 6, 63, 64, LEN - 1] {
+        let step =
+            isolated().run(|| logits(&q.slice(at..=at), &k.slice(..at + 1), &v.slice(..at + 1)));
+        assert_holds(&step, &[1, 11], &prefill[at * 11..][..11], &format!("position {at}"));
     }
 }
 

@@ -41,7 +41,7 @@ fn bugs_panic_with_the_operation_and_both_layouts() {
     );
     assert_panics(
         || Array::ones(&[2], DType::U8, None).unwrap() + 1.0,
-        "needs float32 or float64, not uint8",
+        "add: the float 1.0 cannot meet uint8",
     );
 }
 
@@ -122,7 +122,7 @@ fn a_traced_array_has_no_values() {
     let mut escaped = None;
     internal::explain(&[zeros(&[2], "x=2")], |x| vec![escaped.insert(&x[0] * 2.0).clone()])
         .unwrap();
-    assert_fails(escaped.unwrap().sum(0).item::<f32>(), ErrorKind::Traced, "only stands in");
+    assert_fails(escaped.unwrap().sum(0).item::<f32>(), ErrorKind::Traced, "it escaped");
 }
 
 #[test]

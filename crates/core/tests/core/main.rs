@@ -1,6 +1,7 @@
 //! Tests of `Array`. Most run in isolated mode, where nothing is shared and every transfer is a copy.
 
 mod cases;
+mod conformance;
 mod errors;
 mod golden;
 #[path = "../common/layouts.rs"]

@@ -45,6 +45,14 @@ fn every_version_order_and_byte_order_reads_alike() {
 }
 
 #[test]
+fn integers_halves_and_truths_have_numpys_codes() {
+    let read = |descr, shape| load(&file(1, &header(descr, shape), &[0x3c, 0]), None).unwrap();
+    assert_holds(&read("'>i2'", "(1,)"), &[1], &[0x3c00_i16], "int16");
+    assert_holds(&read("'>f2'", "(1,)"), &[1], &[isoshard_core::f16::ONE], "float16");
+    assert_holds(&read("'|b1'", "(2,)"), &[2], &[true, false], "any byte but 0 is true");
+}
+
+#[test]
 fn saved_arrays_come_back_and_leave_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("é b.npy");
@@ -77,7 +85,8 @@ fn bad_files_are_refused_with_the_cause() {
         (plain("'<f4'", "(-1,)"), "negative"),
         (plain("'<f4'", &format!("({})", "1,".repeat(65))), "at most 64 dimensions"),
         (plain("'<f4'", &"(".repeat(50_000)), "not a number"),
-        (plain("'<i8'", "(2,)"), "int64 is not supported"),
+        (plain("'<f16'", "(1,)"), "float128 is not supported"),
+        (plain("'|V2'", "(2,)"), "bfloat16"),
         (plain("'<c8'", "(2,)"), "complex64 is not supported"),
         (plain("'|O'", "(2,)"), "object is not supported"),
         (plain("[('a', '<f4')]", "(2,)"), "records are not supported"),

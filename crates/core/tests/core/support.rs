@@ -5,6 +5,13 @@ use isoshard_kernels::for_each_index;
 
 pub(crate) use crate::layouts::*;
 
+/// A file of conformance data, from the folder `ISOSHARD_TEST_DATA` if that is set.
+pub(crate) fn test_data(name: &str) -> Vec<u8> {
+    let bundled = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data");
+    let folder = std::env::var_os("ISOSHARD_TEST_DATA").unwrap_or(bundled.into());
+    std::fs::read(std::path::Path::new(&folder).join(name)).unwrap()
+}
+
 /// Checks that `array` has the bits of `expected`, and that each device holds its shard of them and
 /// no more.
 #[track_caller]

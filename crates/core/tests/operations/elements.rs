@@ -51,7 +51,7 @@ pub(crate) const BINARY: &[(&str, Binary)] = &[
     ("minimum", |a, b| a.minimum(b)),
     ("clip", |a, b| a.clip(b, 1.0)),
     ("mul_add", |a, b| a.mul_add(b, a)),
-    ("select", |a, b| a.less(b).select(a, b)),
+    ("select", |a, b| a.less(b * 0.5).select(a, b)),
 ];
 
 pub(crate) fn cases() -> Vec<Case> {

@@ -4,6 +4,7 @@
 
 mod basics;
 mod elements;
+mod golden;
 mod harness;
 mod inputs;
 #[path = "../common/layouts.rs"]

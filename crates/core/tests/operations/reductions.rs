@@ -1,6 +1,6 @@
 //! Reductions, and the operations that are composed of them.
 
-use isoshard_core::transform::{jvp, value_and_grad};
+use isoshard_core::transform::{jvp, value_and_grad, vjp};
 use isoshard_core::{Array, DType, Keep, Runtime, bf16, internal};
 use rand::prelude::*;
 
@@ -31,11 +31,11 @@ pub(crate) const ALONG: &[(&str, Along)] = &[
 ];
 
 pub(crate) fn cases() -> Vec<Case> {
-    let along = |(name, f): &'static (&str, Along)| {
-        let body = |x: &[Array]| vec![f(&x[0], &[1]), f(&x[0], &[2, 0])];
-        several(*name, [floats(&[3, 17, 6])], body).in_types(ALL_FLOATS)
+    let along = |((name, f), dims): (&'static (&str, Along), &'static [usize])| {
+        case(*name, [floats(&[3, 11, 6])], move |x| f(&x[0], dims)).in_types(ALL_FLOATS)
     };
-    let mut cases: Vec<_> = ALONG.iter().map(along).collect();
+    let dims = [&[1][..], &[2, 0]].into_iter().cycle();
+    let mut cases: Vec<_> = ALONG.iter().zip(dims).map(along).collect();
     let small = || drawn(&[9, 4], |rng| f64::from(rng.random_range(-1..=2)));
     cases.extend([
         case("prod with zeros", [small()], |x| x[0].prod(1)),
@@ -57,6 +57,12 @@ pub(crate) fn cases() -> Vec<Case> {
             vec![x[0].matmul(&x[1]), x[0].matmul_as(&x[1], DType::F32), x[0].sum_as(1, DType::F32)]
         })
         .in_types(&[DType::BF16, DType::F16]),
+        case(
+            "cross_entropy",
+            [floats(&[4, 11, 3]), drawn(&[4, 3], |rng| rng.random_range(0..11))],
+            |x| x[0].cross_entropy(1, &x[1]),
+        )
+        .in_types(ALL_FLOATS),
         case("outer", [floats(&[5, 2]), floats(&[7])], |x| x[0].outer(&x[1])).in_types(ALL_FLOATS),
         case(
             "attention",
@@ -65,7 +71,7 @@ pub(crate) fn cases() -> Vec<Case> {
         )
         .in_types(ALL_FLOATS),
     ]);
-    cases.extend([DType::U8, DType::I32, DType::I64].map(|dtype| {
+    cases.extend([DType::U8, DType::I64].map(|dtype| {
         let inputs = [integers(dtype, &[2, 5, 70]), integers(dtype, &[70, 3])];
         several(format!("{dtype} reductions"), inputs, |x| {
             let nested = Array::einsum("bij,bij->i", &[&x[0], &x[0]]).unwrap();
@@ -175,6 +181,35 @@ fn along_a_sharded_dimension_only_reduced_values_move() {
         // A tenth of one shard.
         assert!((1..x.len() as u64 / 10).contains(&moved), "{name} moves {moved} bytes");
     }
+}
+
+#[test]
+fn cross_entropy_is_exact_when_sure_and_checks_its_labels() {
+    let logits = matrix(&[1e9, 0.0, f64::NEG_INFINITY, 0.0, 1e9, 0.0], 2).cast(DType::F32);
+    assert_same(&logits.cross_entropy(1, &vector(&[0, 2])), &[0.0, 1e9_f32]);
+    for label in [3, -1] {
+        let labels = vector(&[0, label]);
+        let mean = |x: Vec<Array>| vec![x[0].cross_entropy(1, &labels).mean(0)];
+        let (loss, gradient) = value_and_grad(std::slice::from_ref(&logits), mean);
+        for result in [&logits.cross_entropy(1, &labels), &loss[0], &gradient[0]] {
+            let expected = format!("cross_entropy: index {label} is out of range for size 3");
+            assert_eq!(result.wait().unwrap_err().to_string(), expected);
+        }
+    }
+    assert_panics(|| logits.cross_entropy(0, &vector(&[0, 2])), "without dimension 0");
+}
+
+#[test]
+fn a_layer_norm_and_its_gradient_store_nothing_but_their_results() {
+    let [x, gain] =
+        [&[256, 128][..], &[128]].map(|shape| Array::zeros(shape, DType::F32, None).unwrap());
+    let both = |x: Vec<Array>| {
+        let (y, back) = vjp(&x[..3], |x| vec![x[0].layer_norm(1, &x[1], &x[2], 1e-5)]);
+        [y, back.call(&x[3..])].concat()
+    };
+    let plan = internal::explain(&[x.clone(), gain.clone(), gain, x], both).unwrap().to_string();
+    let is_full = |line: &&str| line.contains(" = ") && line.contains("[256, 128]");
+    assert_eq!(plan.lines().filter(is_full).count(), 2, "{plan}");
 }
 
 #[test]

@@ -1,9 +1,9 @@
-//! Softmax, norms and attention. Along a sharded axis, the first two move only reduced values.
+//! Softmax, and the losses, norms and attention that are like it.
 
 use super::Tensor;
 use super::operand::Operand;
-use crate::shape::{Axes, Broadcast, Distinct, Select};
-use crate::{Axis, Float};
+use crate::shape::{Axes, Broadcast, Distinct, Select, Without};
+use crate::{Axis, Float, Integer};
 
 impl<S: Axes, T: Float> Tensor<S, T> {
     /// `exp(x) / sum(exp(x))` along one axis or a tuple of axes, with the largest element
@@ -31,6 +31,27 @@ impl<S: Axes, T: Float> Tensor<S, T> {
         S: Select<A>,
     {
         Tensor::unchecked(self.array.log_softmax(&Self::dimensions::<A>()[..]))
+    }
+
+    /// The loss of each example whose logits lie along `axis`: the negative
+    /// [`log_softmax`](Tensor::log_softmax) at its label.
+    ///
+    /// A label out of range poisons the result, as in [`take`](Tensor::take).
+    ///
+    /// # Panics
+    ///
+    /// If the [operands do not fit](Tensor#operands-that-do-not-fit).
+    #[track_caller]
+    pub fn cross_entropy<A: Axis, I: Integer>(
+        &self,
+        _axis: A,
+        labels: &Tensor<Without<S, A>, I>,
+    ) -> Tensor<Without<S, A>, T>
+    where
+        S: Select<A>,
+    {
+        self.operand().assert_meets(&labels.operand(), "cross_entropy");
+        Tensor::unchecked(self.array.cross_entropy(Self::dimensions::<A>()[0], &labels.array))
     }
 
     /// `(x - mean) * rsqrt(var + epsilon) * gain + bias`, with the moments taken along `axes`.

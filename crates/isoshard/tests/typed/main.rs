@@ -4,6 +4,7 @@
 
 mod constructors;
 mod conversions;
+mod elements;
 mod explain;
 mod generic;
 mod linalg;
