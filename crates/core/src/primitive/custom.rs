@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Batch, Call, Factor, Rules, Tangents, Types, Work};
 use crate::array_type::ArrayType;
+use crate::error::refuse;
 use crate::graph::Graph;
 use crate::transform::{batched, transposed};
 use crate::{Array, Error};
@@ -18,8 +19,7 @@ pub(crate) enum Mode {
 
 /// Passes on `y`, and ties it to `x` by a rule. Its operands are `y`, `x`, and what the rule captured.
 ///
-/// The caller has computed `y` behind a `stop_gradient` of `x`. Any tangent that `y` still has comes
-/// from other values, and is added to the rule's.
+/// The caller has computed `y` behind a `stop_gradient` of `x`, so `y` has no tangent of its own.
 #[derive(Clone, Debug)]
 pub(crate) struct Custom {
     pub(crate) mode: Mode,
@@ -31,6 +31,17 @@ pub(crate) struct Custom {
 }
 
 impl Custom {
+    /// The error for a `y` that depends on another differentiated value than `x`. The rule says nothing
+    /// of that, and mixed second derivatives could not be had from the function.
+    pub(crate) fn refuse_captured(&self) -> Result<Tangents, Error> {
+        let name = if self.mode == Mode::Forward { "custom_jvp" } else { "custom_vjp" };
+        refuse!(
+            Argument,
+            "{name}: the function captured a value that is being differentiated; \
+             pass it as an argument, or capture its `stop_gradient`"
+        )
+    }
+
     /// Applies the derivative in the direction `mode`. The rule sees `results` for `y`, so that it can
     /// be differentiated in its turn.
     pub(crate) fn derive(
@@ -79,15 +90,12 @@ impl Rules for Custom {
         tangents: &[Option<Array>],
     ) -> Result<Tangents, Error> {
         let (of_y, of_x) = tangents[..self.outputs + self.inputs].split_at(self.outputs);
-        if of_x.iter().all(Option::is_none) {
+        if of_y.iter().any(Option::is_some) {
+            return self.refuse_captured();
+        } else if of_x.iter().all(Option::is_none) {
             return Ok(of_y.to_vec());
         }
-        let add = |(own, other): (Option<Array>, &Option<Array>)| match (own, other) {
-            (Some(own), Some(other)) => Some(own + other),
-            (own, other) => own.or(other.clone()),
-        };
-        let own = self.derive(Mode::Forward, (operands, results), of_x)?;
-        Ok(own.into_iter().zip(of_y).map(add).collect())
+        self.derive(Mode::Forward, (operands, results), of_x)
     }
 
     /// As part of another rule, it is only the identity.

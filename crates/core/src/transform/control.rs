@@ -35,7 +35,8 @@ pub fn recompute(arguments: &[Array], body: impl Body) -> Vec<Array> {
 /// the tangents of the results. Reverse mode transposes that.
 ///
 /// # Panics
-/// If what the rule returns differs from the results in element types or shapes.
+/// If what the rule returns differs from the results in element types or shapes. It is an error to
+/// differentiate with respect to a value that `body` captured.
 #[track_caller]
 pub fn custom_jvp(
     arguments: &[Array],
@@ -49,7 +50,8 @@ pub fn custom_jvp(
 /// the cotangents of the arguments. Forward mode transposes that, if it is linear.
 ///
 /// # Panics
-/// If what the rule returns differs from the arguments in element types or shapes.
+/// If what the rule returns differs from the arguments in element types or shapes. It is an error to
+/// differentiate with respect to a value that `body` captured.
 #[track_caller]
 pub fn custom_vjp(
     arguments: &[Array],
@@ -68,7 +70,7 @@ fn custom(
     rule: impl FnOnce(&[Array], &[Array], &[Array]) -> Vec<Array>,
 ) -> Vec<Array> {
     let y = body(x.iter().map(stop_gradient).collect());
-    if !is_traced(x) || y.is_empty() {
+    if !(is_traced(x) || is_traced(&y)) || y.is_empty() {
         return y;
     }
     let (seeds, derived) = if mode == Mode::Forward { (x, &y[..]) } else { (&y[..], x) };

@@ -175,9 +175,11 @@ fn pull_back(
     if let Primitive::Custom(custom) = &node.call.primitive
         && custom.mode == Mode::Reverse
     {
-        return Ok(
-            [seeds.to_vec(), custom.derive(Mode::Reverse, (operands, results), seeds)?].concat()
-        );
+        if is_active[..custom.outputs].contains(&true) {
+            return custom.refuse_captured();
+        }
+        let derived = custom.derive(Mode::Reverse, (operands, results), seeds)?;
+        return Ok([vec![None; custom.outputs], derived].concat());
     }
     let active = || operands.iter().zip(is_active).filter(|(_, is)| **is).map(|(x, _)| x.of());
     let scatter = |mut some: std::vec::IntoIter<Option<Array>>| -> Tangents {

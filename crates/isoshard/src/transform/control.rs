@@ -27,6 +27,7 @@ pub fn recompute<A: Arguments, R: Tree>(arguments: A, f: impl FnOnce(A::Traced<'
 /// # Panics
 ///
 /// If what `rule` returns differs from the results in structure, element types or sizes.
+/// Differentiating with respect to a value that `f` captured panics too: pass it as an argument.
 #[track_caller]
 pub fn custom_jvp<A: Arguments, R: Tree>(
     arguments: A,
@@ -57,6 +58,7 @@ pub fn custom_jvp<A: Arguments, R: Tree>(
 /// # Panics
 ///
 /// If what `rule` returns differs from the arguments in structure, element types or sizes.
+/// Differentiating with respect to a value that `f` captured panics too: pass it as an argument.
 #[track_caller]
 pub fn custom_vjp<A: Arguments, R: Tree>(
     arguments: A,

@@ -122,6 +122,12 @@ fn derivatives_can_be_stopped_and_replaced() {
 }
 
 #[test]
+#[should_panic(expected = "custom_vjp: the function captured a value that is being differentiated")]
+fn a_custom_gradient_does_not_cover_what_is_captured() {
+    let _ = grad(scalar(2.0), |w| custom_vjp(scalar(3.0), |x| x * &w, |_, _, t| t * &w));
+}
+
+#[test]
 fn recomputing_changes_no_bit() {
     let (net, x) = (Net::random(), examples());
     let plain = value_and_grad(&net, |net| net.loss(&x) * net.up.sum((Embed, Hidden)));
