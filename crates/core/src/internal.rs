@@ -6,6 +6,7 @@ use isoshard_layout::NamedSharding;
 use isoshard_runtime::{Executor, Part};
 
 pub use crate::array::{Indexed, copy_into_buffer, count, from_buffer, with_private_shards};
+pub use crate::array::{Roles, convolve, pool};
 use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
 pub use crate::error::flow_error;

@@ -32,7 +32,7 @@ mod runtime;
 pub mod transform;
 
 pub use array::{Array, ArrayLike, Dimensions, Keep, Reduced, Shard};
-pub use array::{Dimension, Position, Slice, Subscript, Subscripts};
+pub use array::{Dimension, Padding, Position, Slice, Sliding, Subscript, Subscripts};
 pub use dtype::{Bitwise, DType, Element, Float, Integer, Number, WideFloat, bf16, f16};
 pub use error::{Error, ErrorKind};
 pub use explanation::{DeviceUse, Explanation, PlannedTransfer};

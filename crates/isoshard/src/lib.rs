@@ -58,7 +58,7 @@ pub use isoshard_core::{
     Explanation, Fingerprint, Float, Integer, Keep, Key, MemoryUse, Number, PlannedTransfer,
     Reduced, Runtime, RuntimeBuilder, Shard, WideFloat, bf16, f16,
 };
-pub use isoshard_core::{Dimension, Position, Slice, Subscript, Subscripts};
+pub use isoshard_core::{Dimension, Padding, Position, Slice, Sliding, Subscript, Subscripts};
 
 pub use crate::explain::explain;
 pub use crate::mesh::Mesh;

@@ -27,6 +27,7 @@ mod simd;
 mod strided;
 pub mod tree;
 mod view;
+pub mod windows;
 
 pub use canonical::canonical;
 pub use copy::{copy, fill};

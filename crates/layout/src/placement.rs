@@ -43,7 +43,25 @@ impl Placement {
     ///
     /// # Panics
     /// If the blocks are not cells of one grid.
-    pub fn new(mesh: &Mesh, mut block: impl FnMut(usize) -> Option<Region>) -> Self {
+    pub fn new(mesh: &Mesh, block: impl FnMut(usize) -> Option<Region>) -> Self {
+        let placement = Placement::overlapping(mesh, block);
+        let blocks = &placement.blocks;
+        let rank = blocks.first().map_or(0, |(region, _)| region.ranges().len());
+        let cuts_along = |dim: usize| {
+            let mut cuts: Vec<_> =
+                blocks.iter().map(|block| block.0.ranges()[dim].clone()).collect();
+            cuts.sort_unstable_by_key(|range| range.start);
+            cuts.dedup();
+            assert!(cuts.is_sorted_by(|a, b| a.end <= b.start), "the blocks do not form a grid");
+            cuts
+        };
+        let cuts = (0..rank).map(cuts_along).collect();
+        Placement { cuts, ..placement }
+    }
+
+    /// [`Placement::new`] for blocks that need not form a grid, such as shards with their halos. It has
+    /// no cuts, so it can be the target of transfers, but not their source.
+    pub fn overlapping(mesh: &Mesh, mut block: impl FnMut(usize) -> Option<Region>) -> Self {
         let mut blocks = Vec::<(Region, SmallVec<_>)>::new();
         let mut by_region = FxHashMap::default();
         let hold = |position| {
@@ -57,18 +75,8 @@ impl Placement {
         };
         let held = (0..mesh.devices().len()).map(hold).collect();
 
-        let rank = blocks.first().map_or(0, |(region, _)| region.ranges().len());
-        let cuts_along = |dim: usize| {
-            let mut cuts: Vec<_> =
-                blocks.iter().map(|block| block.0.ranges()[dim].clone()).collect();
-            cuts.sort_unstable_by_key(|range| range.start);
-            cuts.dedup();
-            assert!(cuts.is_sorted_by(|a, b| a.end <= b.start), "the blocks do not form a grid");
-            cuts
-        };
-        let cuts = (0..rank).map(cuts_along).collect();
         let holding = blocks.iter().map(|(_, holders)| holders.len()).sum();
-        Placement { mesh: mesh.clone(), held, holding, blocks, by_region, cuts }
+        Placement { mesh: mesh.clone(), held, holding, blocks, by_region, cuts: Vec::new() }
     }
 
     /// The placement of an array of the given shape under `sharding`.

@@ -164,7 +164,8 @@ impl Array {
     #[track_caller]
     pub fn tile(&self, dim: impl Dimension, count: usize) -> Array {
         let dim = or_panic(self.resolve_one("tile", dim));
-        or_panic(self.stretched(dim, count)).flatten(dim, dim + 1)
+        or_panic(self.stretched(dim, count).map_err(|error| error.about("tile")))
+            .flatten(dim, dim + 1)
     }
 
     /// Repeats each index of `dim`, `count` times over: `[a, b]` becomes `[a, a, b, b]`.
@@ -174,7 +175,8 @@ impl Array {
     #[track_caller]
     pub fn repeat(&self, dim: impl Dimension, count: usize) -> Array {
         let dim = or_panic(self.resolve_one("repeat", dim));
-        or_panic(self.stretched(dim + 1, count)).flatten(dim, dim + 1)
+        or_panic(self.stretched(dim + 1, count).map_err(|error| error.about("repeat")))
+            .flatten(dim, dim + 1)
     }
 
     pub(super) fn broadcasts_to(&self, shape: &[usize]) -> bool {

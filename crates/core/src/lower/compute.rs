@@ -57,6 +57,7 @@ impl<'a> Lowering<'a> {
             Kernel::Transport(transport) => self.transport(share, transport, &out),
             Kernel::Ordered(step) => self.ordered(share, step, &out),
             Kernel::Rows(rows) => self.rows(share, rows, &out),
+            Kernel::Windows(windows) => self.windows(share, windows, &out),
             &Kernel::Fold(fold) => {
                 let space = self.space(fold, region.ranges(), 0..space[rank]);
                 let arguments = self.arguments(share, slab_index(fold, &space));

@@ -17,6 +17,7 @@ mod rows;
 mod task;
 mod tiles;
 mod transport;
+mod windows;
 
 use isoshard_kernels::Dims;
 use isoshard_layout::{Device, Region, Transfer};

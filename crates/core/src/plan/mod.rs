@@ -13,6 +13,7 @@ mod order;
 mod rearrange;
 mod reshape;
 mod split;
+mod windows;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub(crate) use self::split::result_sharding;
 use crate::DType;
 use crate::array_type::ArrayType;
 use crate::primitive::operation::{Fold, Indices};
+use crate::primitive::windows::Windows;
 
 /// The making of one result.
 #[derive(Debug)]
@@ -113,6 +115,8 @@ pub(crate) enum Kernel {
     Map,
     /// Gives the elements of the inputs other indices.
     Transport(Transport),
+    /// Its input comes with halos.
+    Windows(Windows),
     /// A step of a lookup or a scatter.
     Rows(Rows),
     /// A step of a running sum or a sort.

@@ -15,6 +15,7 @@ pub(crate) mod operation;
 pub(crate) mod order;
 pub(crate) mod rearrange;
 pub(crate) mod section;
+pub(crate) mod windows;
 
 use smallvec::SmallVec;
 
@@ -26,6 +27,7 @@ pub(crate) use self::mark::Mark;
 use self::operation::Operation;
 use self::order::Order;
 use self::rearrange::Rearrange;
+use self::windows::Windows;
 use crate::array_type::ArrayType;
 use crate::error::refuse;
 use crate::linalg::{Batched, Routine};
@@ -126,6 +128,8 @@ families! {
     Operation,
     /// Reshaping, reversing, slicing and joining.
     Rearrange,
+    /// The patches of convolutions and pooling.
+    Windows,
     /// Rows that indices name.
     Lookup,
     /// Running sums and sorts.

@@ -16,6 +16,7 @@ mod random;
 mod reductions;
 mod shape;
 mod values;
+mod windows;
 
 use std::collections::BTreeSet;
 
@@ -46,6 +47,7 @@ families! {
     random,
     reductions,
     shape,
+    windows,
     lookup,
     order,
     linalg,

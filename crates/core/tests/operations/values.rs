@@ -2,7 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use isoshard_core::{Array, Element, internal};
+use isoshard_core::transform::Function;
+use isoshard_core::{Array, Element, Runtime, internal};
 
 use crate::layouts::sharding;
 
@@ -27,4 +28,18 @@ pub(crate) fn assert_panics<T>(operation: impl FnOnce() -> T, expected: &str) {
     let message = payload.downcast_ref::<String>().map(String::as_str);
     let message = message.or(payload.downcast_ref::<&str>().copied()).unwrap();
     assert!(message.contains(expected), "{message}");
+}
+
+/// The elements of `operands`' first type that `function` sends between devices, by plan and in fact.
+#[track_caller]
+pub(crate) fn moved(operands: &[Array], function: impl FnOnce(Vec<Array>) -> Vec<Array>) -> usize {
+    let runtime =
+        Runtime::builder().threads(1).isolated(true).forbid_gathers(true).build().unwrap();
+    runtime.run(|| {
+        let function = Function::trace("moved", operands, function);
+        let planned = function.explain().unwrap().bytes_moved();
+        function.call(operands.to_vec()).iter().for_each(|result| result.wait().unwrap());
+        assert_eq!(runtime.bytes_copied(), planned);
+        planned as usize / operands[0].dtype().size()
+    })
 }

@@ -3,9 +3,7 @@
 use super::info::ShapeInfo;
 use super::{Agree, Axes, Select};
 use crate::Axis;
-use crate::type_level::list::{Concat, Cons, List, Match, Nil, Tuple};
-use crate::type_level::logic::If;
-use crate::type_level::spelling::NameEq;
+use crate::type_level::list::{List, Match, Splice, Tuple};
 use crate::type_level::{seal, sealed};
 
 /// Shapes whose axis `A` can be looked up by indices of the shape `I`. Other common axes are batch axes.
@@ -27,7 +25,7 @@ pub trait Take<A, I>: Axes {
 #[diagnostic::do_not_recommend]
 impl<S, A: Axis, I, Kept: Axes + Agree<I>, Own: List, All: Tuple> Take<A, I> for S
 where
-    S: Select<A, Rest = Kept, List: Replace<A::Name, Own, Replaced = All>>,
+    S: Select<A, Rest = Kept, List: Splice<A::Name, Own, Output = All>>,
     I: Axes<List: Match<Kept::List, Rest = Own>>,
 {
     type Output = All::Axes;
@@ -38,18 +36,3 @@ where
 
 /// What indices of the shape `I` take from the axis `A` of the shape `S`.
 pub type Taken<S, A, I> = <S as Take<A, I>>::Output;
-
-/// Puts the items of `R` in place of the one named `N`.
-pub trait Replace<N, R> {
-    type Replaced;
-}
-
-impl<N, R> Replace<N, R> for Nil {
-    type Replaced = Nil;
-}
-
-impl<N, R: List, Key: NameEq<N>, Item, Tail: List + Replace<N, R>> Replace<N, R>
-    for Cons<Key, Item, Tail>
-{
-    type Replaced = If<Key::Equal, Concat<R, Tail>, Cons<Key, Item, Tail::Replaced>>;
-}

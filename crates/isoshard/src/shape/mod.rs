@@ -16,6 +16,7 @@
 
 pub(crate) mod axis;
 mod bounds;
+mod conv;
 pub(crate) mod info;
 mod lookup;
 pub(crate) mod mesh_axis;
@@ -26,6 +27,7 @@ mod tuples;
 
 pub use axis::Size;
 pub use bounds::{Has, Named, Shape, Unlike};
+pub use conv::Conv;
 pub use lookup::{Take, Taken};
 pub use mesh_axis::Binding;
 pub use regroup::{Flatten, Swap, Unflatten};

@@ -6,6 +6,7 @@
 mod arithmetic;
 mod compare;
 pub(crate) mod convert;
+mod convolve;
 mod counting;
 mod create;
 mod diagonals;

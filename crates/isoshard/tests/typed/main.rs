@@ -5,6 +5,7 @@
 mod constructors;
 mod conversions;
 mod elements;
+mod convolutions;
 mod explain;
 mod generic;
 mod linalg;
