@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use isoshard_core::transform::{self, Function};
-use isoshard_core::{Array, DType, Runtime, Slice, f16, internal};
+use isoshard_core::{Array, DType, Runtime, Slice, f16, internal, linalg};
 use rand::prelude::*;
 
 use crate::harness::{Case, case, several};
@@ -199,6 +199,15 @@ fn views_run_no_task_and_are_never_overwritten() {
     let view = views(&x);
     assert_eq!(increment(x).sum(..).to_vec(), Ok(vec![3.0_f32 * 4096.0]));
     assert_eq!(view.to_vec(), Ok(vec![2.0_f32; 1024]));
+}
+
+#[test]
+fn views_serve_factorisations_and_pass_on_failures() {
+    let spaced = Array::eye(&[6, 6], DType::F64, None).unwrap().repeat(1, 2) * 4.0;
+    let factor = linalg::cholesky(&spaced.slice((.., Slice::from(1..).step_by(2)))).unwrap();
+    assert_same(&factor.sum(1), &[2.0; 6]);
+    let failed = numbered(0, &[4]).take(0, &numbered(0, &[6]));
+    assert_eq!(failed.reshape(&[2, 3]).slice(0).wait(), Err(failed.wait().unwrap_err()));
 }
 
 #[test]

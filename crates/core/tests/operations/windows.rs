@@ -1,6 +1,6 @@
 //! Convolution and pooling.
 
-use isoshard_core::{Array, DType, Padding, Sliding, bf16, transform};
+use isoshard_core::{Array, DType, Padding, Runtime, Sliding, bf16, transform};
 use isoshard_kernels::for_each_index;
 use rand::prelude::*;
 
@@ -173,6 +173,20 @@ fn only_halos_move() {
     // Split channels give partial results: one from each other device, and the sum back to it.
     let deep = [on(&[256, 9], "x"), on(&[1, 256, 2], "None,x")];
     assert_eq!(moved(&deep, conv), 2 * 3 * 9);
+}
+
+#[test]
+fn windows_larger_than_a_tile_or_than_many_shards_change_no_bit() {
+    let x = floats(&[22, 23])(&mut SmallRng::seed_from_u64(2), DType::F32);
+    let gradient = |x: Array| {
+        let sliding = Sliding::new().stride(4).padding(Padding::Same);
+        let (y, pullback) = transform::vjp(&[x], |x| vec![x[0].avg_pool(&[17, 18], &sliding)]);
+        pullback.call(&y)[0].to_vec::<f32>().unwrap()
+    };
+    let expected = gradient(x.clone());
+    let tight = Runtime::builder().memory(64 << 10).build().unwrap();
+    assert_eq!(tight.run(|| gradient(x.clone())), expected);
+    assert_eq!(gradient(x.device_put(&sharding("x=11,y=12", "x,y")).unwrap()), expected);
 }
 
 #[test]
