@@ -225,7 +225,7 @@ def main() -> None:
     """Print the module."""
     mp.mp.dps = DIGITS
     print("//! Written by `scripts/fit_math.py`. Polynomials have their highest power first.")
-    print("\n#![expect(clippy::approx_constant, reason = \"the script spells out every number\")]")
+    print('\n#![expect(clippy::approx_constant, reason = "the script spells out every number")]')
     for fit in FITS:
         print(f"\n{fit.rust()}")
     for suffix, precision, digits in [("F32", 24, 9), ("F64", 53, 23)]:

@@ -47,6 +47,7 @@ pub mod linalg;
 mod mesh;
 pub mod nn;
 pub mod optim;
+pub mod random;
 pub mod shape;
 mod tensor;
 pub mod transform;
@@ -168,5 +169,6 @@ pub mod __private {
 #[doc = include_str!("../../../docs/linalg.md")]
 #[doc = include_str!("../../../docs/flows.md")]
 #[doc = include_str!("../../../docs/memory.md")]
+#[doc = include_str!("../../../docs/random.md")]
 #[doc = include_str!("../../../docs/tensors.md")]
 struct Manual;

@@ -62,7 +62,7 @@ pub(super) fn from_front(dim: impl Dimension, rank: usize) -> Option<usize> {
 
 impl Array {
     /// `dim` counted from the front.
-    pub(super) fn resolve_one(&self, name: &str, dim: impl Dimension) -> Result<usize, Error> {
+    pub(crate) fn resolve_one(&self, name: &str, dim: impl Dimension) -> Result<usize, Error> {
         Ok(self.resolve(name, dim)?[0])
     }
 

@@ -1,4 +1,4 @@
-//! Constructors of random arrays, and dropout.
+//! Constructors of random arrays, shuffling and dropout.
 
 use std::borrow::Borrow;
 use std::f64::consts::SQRT_2;
@@ -12,7 +12,7 @@ use super::source::{Source, with};
 use crate::array_type::ArrayType;
 use crate::dtype::{epsilon, wide};
 use crate::error::{or_panic, refuse};
-use crate::{Array, DType, Error, Float, Integer};
+use crate::{Array, DType, Dimension, Error, Float, Integer};
 
 impl Array {
     /// Random bits of an unsigned type: those of `jax.random.bits`.
@@ -134,6 +134,41 @@ impl Array {
         check_probability("bernoulli", probability)?;
         let of = ArrayType::new(DType::Bool, shape, sharding.into())?;
         draw(key.borrow(), &of, |source| source.mask(probability))
+    }
+
+    /// The `i64`s below `len`, in an order drawn evenly from all: the one that sorts so many
+    /// [`random_bits`](Array::random_bits) of `u64`.
+    ///
+    /// # Errors
+    /// As [`Array::full`].
+    pub fn permutation<'a>(
+        key: impl Borrow<Key>,
+        len: usize,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        let of = ArrayType::new(DType::I64, &[len], sharding.into())?;
+        draw(key.borrow(), &of, |source| source.bits(DType::U64).argsort(0))
+    }
+
+    /// The array with its slices along `dim` in the order of a [`permutation`](Array::permutation). It
+    /// keeps its sharding.
+    ///
+    /// # Panics
+    /// If there is no such dimension.
+    #[track_caller]
+    pub fn shuffle(&self, dim: impl Dimension, key: impl Borrow<Key>) -> Array {
+        let dim = or_panic(self.resolve_one("shuffle", dim));
+        let along = self.of().dims().nth(dim);
+        let of = or_panic(ArrayType::from_dims(DType::I64, self.of().mesh(), along));
+        Array::composed([self, &key.borrow().near(self.sharding())], |[x, key]| {
+            let order = Source::new(key, &of, x).bits(DType::U64).argsort(0);
+            let shuffled = x.take(dim, &order);
+            if of.sharding.is_unplaced() {
+                shuffled
+            } else {
+                or_panic(shuffled.placed(x.sharding()))
+            }
+        })
     }
 
     /// Zeroes each element with probability `rate`, and divides the others by `1 - rate`. It keeps those

@@ -5,7 +5,7 @@ use isoshard_layout::NamedSharding;
 
 use super::key::child;
 use crate::array_type::ArrayType;
-use crate::dtype::Literal;
+use crate::dtype::{Literal, epsilon};
 use crate::error::or_panic;
 use crate::primitive::operation::Form;
 use crate::{Array, DType};
@@ -22,12 +22,10 @@ impl Source {
     /// The source of an array with the shape and sharding of `of`. It is recorded where `near` is, or
     /// else where `key` is. If `of` is unplaced, the numbers adopt the key's mesh.
     pub(super) fn new(key: &Array, of: &ArrayType, near: &Array) -> Self {
-        let is_elsewhere = !key.sharding().is_unplaced()
-            && !of.sharding.is_unplaced()
-            && key.of().mesh() != of.mesh();
-        let key = match is_elsewhere {
-            true => or_panic(key.device_put(&NamedSharding::replicated(of.mesh()))),
-            false => key.clone(),
+        // It is sent once, before any other key is derived from it.
+        let key = match of.sharding.is_unplaced() || key.of().mesh() == of.mesh() {
+            true => key.clone(),
+            false => or_panic(key.device_put(&NamedSharding::replicated(of.mesh()))),
         };
         let near = if near.is_traced() { near } else { &key };
         let of = ArrayType { dtype: DType::I64, ..of.clone() };
@@ -62,6 +60,11 @@ impl Source {
         };
         let fraction = with(Op::ShiftRight, &self.bits(bits), spare);
         reinterpret(&with(Op::Or, &fraction, one), dtype) - 1.0
+    }
+
+    /// [`unit`](Source::unit) moved up by half a step, exactly, so that it is neither 0 nor 1.
+    pub(super) fn open_unit(&self, dtype: DType) -> Array {
+        self.unit(dtype) + epsilon(dtype) / 2.0
     }
 
     /// Standard normal numbers, in `f32` or `f64`.

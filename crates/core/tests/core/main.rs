@@ -2,6 +2,7 @@
 
 mod cases;
 mod conformance;
+mod distributions;
 mod errors;
 mod golden;
 #[path = "../common/layouts.rs"]
@@ -12,5 +13,6 @@ mod npy;
 mod programs;
 mod properties;
 mod random;
+mod sampling;
 mod support;
 mod twin;

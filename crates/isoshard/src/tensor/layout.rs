@@ -14,8 +14,8 @@ use crate::type_level::{seal, sealed};
 /// [`Tensor::layout`](crate::Tensor::layout).
 #[derive(Clone)]
 pub struct Layout<S> {
-    pub(super) sizes: Vec<usize>,
-    pub(super) sharding: NamedSharding,
+    pub(crate) sizes: Vec<usize>,
+    pub(crate) sharding: NamedSharding,
     axes: PhantomData<S>,
 }
 

@@ -1,11 +1,11 @@
-//! Random tensors, keys and dropout. No result depends on the sharding.
+//! Random tensors, keys, shuffling and dropout. No result depends on the sharding.
 
 use std::borrow::Borrow;
 use std::ops::Range;
 
 use super::{IntoLayout, Tensor, Unsigned};
-use crate::shape::Distinct;
-use crate::{Array, Element, Float, Integer, Key};
+use crate::shape::{Axes, Distinct, Select};
+use crate::{Array, Axis, Element, Float, Integer, Key};
 
 impl<S: Distinct, T: Element> Tensor<S, T> {
     /// Random numbers as from [`Array::uniform`]. They depend on `key` and the sizes, not on the
@@ -107,6 +107,30 @@ impl<S: Distinct> Tensor<S, bool> {
     ) -> Self {
         let mask = |sizes: &_, on: &_| Array::bernoulli(key, sizes, probability, on);
         layout.into_layout().fill("bernoulli", mask)
+    }
+}
+
+impl<A: Axis> Tensor<A, i64> {
+    /// The indices of an axis, in an order drawn evenly from all.
+    ///
+    /// # Panics
+    ///
+    /// As [`Tensor::full`].
+    #[track_caller]
+    pub fn permutation(key: impl Borrow<Key>, layout: impl IntoLayout<Axes = A>) -> Self {
+        layout.into_layout().fill("permutation", |sizes, on| Array::permutation(key, sizes[0], on))
+    }
+}
+
+impl<S: Axes, T> Tensor<S, T> {
+    /// The tensor with its slices along `axis` in the order of a [`permutation`](Tensor::permutation).
+    /// One key gives the same order to all tensors with as many slices.
+    #[track_caller]
+    pub fn shuffle<A: Axis>(&self, _axis: A, key: impl Borrow<Key>) -> Self
+    where
+        S: Select<A>,
+    {
+        Self::unchecked(self.array.shuffle(Self::dimensions::<A>()[0], key))
     }
 }
 

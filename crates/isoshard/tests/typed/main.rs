@@ -4,14 +4,15 @@
 
 mod constructors;
 mod conversions;
-mod elements;
 mod convolutions;
+mod elements;
 mod explain;
 mod generic;
 mod linalg;
 mod meshes;
 mod operations;
 mod orthogonal;
+mod random;
 mod rearranging;
 mod sharding;
 mod support;
