@@ -174,6 +174,7 @@ impl<'a> Indexed<'a> {
         indices: &Array,
         lanes: &[Option<usize>],
     ) -> Result<Self, Error> {
+        check_lanes(name, table, indices, lanes)?;
         let indices = checked(name, indices, table.shape()[dim], None)?;
         Indexed::unchecked(name, (table, dim), indices, lanes)
     }
@@ -192,11 +193,12 @@ impl<'a> Indexed<'a> {
         if len > size {
             refuse!(Shape, "{name}: a slice of length {len} exceeds dimension {dim} of {table}");
         }
+        let lanes: Indices = lanes.iter().copied().map(Some).chain([None]).collect();
+        check_lanes(name, table, offset, &lanes)?;
         let (offset, all): (_, Dims) =
             (checked(name, offset, size, Some(len))?, (0..=rank).collect());
         let operands = [(&offset, &all[..rank]), (&counting(&offset, len)?, &all[rank..])];
         let indices = Array::indexed(name, Form::Apply(Op::Add), &operands, rank + 1, DType::U64)?;
-        let lanes: Indices = lanes.iter().copied().map(Some).chain([None]).collect();
         let mut slices = Indexed::unchecked(name, (table, dim), indices, &lanes)?;
         let is_unique = slices.addressing.positions().all(|position| position == dim);
         slices.addressing.is_unique = is_unique;
@@ -243,28 +245,23 @@ impl<'a> Indexed<'a> {
         Indexed::slices(name, (table, dim), (offset, len), &(0..offset.rank()).collect::<Dims>())
     }
 
-    /// [`Indexed::new`] for `u64` indices that are known to be in range.
+    /// [`Indexed::new`] for `u64` indices that are known to fit, and to be in range.
     pub(super) fn unchecked(
         name: &'static str,
         (table, dim): (&'a Array, usize),
         indices: Array,
         lanes: &[Option<usize>],
     ) -> Result<Self, Error> {
-        common_mesh(name, &[table.of().clone(), indices.of().clone()])?;
         let own = indices.shape().iter().zip(lanes).filter(|(_, lane)| lane.is_none());
         let own: Dims = own.map(|(&len, _)| len).collect();
         let place = |d: usize| if d < dim { d } else { d + own.len() - 1 };
         let (before, after) = (&table.shape()[..dim], &table.shape()[dim + 1..]);
         let mut shape: Dims = [before, &own, after].into_iter().flatten().copied().collect();
         let (mut places, mut next) = (Dims::new(), dim..);
-        for (index_dim, (&len, &lane)) in indices.shape().iter().zip(lanes).enumerate() {
+        for (&len, &lane) in indices.shape().iter().zip(lanes) {
             places.push(lane.map(place).or_else(|| next.next()).expect("the range is endless"));
-            match lane {
-                Some(lane) if table.shape()[lane] == 1 => shape[place(lane)] = len,
-                Some(lane) if len != 1 && len != table.shape()[lane] => {
-                    return Err(size_mismatch((table, lane), (&indices, index_dim)).about(name));
-                }
-                _ => {}
+            if let Some(lane) = lane.filter(|&lane| table.shape()[lane] == 1) {
+                shape[place(lane)] = len;
             }
         }
         if table.shape()[dim] == 0 && !shape.contains(&0) {
@@ -327,6 +324,24 @@ impl<'a> Indexed<'a> {
             sources.broadcast_to(shape)
         })
     }
+}
+
+/// Fails unless `indices` meet `table` on one mesh, and broadcast with it along their `lanes`.
+fn check_lanes(
+    name: &str,
+    table: &Array,
+    indices: &Array,
+    lanes: &[Option<usize>],
+) -> Result<(), Error> {
+    common_mesh(name, &[table.of().clone(), indices.of().clone()])?;
+    for (dim, (&len, &lane)) in indices.shape().iter().zip(lanes).enumerate() {
+        if let Some(lane) =
+            lane.filter(|&lane| len != 1 && ![1, len].contains(&table.shape()[lane]))
+        {
+            return Err(size_mismatch((table, lane), (indices, dim)).about(name));
+        }
+    }
+    Ok(())
 }
 
 /// `indices` as `u64`, poisoned unless all are within `size`.

@@ -25,7 +25,7 @@ impl Array {
     }
 
     /// The elements in ascending order along `dim`. -0 comes before +0, and NaN last. If `dim` is split,
-    /// no device has more than two shards' worth at a time.
+    /// devices merge their runs in pairs, or share out whole lanes.
     ///
     /// ```
     /// # use isoshard_core::Array;

@@ -50,13 +50,14 @@ impl Explanation {
         let nodes = graph.numbered().into_iter().zip(self.nodes()).enumerate();
         for (number, ((node, results), (plans, movements))) in nodes {
             for plan in plans {
-                let (result, inner) = plan.values.split_last().expect("a plan has a result");
-                let inner = &inner[node.operands.len().min(inner.len())..];
-                inner
-                    .iter()
-                    .chain([result])
-                    .for_each(|value| ledger.hold(&value.placement, value.dtype.size()));
-                inner.iter().for_each(|value| ledger.free(&value.placement, value.dtype.size()));
+                for (value, released) in
+                    plan.values.iter().zip(plan.releases()).skip(node.operands.len())
+                {
+                    ledger.hold(&value.placement, value.dtype.size());
+                    for value in released.into_iter().map(|id| &plan.values[id]) {
+                        ledger.free(&value.placement, value.dtype.size());
+                    }
+                }
                 for value in &plan.values {
                     let Origin::Compute(step) = &value.origin else { continue };
                     for (position, block) in value.placement.blocks() {

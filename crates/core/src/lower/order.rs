@@ -16,10 +16,10 @@ use super::compute::Share;
 use super::crew::{Crew, halve, longest, with_addend};
 use super::job::Job;
 use super::task::{Argument, untyped};
-use super::{Lowering, tiles};
+use super::{Lowering, Pieces, tiles};
 use crate::DType;
 use crate::dtype::with_type;
-use crate::plan::{Along, Direction, Ordered};
+use crate::plan::{Along, Direction, Ordered, ValueId};
 use crate::primitive::operation::{Fold, in_order};
 
 /// Sorting an element takes as long as streaming this many.
@@ -27,9 +27,7 @@ const SORTED: usize = 32;
 
 impl Lowering<'_> {
     pub(super) fn ordered(&mut self, share: Share, step: &Ordered, out: &Part) {
-        if matches!(step.task, Along::Cumsum(_)) {
-            self.hand_on_in_turn(share);
-        }
+        self.make_in_rounds(share.id);
         let (crew, arguments) = self.crew(share);
         let arguments: Vec<_> = arguments.iter().map(Argument::in_order).collect();
         let out = Argument::new(share.region, out.clone(), step.indices.clone()).in_order();
@@ -53,15 +51,19 @@ impl Lowering<'_> {
         }
     }
 
-    /// Makes the nodes that shards hand on from the first to the last. On demand, each would ask for the
-    /// one before it, as deeply as the mesh is long.
-    fn hand_on_in_turn(&mut self, share: Share) {
-        let (plan, handed) = (self.plan, &share.step.inputs[1..]);
-        let holders = |id: usize| plan.values[id].placement.blocks().map(move |(at, _)| (id, at));
-        if handed.last().is_some_and(|(id, _)| self.made[*id].iter().all(Option::is_none)) {
-            for (id, position) in handed.iter().flat_map(|(id, _)| holders(*id)) {
+    /// Makes all values before `end` in order, unless that has begun. On demand, every round would stay in
+    /// memory, and each would ask for the one before it as deeply as the mesh is long.
+    fn make_in_rounds(&mut self, end: ValueId) {
+        let (plan, first) = (self.plan, self.operands.len());
+        if end == first || self.made[first].iter().any(Option::is_some) {
+            return;
+        }
+        for (id, released) in plan.releases().iter().enumerate().take(end).skip(first) {
+            for (position, _) in plan.values[id].placement.blocks() {
                 self.block(id, position);
             }
+            // With no pieces, a value still counts as made.
+            released.iter().for_each(|&id| self.made[id].fill(Some(Pieces::new())));
         }
     }
 }

@@ -15,7 +15,7 @@ use smallvec::smallvec;
 use super::builder::{Boxes, Builder};
 use super::fold::Shards;
 use super::split::Split;
-use super::{Cargo, Inputs, Kernel, Plan, Step, ValueId};
+use super::{Cargo, Inputs, Kernel, Origin, Plan, Step, Value, ValueId};
 use crate::dtype::Literal;
 use crate::primitive::Call;
 use crate::primitive::operation::{Indices, in_order};
@@ -107,6 +107,33 @@ impl Plan {
         let by_lanes = is_even.then(|| start.fresh().sort(lanes, &whole, format));
         let plans = by_lanes.into_iter().chain([start.merge_runs(lanes, &boxes, format)]);
         Ok(plans.min_by_key(Plan::bytes_moved).expect("there is a plan"))
+    }
+
+    /// For each value, those inside the plan that are let go once it is made. A plan that goes in rounds
+    /// keeps only the current one. Others are made on demand, and keep everything to the end.
+    pub(crate) fn releases(&self) -> Vec<Dims> {
+        let mut last_readers = vec![self.result(); self.values.len()];
+        let is_ordered = |value: &Value| {
+            matches!(value.origin, Origin::Compute(Step { kernel: Kernel::Ordered(_), .. }))
+        };
+        if self.values.iter().any(is_ordered) {
+            for (id, value) in self.values.iter().enumerate() {
+                match &value.origin {
+                    Origin::Operand => {}
+                    &Origin::Move(from, _) => last_readers[from] = id,
+                    Origin::Compute(step) => {
+                        step.inputs.iter().for_each(|(input, _)| last_readers[*input] = id)
+                    }
+                }
+            }
+        }
+        let mut releases = vec![Dims::new(); self.values.len()];
+        for id in
+            (0..self.result()).filter(|&id| !matches!(self.values[id].origin, Origin::Operand))
+        {
+            releases[last_readers[id]].push(id);
+        }
+        releases
     }
 }
 

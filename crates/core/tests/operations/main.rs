@@ -14,6 +14,7 @@ mod lookup;
 mod order;
 mod random;
 mod reductions;
+mod references;
 mod shape;
 mod values;
 mod windows;

@@ -18,6 +18,7 @@ mod lookup;
 mod normalize;
 mod npy;
 pub(crate) mod operand;
+mod order;
 mod random;
 mod read;
 mod rearrange;

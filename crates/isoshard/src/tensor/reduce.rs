@@ -131,7 +131,7 @@ impl<S: Axes, T: Element> Tensor<S, T> {
 
     /// Refuses an empty axis among `A` here, where the message can name it.
     #[track_caller]
-    fn nonempty<A: Axes>(&self, operation: &str) {
+    pub(super) fn nonempty<A: Axes>(&self, operation: &str) {
         let is_empty = |&dimension: &usize| self.array.shape()[dimension] == 0;
         if let Some(empty) = Self::dimensions::<A>().into_iter().find(is_empty) {
             panic!("{operation}: `{}` is empty: {self}", S::INFO[empty].name);

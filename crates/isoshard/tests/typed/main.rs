@@ -8,6 +8,7 @@ mod convolutions;
 mod elements;
 mod explain;
 mod generic;
+mod indexing;
 mod linalg;
 mod meshes;
 mod operations;
