@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use isoshard_kernels::index::{self, Addend, Table};
-use isoshard_kernels::{self as kernels, Dims};
+use isoshard_kernels::{self as kernels, Dims, for_each_index};
 use isoshard_layout::Region;
 use isoshard_runtime::Part;
 
@@ -26,7 +26,6 @@ const SCATTERED: usize = 8;
 impl Lowering<'_> {
     pub(super) fn rows(&mut self, share: Share, rows: &Rows, out: &Part) {
         let ((crew, arguments), region) = (self.crew(share), share.region);
-        let unstacked = || region.ranges()[1..].iter().cloned().collect();
         if rows.updates() && !arguments[0].pieces[0].1.shares_buffer(out) {
             copy(self.runtime, crew.dtype, &arguments[0].within(region).part, out, false);
         }
@@ -36,21 +35,33 @@ impl Lowering<'_> {
                 crew.take(&arguments, &whole(region, out.clone()), false);
             }
             Rows::Take { is_partial: true } => {
-                crew.take(&arguments, &whole(&unstacked(), out.at(0)), true);
+                let unstacked = region.ranges()[1..].iter().cloned().collect();
+                crew.take(&arguments, &whole(&unstacked, out.at(0)), true);
             }
             Rows::Scatter { dim, adds } => {
                 let scatter = Scatter { crew, dim, adds, operands: &arguments[1..] };
                 scatter.share_out(&scatter.space(region), &whole(region, out.clone()));
             }
             Rows::Nodes { dim, ref spans } => {
-                let (scatter, table) =
-                    (Scatter { crew, dim, adds: true, operands: &arguments }, unstacked());
-                for (slot, span) in spans[region.ranges()[0].clone()].iter().enumerate() {
-                    let node = whole(&table, out.at(slot));
+                let (scatter, rank) = (
+                    Scatter { crew, dim, adds: true, operands: &arguments },
+                    self.plan.output.shape.len(),
+                );
+                let (stack, table) = region.ranges().split_at(region.ranges().len() - rank);
+                let table: Region = table.iter().cloned().collect();
+                for_each_index(&out.shape()[..stack.len()], |slot| {
+                    let node =
+                        whole(&table, slot.iter().fold(out.clone(), |part, &slot| part.at(slot)));
+                    let narrow = |space: Region, depth: usize| {
+                        let at = stack[depth].start + slot[depth];
+                        space.with(
+                            rank + depth,
+                            if depth + 1 < stack.len() { at..at + 1 } else { spans[at].clone() },
+                        )
+                    };
                     crew.clear(&node);
-                    let space = scatter.space(&table).with(table.ranges().len(), span.clone());
-                    scatter.share_out(&space, &node);
-                }
+                    scatter.share_out(&(0..stack.len()).fold(scatter.space(&table), narrow), &node);
+                });
             }
             Rows::AddNodes { ref merges } => {
                 crew.add_nodes(&arguments[1], merges, &whole(region, out.clone()));
@@ -141,7 +152,8 @@ impl Crew<'_> {
 
     fn add_nodes(self, nodes: &Argument, merges: &Arc<[u8]>, table: &Argument) {
         let (region, dtype) = (&table.pieces[0].0, self.dtype);
-        let space: Region = region.ranges().iter().chain([&(0..merges.len())]).cloned().collect();
+        let stack = (table.indices.len()..nodes.indices.len()).map(|index| nodes.range(index));
+        let space: Region = region.ranges().iter().cloned().chain(stack).collect();
         self.for_each_tile((&space, table), (space.len(), merges.len()), |tile| {
             let (out, merges) = ((table.within(&tile).part, false), Arc::clone(merges));
             self.spawn(("merge", space.len()), [nodes.within(&tile)], out, move |isa, reads, out| {

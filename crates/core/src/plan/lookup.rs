@@ -36,7 +36,8 @@ pub(crate) enum Rows {
     Take { is_partial: bool },
     /// Of a table, indices that count along `dim`, and sources.
     Scatter { dim: usize, adds: bool },
-    /// Of indices and sources: what each span of the outermost position adds to a table.
+    /// Of indices and sources: a table of what is added, for each index of the outer positions and each
+    /// span of the next. Those are its extra, leading dimensions.
     Nodes { dim: usize, spans: Arc<[Range<usize>]> },
     /// Of a table and such nodes: the table plus their trees.
     AddNodes { merges: Arc<[u8]> },
@@ -172,7 +173,8 @@ impl Builder<'_> {
         let count = owners.ranges.len();
         let kernel = Kernel::Rows(Rows::Take { is_partial: count > 1 });
         if count == 1 {
-            let held = self.place(&boxes, |region| Some(first_ranges(region, rank)));
+            let held = self
+                .place(&boxes, |region| Some(region.ranges()[..rank].iter().cloned().collect()));
             let result = self.compute(kernel, inputs, held);
             return self.finish(result);
         }
@@ -206,42 +208,70 @@ impl Builder<'_> {
             return self.finish(inputs[0].0);
         }
         inputs.push(self.reach((1, indices), &boxes, SHARED_INDICES));
-        inputs.push(self.reach((2, sources), &boxes, Cargo::Gathered(2)));
+        // Any position may be for any row, so that is no fault of the layout. Other dimensions can be.
+        let is_alike = |((_, own), index): ((usize, &[String]), &Option<usize>)| {
+            index
+                .filter(|&index| index < rank)
+                .is_none_or(|index| self.output.sharding.spec().axes(index).starts_with(own))
+        };
+        let cargo = match self.operands[2].dims().zip(sources).all(is_alike) {
+            true => Cargo::Other("send the sources to the table's owners"),
+            false => Cargo::Gathered(2),
+        };
+        inputs.push(self.reach((2, sources), &boxes, cargo));
         let kernel = Kernel::Rows(Rows::Scatter { dim: *dim, adds });
         let result = self.compute(kernel, inputs, Arc::clone(&self.result));
         self.finish(result)
     }
 
-    /// The plan that leaves the sources where they are along the outermost position, if that is cut.
+    /// The plan that leaves the sources where they are, if a position is cut and they are larger than
+    /// the tree nodes.
     fn scatter_nodes(mut self, scatter: &Scatter) -> Option<Plan> {
         let Scatter { space, dim, indices, sources } = scatter;
         let (output, rank) = (self.output, self.output.shape.len());
-        if space.len() == rank || space.contains(&0) {
-            return None;
-        }
         let mut split = Split::whole(output.mesh(), space);
-        split.follow((&self.operands[2], sources), rank + 1);
+        split.follow((&self.operands[2], sources), space.len());
         split.follow((output, &in_order(rank)), rank);
         let boxes = split.boxes();
-        let shards = Some(Shards::along(rank, &boxes)).filter(|shards| shards.ranges.len() > 1)?;
+        let cut =
+            (rank..space.len()).rfind(|&index| Shards::along(index, &boxes).ranges.len() > 1)?;
+        let (shards, mut spans, mut numbers) = (Shards::along(cut, &boxes), Vec::new(), Vec::new());
+        for shard in &shards.ranges {
+            let first = spans.len();
+            spans.extend(tree::nodes(shard.clone(), space[cut], 1));
+            numbers.push(first..spans.len());
+        }
+        if spans.len().saturating_mul(space[*dim]) > space[cut..].iter().product() {
+            return None;
+        }
+
+        let all: Region =
+            space[rank..cut].iter().chain([&spans.len()]).map(|&len| 0..len).collect();
+        let nest = |inner, &len: &usize| nested(len, inner);
+        let merges = space[rank..cut].iter().rfold(tree::merges(&spans, 1), nest).into();
         let inputs = smallvec![
             self.reach((1, indices), &boxes, SHARED_INDICES),
             self.reach((2, sources), &boxes, Cargo::Gathered(2)),
         ];
-
-        let (spans, numbers) = shards.nodes(space[rank]);
-        let (count, merges) = (spans.len(), tree::merges(&spans, 1).into());
-        let held =
-            self.place(&boxes, |region| Some(stacked(&numbers[shards.of(region)], region, rank)));
+        let held = self.place(&boxes, |region| {
+            let (table, outer) = region.ranges()[..cut].split_at(rank);
+            Some(outer.iter().chain([&numbers[shards.of(region)]]).chain(table).cloned().collect())
+        });
         let kernel = Kernel::Rows(Rows::Nodes { dim: *dim, spans: spans.into() });
         let nodes = self.compute(kernel, inputs, held);
 
-        let owners = split.reduce(rank, &Self::target(output, space), rank);
-        let wanted = self.place(&owners, |region| Some(stacked(&(0..count), region, rank)));
-        let along = [Some(rank)].into_iter().chain(in_order(rank)).collect();
+        let target = Self::target(output, space);
+        let owners =
+            (rank..space.len()).rfold(Vec::new(), |_, index| split.reduce(index, &target, rank));
+        let wanted = self.place(&owners, |region| {
+            Some(all.ranges().iter().chain(region.ranges()).cloned().collect())
+        });
         let inputs = smallvec![
             self.reach((0, &in_order(rank)), &owners, Cargo::Other("share out the table")),
-            (self.fetch(nodes, wanted, Cargo::Nodes), along),
+            (
+                self.fetch(nodes, wanted, Cargo::Nodes),
+                (rank..=cut).chain(0..rank).map(Some).collect()
+            ),
         ];
         let kernel = Kernel::Rows(Rows::AddNodes { merges });
         let result = self.compute(kernel, inputs, self.place(&owners, whole_box));
@@ -249,19 +279,12 @@ impl Builder<'_> {
     }
 }
 
-impl Shards {
-    /// The whole nodes of all shards on an axis of `len` terms, and the numbers of those of each.
-    pub(super) fn nodes(&self, len: usize) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
-        let (mut spans, mut numbers) = (Vec::new(), Vec::new());
-        for shard in &self.ranges {
-            let first = spans.len();
-            spans.extend(tree::nodes(shard.clone(), len, 1));
-            numbers.push(first..spans.len());
-        }
-        (spans, numbers)
+/// The [`tree::merges`] over `len` terms, each of which is finished by `inner`.
+fn nested(len: usize, inner: Vec<u8>) -> Vec<u8> {
+    let terms: Vec<_> = (0..len).map(|term| term..term + 1).collect();
+    let mut merges = inner.repeat(len);
+    for (term, outer) in merges.chunks_mut(inner.len()).zip(tree::merges(&terms, 1)) {
+        term[inner.len() - 1] += outer;
     }
-}
-
-pub(super) fn first_ranges(region: &Region, count: usize) -> Region {
-    region.ranges()[..count].iter().cloned().collect()
+    merges
 }

@@ -6,7 +6,7 @@ use rand::prelude::*;
 
 use crate::harness::{Case, case};
 use crate::inputs::{Input, drawn, floats};
-use crate::layouts::{isolated, sharding};
+use crate::layouts::sharding;
 use crate::references::{bytes_moved, on_layouts, placed, tree, varied};
 use crate::values::{assert_panics, assert_same};
 
@@ -16,7 +16,7 @@ fn below(size: u32, shape: &[usize]) -> Input {
 
 pub(crate) fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
-    let across: [(&[usize], usize, &[usize]); 7] = [
+    let across: [(&[usize], usize, &[usize]); 8] = [
         (&[7, 5], 0, &[4, 6]),
         (&[3, 9, 2], 1, &[11]),
         (&[3], 0, &[45]),
@@ -24,6 +24,7 @@ pub(crate) fn cases() -> Vec<Case> {
         (&[7, 5], 0, &[0]),
         (&[1, 4], 0, &[3, 1, 5]),
         (&[40, 19], 0, &[5, 7]),
+        (&[2, 2], 0, &[3, 60]),
     ];
     for (table, dim, indices) in across {
         let taken = [&table[..dim], indices, &table[dim + 1..]].concat();
@@ -133,6 +134,22 @@ fn only_rows_that_receive_something_lose_a_negative_zero() {
         sums
     });
     assert!(moved < 64 * 4, "partial tables take {moved} bytes, more than the sources");
+}
+
+#[test]
+fn many_sources_for_a_small_table_stay_where_they_are_however_they_are_split() {
+    let (base, shape) = (vector(&varied(5, 2)), [3, 5, 400]);
+    let (at, sources) = (as_array(&indices(2, 6000), &shape), shaped(&varied(6, 6000), &shape));
+    let expected = base.scatter_add(0, &at, &sources).to_vec::<f32>().unwrap();
+    for spec in ["x, y", "None, None, x", "y, None, x", "None, x, y"] {
+        let [at, sources] = [&at, &sources].map(|x| placed(x, "x=3,y=2", spec));
+        let moved = bytes_moved(|| {
+            let sums = base.scatter_add(0, &at, &sources);
+            assert_same(&sums, &expected);
+            sums
+        });
+        assert!(moved < 6000, "{moved} bytes under {spec}");
+    }
 }
 
 #[test]
@@ -247,9 +264,14 @@ fn a_table_stays_where_it_is() {
     assert_eq!(bytes_moved(|| whole.take(0, &tokens)), 9 * 8);
 
     // Twelve rows of a gradient are less than a table from each device.
-    let (runtime, rows) = (isolated(), on(&rows, "x"));
-    runtime.run(|| whole.scatter_add(0, &tokens, &rows)).wait().unwrap();
-    assert_eq!(runtime.bytes_copied(), 3 * 12 * (8 * 4 + 8) + 9 * 8);
+    let rows = on(&rows, "x");
+    assert_eq!(bytes_moved(|| whole.scatter_add(0, &tokens, &rows)), 3 * 12 * (8 * 4 + 8) + 9 * 8);
+
+    // Columns that are split otherwise than the table's are a gather.
+    let (runtime, rows) =
+        (Runtime::builder().forbid_gathers(true).build().unwrap(), on(&rows, "None, x"));
+    let refused = runtime.run(|| whole.scatter(0, &everywhere, &rows));
+    assert_eq!(refused.wait().unwrap_err().kind(), ErrorKind::Gather);
 }
 
 #[test]

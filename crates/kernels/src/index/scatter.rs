@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use super::Addend;
 use crate::copy::copy_row;
 use crate::loops::{Axis, Loops};
-use crate::{Dims, Isa, View, ViewMut};
+use crate::{Dims, Isa, View, ViewMut, for_each_index};
 
 /// The columns that are summed at once. The stack of one tree then stays in the first cache.
 const WIDTH: usize = 256;
@@ -92,19 +92,23 @@ pub fn scatter_add<T: Addend>(
     );
 }
 
-/// Finishes trees from the `nodes` along a first axis, as [`merges`](crate::tree::merges) says, and adds
+/// Finishes trees from the `nodes` along extra, leading axes, as [`merges`](crate::tree::merges) says, and adds
 /// them to `table`. Each node is what [`scatter_add`] made of a table of [`Addend::NOTHING`].
 ///
 /// # Panics
 /// If the shapes do not fit.
 pub fn add_nodes<T: Addend>(isa: Isa, nodes: &View<T>, merges: &[u8], mut table: ViewMut<T>) {
-    let fits = nodes.shape()[0] == merges.len() && nodes.shape()[1..] == *table.shape();
+    let extra = nodes.shape().len() - table.shape().len();
+    let ((stack, shape), (steps, strides)) =
+        (nodes.shape().split_at(extra), nodes.strides().split_at(extra));
+    let fits = stack.iter().product::<usize>() == merges.len() && shape == table.shape();
     assert!(fits, "add_nodes: the shapes differ");
-    let Some(loops) = Loops::new(table.shape(), [table.strides(), &nodes.strides()[1..]]) else {
-        return;
-    };
-    let offsets = (0..).map(|node| node * nodes.strides()[0]);
-    let terms: Vec<_> = offsets.zip(merges.iter().copied()).collect();
+    let Some(loops) = Loops::new(shape, [table.strides(), strides]) else { return };
+    let mut terms = Vec::new();
+    for_each_index(stack, |node| {
+        let offset = node.iter().zip(steps).map(|(index, step)| index * step).sum();
+        terms.push((offset, merges[terms.len()]));
+    });
     let (from, to, mut stack) = (nodes.pointer(), table.pointer(), Vec::new());
     loops.for_each_row(
         isa,
