@@ -68,7 +68,7 @@ pub use crate::shape::mesh_axis::MeshAxis;
 pub use crate::tensor::{Construct, IntoLayout, Layout, Tensor, TensorLike, Unsigned};
 #[doc(no_inline)]
 pub use crate::transform::{
-    custom_jvp, custom_vjp, grad, hessian, jacobian, jacobian_forward, jit, jvp, recompute,
+    custom_jvp, custom_vjp, grad, hessian, jacobian, jacobian_forward, jit, jvp, recompute, scan,
     stop_gradient, value_and_grad, vjp, vmap,
 };
 pub use crate::tree::{Arguments, Stacked, Tree};
@@ -147,8 +147,8 @@ pub mod prelude {
     pub use crate::{
         Axis, Construct, Element, Error, Float, Integer, Mesh, MeshAxis, Name, Number, Prime,
         Sharded, Stacked, Tensor, Tree, axes, custom_jvp, custom_vjp, explain, grad, hessian,
-        jacobian, jacobian_forward, jit, jvp, mesh_axes, recompute, stop_gradient, value_and_grad,
-        vjp, vmap,
+        jacobian, jacobian_forward, jit, jvp, mesh_axes, recompute, scan, stop_gradient,
+        value_and_grad, vjp, vmap,
     };
 }
 
@@ -171,4 +171,7 @@ pub mod __private {
 #[doc = include_str!("../../../docs/memory.md")]
 #[doc = include_str!("../../../docs/random.md")]
 #[doc = include_str!("../../../docs/tensors.md")]
+#[doc = include_str!("../../../docs/transforms.md")]
+#[doc = include_str!("../../../docs/nn.md")]
+#[doc = include_str!("../../../docs/jax.md")]
 struct Manual;

@@ -50,12 +50,13 @@ pub(crate) struct Mlp<
 impl Mlp {
     /// Makes each shard of the weights on its own device.
     pub(crate) fn new(key: &Key, Meshes { weights: mesh, .. }: &Meshes) -> Self {
-        let (keys, init) = (key.split(4), Init::Normal);
+        let keys = key.split(4);
         let hidden = mesh.layout(Hidden.over(Model).of(WIDTH));
         let input = mesh.layout(Input.over(Store).of(INPUTS));
         let embed = mesh.layout(Embed.over(Store).of(WIDTH));
         let class = mesh.layout(Class.over(Store).of(CLASSES));
-        let [narrow, wide] = [INPUTS, WIDTH].map(|fan_in| init((2.0 / fan_in as f64).sqrt()));
+        let [narrow, wide] =
+            [INPUTS, WIDTH].map(|fan_in| Init::Normal((2.0 / fan_in as f64).sqrt()));
         Mlp {
             first: Linear::with_init(&keys[0], input, &hidden, narrow),
             second: Linear::with_init(&keys[1], &hidden, &embed, wide),
@@ -67,7 +68,7 @@ impl Mlp {
     fn loss(&self, Examples { x, labels }: &Examples) -> Tensor<()> {
         let Mlp { first, second, third, last } = self.unshard((Input, Embed, Class));
         let x = second.apply(&first.apply(x).relu()).relu();
-        -last.apply(&third.apply(&x).relu()).log_softmax(Class).take(Class, labels).mean(Batch)
+        last.apply(&third.apply(&x).relu()).cross_entropy(Class, labels).mean(Batch)
     }
 }
 
@@ -128,10 +129,11 @@ pub(crate) fn train(
     mut report: impl FnMut(u32, f32),
 ) -> Result<State, Error> {
     let (teacher, step) = (Teacher::new(&Key::new(0)), jit(step));
+    let examples = jit(|key: Key| teacher.examples(&key, meshes));
     let mut state = State::new(&Key::new(1), meshes);
     for number in 1..=steps {
         let loss;
-        (state, loss) = step.call(state, &teacher.examples(&Key::new(2).fold_in(number), meshes));
+        (state, loss) = step.call(state, &examples.call(Key::new(2).fold_in(number)));
         report(number, loss.item()?);
     }
     Ok(state)

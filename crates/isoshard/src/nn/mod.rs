@@ -37,6 +37,7 @@
 
 mod activation;
 mod attention;
+mod convolution;
 mod embedding;
 mod init;
 mod linear;
@@ -45,6 +46,7 @@ mod norm;
 
 pub use activation::{Activation, Dropout};
 pub use attention::CausalAttention;
+pub use convolution::Convolution;
 pub use embedding::Embedding;
 pub use init::Init;
 pub use linear::Linear;

@@ -32,7 +32,11 @@ impl<A: Arguments, R: Tree> Flat<A, R> {
     ) -> impl FnOnce(Vec<Array>) -> Vec<Array> {
         move |arrays| {
             let (structure, results) = f(A::lend(&self.to_arguments(arrays))).to_node().flatten();
-            self.results.get_or_init(|| structure);
+            match self.results.get() {
+                // Only `scan` calls its function more than once.
+                Some(first) => first.assert_matches(&structure, "scan"),
+                None => drop(self.results.set(structure)),
+            }
             results
         }
     }

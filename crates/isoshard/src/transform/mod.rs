@@ -28,6 +28,7 @@ mod differentiate;
 pub(crate) mod flat;
 mod jacobian;
 mod jit;
+mod scan;
 mod vmap;
 
 pub use along::{Along, Lead, Numbered};
@@ -35,4 +36,5 @@ pub use control::{custom_jvp, custom_vjp, recompute, stop_gradient};
 pub use differentiate::{Loss, Objective, Pullback, grad, jvp, value_and_grad, vjp};
 pub use jacobian::{Hessian, Jacobian, hessian, jacobian, jacobian_forward};
 pub use jit::{Jit, Signature, jit};
+pub use scan::scan;
 pub use vmap::vmap;

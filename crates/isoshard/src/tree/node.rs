@@ -216,9 +216,8 @@ impl<A> Node<A> {
     /// Panics, in the name of `operation`, if there is a [difference](Node::difference).
     #[track_caller]
     pub(crate) fn assert_matches<B>(&self, other: &Node<B>, operation: &str) {
-        if let Some(Difference { steps, how }) = self.difference(other) {
-            let path = steps.iter().rev().fold(String::new(), |path, step| step.after(&path));
-            panic!("{operation}: the trees differ{}: {how}", At(&path));
+        if let Some(difference) = self.difference(other) {
+            panic!("{operation}: {difference}");
         }
     }
 }
@@ -227,6 +226,13 @@ impl<A> Node<A> {
 pub(crate) struct Difference {
     steps: Vec<Step>,
     how: String,
+}
+
+impl Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.steps.iter().rev().fold(String::new(), |path, step| step.after(&path));
+        write!(f, "the trees differ{}: {}", At(&path), self.how)
+    }
 }
 
 impl Children {

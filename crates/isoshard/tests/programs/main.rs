@@ -17,6 +17,7 @@ mod jacobians;
 mod jit;
 mod nn;
 mod optim;
+mod scan;
 mod tour;
 mod train;
 mod vmap;

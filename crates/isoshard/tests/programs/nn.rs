@@ -1,9 +1,9 @@
 //! Layers, losses and initialisers against plain loops, whole and sharded.
 
-use isoshard::nn::{self, Activation, CausalAttention, Dropout, Embedding, Init};
+use isoshard::nn::{self, Activation, CausalAttention, Convolution, Dropout, Embedding, Init};
 use isoshard::nn::{LayerNorm, Linear, RmsNorm};
 use isoshard::prelude::*;
-use isoshard::{Key, bf16};
+use isoshard::{Key, Sliding, bf16};
 
 use crate::compare::{assert_close, bits, layouts, numbers};
 use crate::support::*;
@@ -175,4 +175,25 @@ fn initialisers_have_their_variances_and_limits() {
         assert!(mean.abs() <= 0.03 * variance.sqrt(), "{init:?}: {mean}");
         assert!(largest <= limit * variance.sqrt(), "{init:?}: {largest}");
     }
+}
+
+#[test]
+fn a_convolution_is_a_linear_layer_on_each_window() {
+    let (window, sliding) = (Seq.of(3), Sliding::new().stride(2));
+    let layer = Convolution::new(Key::new(0), Embed.of(2), Hidden.of(4), window, sliding);
+    let linear = Linear::new(Key::new(0), (window, Embed.of(2)), Hidden.of(4));
+    assert_eq!(bits(&layer), bits(&linear));
+
+    let (layer, x) = (perturbed(layer), Tensor::normal(Key::new(1), (Seq.of(9), Embed.of(2))));
+    let windows = numbers(&x).windows(6).step_by(4).collect::<Vec<_>>().concat();
+    let y: Tensor<(Seq, Hidden)> = layer.apply(&x);
+    assert_close(&y, &affine(&layer, &windows), 1e-6);
+
+    // One position of the input spreads into one window of the output.
+    let (bare, one) = (layer.clone().without_bias().cast(), x.slice(Seq, 0..1).cast::<f64>());
+    let spread = bare.kernel.dot(&one.sum(Seq), Embed);
+    assert_close(&bare.apply_transposed(&one).slice(Seq, 0..3), &numbers(&spread), 1e-15);
+
+    let (layer, x) = (layer.shard(&mesh(), Hidden.over(Y)), x.shard(&mesh(), Seq.over(X)));
+    assert_eq!(bits(&layer.apply(&x)), bits(&y));
 }
