@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use isoshard::prelude::*;
 use isoshard::{Array, DType, Key};
+use isoshard_core::internal::buffers;
 
 use crate::compare::{bits, numbers};
 use crate::derivatives::{Net, examples};
@@ -86,6 +87,19 @@ fn the_cache_forgets_the_least_recently_used() {
         assert_eq!(f.call(&Tensor::ones(()), number).1, number);
     }
     assert_eq!(f.traces(), 66);
+}
+
+#[test]
+fn the_memory_of_an_owned_argument_is_taken_over() {
+    type Weights = Vec<Tensor<Batch>>;
+    let is_taken_over = |double: &dyn Fn(Weights) -> Weights| {
+        let x = vec![Tensor::ones(Batch.of(1 << 14))];
+        let (before, y) = (buffers(x[0].as_array()), double(x));
+        buffers(y[0].as_array())[0].shares_buffer(&before[0])
+    };
+    let double = |x: &Weights| x.map_leaves(|leaf| leaf * 2.0);
+    assert!(is_taken_over(&|x| jit(|x: Weights| double(&x)).call(x)));
+    assert!(!is_taken_over(&|x| jit(double).call(&x)));
 }
 
 #[test]
