@@ -108,6 +108,12 @@ impl Key {
     }
 }
 
+/// [`Key::from_array`] without its check, for a stack of trees, whose keys have more dimensions and are
+/// never handed out.
+pub fn unchecked_key(array: Array) -> Key {
+    Key(Held::Array(array))
+}
+
 /// The key numbered `number` among those that `key` splits into.
 pub(super) fn child(key: &Array, number: u64) -> Array {
     Array::elementwise(Op::Threefry, &[key, &key.literal(Literal::new(number), DType::U64)])

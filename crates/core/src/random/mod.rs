@@ -14,7 +14,7 @@ mod vector;
 use isoshard_kernels::Dims;
 
 pub use self::gamma::log_gamma;
-pub use self::key::Key;
+pub use self::key::{Key, unchecked_key};
 pub use self::law::{Law, Odds};
 pub use self::vector::factor_and_inverse;
 use crate::array_type::ArrayType;

@@ -67,7 +67,7 @@ macro_rules! constants {
 
 without_axes!(Array, |array: &Array| Node::leaf(array.clone(), None), Node::into_array);
 without_axes!(Key, |key: &Key| Node::leaf(key.to_array(), Some(<()>::INFO)), |node: Node| {
-    Key::from_array(node.into_array())
+    isoshard_core::random::unchecked_key(node.into_array())
 });
 constants!(bool, char, String, &'static str, f32, f64);
 constants!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);

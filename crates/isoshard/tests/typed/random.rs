@@ -161,6 +161,9 @@ fn a_multivariate_normal_is_sharded_and_differentiated() {
     let score =
         grad(&mean, |mean| MultivariateNormal::new(mean, &covariance).unwrap().log_prob(&x));
     assert_eq!(values(&score), [1.0, -1.0]);
+    let score =
+        values(&grad(&covariance, |c| MultivariateNormal::new(&mean, c).unwrap().log_prob(&x)));
+    assert_eq!([score[0], score[1] + score[2], score[3]], [0.25, -0.5, 0.0]);
     let error = MultivariateNormal::new(&mean, &-covariance).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NotPositiveDefinite);
 }
