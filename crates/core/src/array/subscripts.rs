@@ -8,7 +8,7 @@ use crate::primitive::section::Pick;
 /// A range of indices with a step. Negative ends count from the end of the dimension.
 ///
 /// Any of Rust's ranges converts to one, so it needs naming only for a step:
-/// `Slice::from(1..).step_by(2)`.
+/// `Slice::from(1..).step_by(2)`. Clippy takes `1..-1` for an empty range, which here it is not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slice {
     start: i128,

@@ -1,5 +1,7 @@
 //! One device's share of sliding windows. Its tasks read the halos where they arrive.
 
+use std::sync::Arc;
+
 use isoshard_kernels::windows::{Block, overlap, unfold};
 use isoshard_kernels::{Dims, Float, View, fill};
 use isoshard_layout::Region;
@@ -14,7 +16,7 @@ use crate::{DType, Runtime};
 
 impl Lowering<'_> {
     /// Stores the result of `share` in `out`.
-    pub(super) fn windows(&mut self, share: Share, windows: &Windows, out: &Part) {
+    pub(super) fn windows(&mut self, share: Share, windows: &Arc<Windows>, out: &Part) {
         let Share { id, step, position, region } = share;
         let (runtime, input) = (self.runtime, step.inputs[0].0);
         let pieces = match self.plan.values[input].placement.block(position) {
@@ -32,7 +34,7 @@ impl Lowering<'_> {
 
 struct Job<'a> {
     runtime: &'a Runtime,
-    windows: &'a Windows,
+    windows: &'a Arc<Windows>,
     dtype: DType,
     weight: Weight,
     pieces: &'a Pieces,
@@ -68,23 +70,23 @@ impl Job<'_> {
         let taps = space.ranges()[self.windows.taps(space)].to_vec();
         let is_first = taps.iter().all(|taps| taps.start == 0);
         let access = Access::new(reads, [self.out.1.slice(&block.within(self.out.0))]);
-        let access = match self.windows {
+        let access = match **self.windows {
             Windows::Unfold(..) => access.named("windows").overwriting(),
             Windows::Overlap(..) if is_first => access.named("add_windows").overwriting(),
             Windows::Overlap(..) => access.named("add_windows"),
         };
         let (windows, dtype, isa, corner) =
-            (self.windows.clone(), self.dtype, self.runtime.isa(), corner(block));
-        self.runtime.executor().spawn(access, self.weight, move |reads, writes| match windows {
+            (Arc::clone(self.windows), self.dtype, self.runtime.isa(), corner(block));
+        self.runtime.executor().spawn(access, self.weight, move |reads, writes| match &*windows {
             Windows::Unfold(slides, padding) => with_type!(sized T = dtype => {
                 let from = (&blocks(corners, reads)[..], padding.get());
-                unfold::<T>(isa, &slides, from, (corner, writes[0].view()));
+                unfold::<T>(isa, slides, from, (corner, writes[0].view()));
             }),
             Windows::Overlap(slides, _) => with_type!(float T = dtype => {
                 if is_first {
                     fill(<T as Float>::ZERO, writes[0].view());
                 }
-                overlap::<T>(isa, &slides, (&blocks(corners, reads), &taps), (corner, writes[0].view()));
+                overlap::<T>(isa, slides, (&blocks(corners, reads), &taps), (corner, writes[0].view()));
             }),
         });
     }

@@ -116,7 +116,7 @@ pub(crate) enum Kernel {
     /// Gives the elements of the inputs other indices.
     Transport(Transport),
     /// Its input comes with halos.
-    Windows(Windows),
+    Windows(Arc<Windows>),
     /// A step of a lookup or a scatter.
     Rows(Rows),
     /// A step of a running sum or a sort.

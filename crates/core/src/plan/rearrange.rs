@@ -23,7 +23,7 @@ pub(crate) enum Transport {
     /// Each dimension of the input is so many of the value's.
     Unflatten(Dims),
     Reverse(Dims),
-    Extract(Section),
+    Extract(Arc<Section>),
     /// A device lacks the inputs whose sections miss its block.
     Embed(Arc<Embedding>),
 }
@@ -86,7 +86,7 @@ impl Builder<'_> {
 
     fn extract(&mut self, section: &Section) -> ValueId {
         let placement = mapped(&self.values[0].placement, |block| section.positions(block));
-        self.transport(Transport::Extract(section.clone()), [0], placement)
+        self.transport(Transport::Extract(section.clone().into()), [0], placement)
     }
 
     fn embed(

@@ -25,7 +25,7 @@ impl Plan {
         });
         let input = builder.fetch(0, Arc::new(needs), Cargo::Other("exchange halos"));
         let inputs = [(input, Indices::new())].into_iter().collect();
-        let value = builder.compute(Kernel::Windows(windows.clone()), inputs, result);
+        let value = builder.compute(Kernel::Windows(windows.clone().into()), inputs, result);
         Ok(builder.finish(value))
     }
 }

@@ -90,7 +90,7 @@ fn elements_land_where_they_should_and_move_only_to_change_device() {
     type Operation = (fn(&[Array]) -> Array, [usize; 2], fn(i64, i64) -> i64);
     // The operands are 9 x 10, numbered from 0, and 3 x 10, numbered from 90.
     let operations: [Operation; 8] = [
-        (|x| x[0].slice((2..-1, Slice::from(1..).step_by(4))), [6, 3], |i, j| 21 + 10 * i + 4 * j),
+        (|x| x[0].slice((-7..-1, Slice::from(1..).step_by(4))), [6, 3], |i, j| 21 + 10 * i + 4 * j),
         (|x| x[0].slice((-2, 3..=6)).expand_dims(0), [1, 4], |_, j| 73 + j),
         (|x| x[0].flip([0, 1]), [9, 10], |i, j| 89 - 10 * i - j),
         (|x| x[0].roll(1, -13), [9, 10], |i, j| 10 * i + (j + 3) % 10),

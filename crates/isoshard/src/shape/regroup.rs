@@ -32,19 +32,13 @@ pub trait Unflatten<A, Z>: Axes {
 }
 
 #[doc(hidden)]
-impl<S, A, Z, Found: Axis, Major: Name, Minors: List, New> Unflatten<A, Z> for S
+impl<S, A, Z: Minor, Found, New: Distinct> Unflatten<A, Z> for S
 where
-    S: Select<A, Picked = Found>,
-    Z: Minor<List = Cons<Major, Major, Minors>>,
-    S::List: Splice<Found::Name, Cons<Major, SplitAs<Found, Major>, Minors>, Output = New>,
-    New: Fits<Axes: Distinct>,
+    S: Select<A, Picked = Found> + Divide<Found, Z, Divided = New>,
 {
-    type Output = New::Axes;
+    type Output = New;
     seal!();
 }
-
-/// The axis named `N`, sharded as `A` is.
-type SplitAs<A, N> = <<A as Axis>::Over as MeshAxes>::Split<N>;
 
 /// Shapes that have the axes `A` and `B`, which can change places.
 pub trait Swap<A, B>: Axes {
@@ -75,13 +69,20 @@ pub trait Minor: Axes {}
 #[diagnostic::do_not_recommend]
 impl<S: Unsharded> Minor for S {}
 
-/// Lists that are short enough for a shape.
-#[diagnostic::on_unimplemented(message = "a tensor has at most six axes")]
-pub trait Fits {
-    type Axes: Axes;
+/// The step of [`Unflatten`] at which a shape can grow too long.
+#[diagnostic::on_unimplemented(
+    message = "cannot divide `{A}` of `{Self}` into `{Z}`",
+    label = "that takes at least one new axis, and a tensor has at most six"
+)]
+pub trait Divide<A, Z> {
+    type Divided;
 }
 
 #[diagnostic::do_not_recommend]
-impl<L: Tuple> Fits for L {
-    type Axes = L::Axes;
+impl<S: Axes, A: Axis, Z, Major: Name, Key, Minors: List, New: Tuple> Divide<A, Z> for S
+where
+    Z: Axes<List = Cons<Key, Major, Minors>>,
+    S::List: Splice<A::Name, Cons<Key, <A::Over as MeshAxes>::Split<Major>, Minors>, Output = New>,
+{
+    type Divided = New::Axes;
 }
