@@ -26,6 +26,7 @@ impl Format {
     }
 
     /// The number of bits below the exponent.
+    #[inline(always)]
     pub const fn fraction_bits(self) -> u32 {
         match self {
             Format::F32 => 23,
@@ -34,6 +35,7 @@ impl Format {
     }
 
     /// What the exponent field holds for the number 1.
+    #[inline(always)]
     pub const fn exponent_bias(self) -> u32 {
         match self {
             Format::F32 => 127,
@@ -42,6 +44,7 @@ impl Format {
     }
 
     /// The smallest positive number that is not subnormal.
+    #[inline(always)]
     pub const fn smallest_normal(self) -> f64 {
         match self {
             Format::F32 => f32::MIN_POSITIVE as f64,
