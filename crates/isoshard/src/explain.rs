@@ -1,11 +1,11 @@
-//! Asking what a function would move between devices.
+//! Asking what a function would move, compute and hold.
 
 use isoshard_core::internal;
 
 use crate::transform::flat::Flat;
 use crate::{Arguments, Error, Explanation, Tree};
 
-/// Plans `f(arguments)` without running it, and lists each transfer with its bytes.
+/// Plans `f(arguments)` without running it, and tells its transfers, flops and peak memory.
 ///
 /// `arguments` is a [`Tree`], a reference to one, or a tuple of these. `f` receives them in the
 /// same form, with stand-ins for their tensors and arrays that have sizes and shardings but no
