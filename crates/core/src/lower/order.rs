@@ -288,11 +288,13 @@ impl Sorter<'_> {
                     4 => Input::U32(reads.view(number)),
                     _ => Input::U64(reads.view(number)),
                 };
+                let (keys, payload);
                 let source = if are_runs {
                     Source::Records((0..count).map(|number| reads.view(number)).collect())
                 } else {
-                    let payload = (count > 1).then(|| elements(1, format.payload_size));
-                    Source::Elements(elements(0, format.keys.size()), payload, first)
+                    keys = elements(0, format.keys.size());
+                    payload = (count > 1).then(|| elements(1, format.payload_size));
+                    Source::Elements(&keys, payload.as_ref(), first)
                 };
                 let sink = if gives_run {
                     Sink::Records(out.view())

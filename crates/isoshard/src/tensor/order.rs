@@ -74,7 +74,11 @@ macro_rules! statistics {
         ///
         /// # Panics
         ///
-        #[doc = concat!("If one of `axes` is empty", $(", or `", stringify!($q), "` is not in `0.0..=1.0`",)? ".")]
+        #[doc = concat!(
+            "If one of `axes` is empty",
+            $(", or `", stringify!($q), "` is not in `0.0..=1.0`",)?
+            "."
+        )]
         #[track_caller]
         pub fn $name<A: Distinct>(&self, _axes: A $(, $q: f64)?) -> Tensor<Without<S, A>, T>
         where

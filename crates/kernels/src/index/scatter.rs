@@ -92,8 +92,8 @@ pub fn scatter_add<T: Addend>(
     );
 }
 
-/// Finishes trees from the `nodes` along extra, leading axes, as [`merges`](crate::tree::merges) says, and adds
-/// them to `table`. Each node is what [`scatter_add`] made of a table of [`Addend::NOTHING`].
+/// Finishes trees from the `nodes` along extra, leading axes, as [`merges`](crate::tree::merges) says,
+/// and adds them to `table`. Each is what [`scatter_add`] made of a table of [`Addend::NOTHING`].
 ///
 /// # Panics
 /// If the shapes do not fit.

@@ -27,7 +27,7 @@ pub struct Format {
 #[derive(Debug)]
 pub enum Source<'a> {
     /// Keys, perhaps a payload, and the position of the first.
-    Elements(Input<'a>, Option<Input<'a>>, usize),
+    Elements(&'a Input<'a>, Option<&'a Input<'a>>, usize),
     /// Runs, which together make each lane.
     Records(Vec<View<'a, u32>>),
 }
