@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use super::parameters::{Event, Named, Parameters};
+use super::parameters::{Event, Labelled, Parameters};
 use crate::layout::NamedSharding;
 use crate::shape::Axes;
 use crate::shape::info::ShapeInfo;
@@ -44,7 +44,7 @@ pub trait Distribution<X: Value> {
     /// If the parameters differ from `values` in a size or in their mesh.
     #[track_caller]
     fn log_prob(&self, values: &X) -> Self::Density {
-        Value::from_untyped(self.parameters().density(&values.named(), true))
+        Value::from_untyped(self.parameters().density(&values.labelled(), true))
     }
 
     /// The exponential of [`log_prob`](Distribution::log_prob).
@@ -54,7 +54,7 @@ pub trait Distribution<X: Value> {
     /// As `log_prob`.
     #[track_caller]
     fn prob(&self, values: &X) -> Self::Density {
-        Value::from_untyped(self.parameters().density(&values.named(), false))
+        Value::from_untyped(self.parameters().density(&values.labelled(), false))
     }
 
     #[doc(hidden)]
@@ -71,7 +71,7 @@ pub trait Value {
     #[doc(hidden)]
     const AXES: Option<ShapeInfo>;
     #[doc(hidden)]
-    fn named(&self) -> Named;
+    fn labelled(&self) -> Labelled;
     #[doc(hidden)]
     fn from_untyped(array: Array) -> Self;
     sealed!();
@@ -81,8 +81,8 @@ pub trait Value {
 impl Value for Array {
     const AXES: Option<ShapeInfo> = None;
 
-    fn named(&self) -> Named {
-        Named { array: self.clone(), axes: None }
+    fn labelled(&self) -> Labelled {
+        Labelled { array: self.clone(), axes: None }
     }
 
     fn from_untyped(array: Array) -> Self {
@@ -96,8 +96,8 @@ impl Value for Array {
 impl<S: Axes, T> Value for Tensor<S, T> {
     const AXES: Option<ShapeInfo> = Some(S::INFO);
 
-    fn named(&self) -> Named {
-        Named { array: self.as_array().clone(), axes: Self::AXES }
+    fn labelled(&self) -> Labelled {
+        Labelled { array: self.as_array().clone(), axes: Self::AXES }
     }
 
     fn from_untyped(array: Array) -> Self {

@@ -11,7 +11,7 @@ use crate::{Array, Key};
 
 /// An array, with its axes if it is a tensor's.
 #[derive(Clone, Debug)]
-pub struct Named {
+pub struct Labelled {
     pub(super) array: Array,
     pub(super) axes: Option<ShapeInfo>,
 }
@@ -27,7 +27,7 @@ pub enum Event {
 #[derive(Clone, Debug)]
 pub struct Parameters {
     pub(super) law: Law,
-    pub(super) arrays: Vec<Named>,
+    pub(super) arrays: Vec<Labelled>,
     pub(super) event: Option<Event>,
 }
 
@@ -60,7 +60,7 @@ impl Parameters {
     }
 
     #[track_caller]
-    pub(super) fn density(&self, Named { array, axes }: &Named, is_log: bool) -> Array {
+    pub(super) fn density(&self, Labelled { array, axes }: &Labelled, is_log: bool) -> Array {
         let (arrays, order) = self.line_up(*axes, array.shape(), array.sharding());
         self.law.density(&arrays, &reordered(array, &order), is_log)
     }
@@ -73,7 +73,8 @@ impl Parameters {
         sizes: &[usize],
         sharding: &NamedSharding,
     ) -> (Vec<Array>, Vec<usize>) {
-        let mut arrays: Vec<_> = self.arrays.iter().map(|named| named.array.clone()).collect();
+        let mut arrays: Vec<_> =
+            self.arrays.iter().map(|labelled| labelled.array.clone()).collect();
         let (name, rank) = (self.law.name(), sizes.len());
         // A class is one number, so such values have no dimension for the event.
         let is_of_classes = matches!(self.law, Law::Categorical(_));
@@ -95,8 +96,8 @@ impl Parameters {
         let order = with_last(rank, event.and_then(|event| event.position_in(axes)));
         let mut lined: Vec<_> = order.iter().map(|&dimension| axes[dimension]).collect();
         lined.extend(event.filter(|_| is_of_classes));
-        for (named, array) in self.arrays.iter().zip(&mut arrays) {
-            let Some(own) = named.axes else { continue };
+        for (labelled, array) in self.arrays.iter().zip(&mut arrays) {
+            let Some(own) = labelled.axes else { continue };
             Operand::new(own, array).assert_meets(&Operand { axes, sizes, sharding }, name);
             *array = aligned(array, &positions(own, &lined), lined.len());
         }

@@ -19,7 +19,7 @@ macro_rules! of_floats {
         impl<$($P: Value),*> $Name<$($P),*> {
             /// The distribution with these parameters.
             pub fn new($($parameter: &$P),*) -> Self {
-                let arrays = vec![$($parameter.named()),*];
+                let arrays = vec![$($parameter.labelled()),*];
                 $Name(Parameters { law: Law::$Name, arrays, event: None }, PhantomData)
             }
         }
@@ -76,7 +76,7 @@ impl<P: Value> Bernoulli<P> {
     }
 
     fn of(odds: Odds, chance: &P) -> Self {
-        let arrays = vec![chance.named()];
+        let arrays = vec![chance.labelled()];
         Bernoulli(Parameters { law: Law::Bernoulli(odds), arrays, event: None }, PhantomData)
     }
 }

@@ -4,14 +4,14 @@ use std::marker::PhantomData;
 
 use isoshard_core::random::{Law, Odds, factor_and_inverse};
 
-use super::parameters::{Event, Named, Parameters};
+use super::parameters::{Event, Labelled, Parameters};
 use super::{Distribution, EventAxis, Value};
 use crate::linalg::{Square, cholesky};
 use crate::shape::{Broadcast, Join, Select, Without};
 use crate::{Array, Axis, Error, Float, Tensor};
 
 fn along(law: Law, parameter: &impl Value, axis: impl EventAxis) -> Parameters {
-    Parameters { law, arrays: vec![parameter.named()], event: Some(axis.event()) }
+    Parameters { law, arrays: vec![parameter.labelled()], event: Some(axis.event()) }
 }
 
 /// The distribution of one class among those along an axis, as an `i64`. Values lack that axis.
@@ -93,10 +93,10 @@ impl<P: Value, M: Square + Value> MultivariateNormal<P, M> {
     ///
     /// If `factor` is not a square matrix of `f32` or `f64`, or has a zero on its diagonal.
     pub fn from_cholesky(mean: &P, factor: &M) -> Result<Self, Error> {
-        let matrices = factor_and_inverse(&factor.named().array)?;
-        let matrices = matrices.map(|array| Named { array, axes: None });
+        let matrices = factor_and_inverse(&factor.labelled().array)?;
+        let matrices = matrices.map(|array| Labelled { array, axes: None });
         let event = Some(M::AXES.map_or(Event::Dimension(-1), |axes| Event::Axis(axes[0])));
-        let arrays = [mean.named()].into_iter().chain(matrices).collect();
+        let arrays = [mean.labelled()].into_iter().chain(matrices).collect();
         Ok(Self(Parameters { law: Law::MultivariateNormal, arrays, event }, PhantomData))
     }
 }

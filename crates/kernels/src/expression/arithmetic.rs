@@ -26,10 +26,7 @@ pub(super) fn arithmetic(op: Op, dtype: DType) -> Option<Routine> {
             ordered(op, DType::U8)
         }
         (_, DType::Bool) => None,
-        (Op::Threefry, DType::U64) => Some(routine!(|key: u64, counter: u64| {
-            let [high, low] = threefry(words(key), words(counter));
-            u64::from(high) << 32 | u64::from(low)
-        })),
+        (Op::Threefry, DType::U64) => Some(blocks),
         _ => wrapping(op, dtype.size()).or_else(|| ordered(op, dtype)),
     }
 }
@@ -49,9 +46,39 @@ fn copy(size: usize) -> Routine {
     by_size!(size, T => routine!(|a: T| a))
 }
 
+/// The routine of [`Op::Threefry`]. Its rounds have a loop to themselves: one that also held the
+/// `u64`s would get only as many lanes as those do.
+unsafe fn blocks(isa: Isa, call: &Call) {
+    let Call { operands: [mut keys, mut counters, _], out, count } = *call;
+    isa.enter_widest(
+        #[inline(always)]
+        move || {
+            for chunk in 0..count {
+                // SAFETY: the promise to any routine.
+                let (keys, counters) = unsafe { (words(keys.next()), words(counters.next())) };
+                let (mut high, mut low, mut pairs) = ([0; CHUNK], [0; CHUNK], [0; CHUNK]);
+                for lane in 0..CHUNK {
+                    let key = [keys[0][lane], keys[1][lane]];
+                    [high[lane], low[lane]] = threefry(key, [counters[0][lane], counters[1][lane]]);
+                }
+                for lane in 0..CHUNK {
+                    pairs[lane] = u64::from(high[lane]) << 32 | u64::from(low[lane]);
+                }
+                // SAFETY: the promise to any routine.
+                unsafe { out.cast::<[u64; CHUNK]>().add(chunk).write(pairs) };
+            }
+        },
+    );
+}
+
+/// The upper halves, and the lower ones.
 #[inline(always)]
-fn words(pair: u64) -> [u32; 2] {
-    [(pair >> 32) as u32, pair as u32]
+fn words(pairs: [u64; CHUNK]) -> [[u32; CHUNK]; 2] {
+    let mut words = [[0; CHUNK]; 2];
+    for (lane, pair) in pairs.into_iter().enumerate() {
+        (words[0][lane], words[1][lane]) = ((pair >> 32) as u32, pair as u32);
+    }
+    words
 }
 
 fn float<T: Float + Real<Mask = bool>>(op: Op) -> Option<Routine> {

@@ -79,7 +79,7 @@ impl Chunks {
     /// # Safety
     /// It must be readable.
     #[inline(always)]
-    unsafe fn next<T: Copy>(&mut self) -> [T; CHUNK] {
+    pub(super) unsafe fn next<T: Copy>(&mut self) -> [T; CHUNK] {
         let chunk = self.first.cast::<[T; CHUNK]>();
         self.first = self.first.wrapping_add(self.step);
         // SAFETY: the caller's promise.
