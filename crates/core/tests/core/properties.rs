@@ -180,7 +180,7 @@ fn check_arithmetic<T: Number>(rng: &mut SmallRng) {
         });
     check(rng, &pair, &expected, |pair| {
         let (a, b) = (&pair[0], &pair[1]);
-        ((a * b + a) / (2.0 - b)).maximum(&-a) - (b.abs().sqrt() * 0.75).minimum(&a.square())
+        ((a * b + a) / (2.0 - b)).maximum(&-a) - (b.abs().sqrt() * 0.75).minimum(a.square())
     });
 }
 

@@ -20,22 +20,29 @@ macro_rules! reductions {
 }
 
 impl<S: Axes, T: Number> Tensor<S, T> {
+    /// Sums over one axis or a tuple of axes. Over a sharded axis, that is an all-reduce.
+    ///
+    /// Several axes nest in the order that the tensor has them, the last innermost, so neither the
+    /// order of `axes` nor the sharding changes a bit of the result. Integers wrap.
+    ///
+    /// ```
+    /// # use isoshard::prelude::*;
+    /// # axes!(Row, Column);
+    /// let x = Tensor::from_vec((Row.of(2), Column.of(2)), vec![1.0, 2.0, 3.0, 4.0])?;
+    /// assert_eq!(x.sum(Row).to_vec()?, [4.0, 6.0]);
+    /// assert_eq!(x.sum((Row, Column)).item()?, 10.0);
+    /// assert_eq!(x.argmax(Column).to_vec()?, [1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sum<A: Distinct>(&self, _axes: A) -> Tensor<Without<S, A>, T>
+    where
+        S: Select<A>,
+    {
+        Tensor::unchecked(self.array.sum(&Self::dimensions::<A>()[..]))
+    }
+
     reductions! {
-        /// Sums over one axis or a tuple of axes. Over a sharded axis, that is an all-reduce.
-        ///
-        /// Several axes nest in the order that the tensor has them, the last innermost, so neither the
-        /// order of `axes` nor the sharding changes a bit of the result. Integers wrap.
-        ///
-        /// ```
-        /// # use isoshard::prelude::*;
-        /// # axes!(Row, Column);
-        /// let x = Tensor::from_vec((Row.of(2), Column.of(2)), vec![1.0, 2.0, 3.0, 4.0])?;
-        /// assert_eq!(x.sum(Row).to_vec()?, [4.0, 6.0]);
-        /// assert_eq!(x.sum((Row, Column)).item()?, 10.0);
-        /// assert_eq!(x.argmax(Column).to_vec()?, [1, 1]);
-        /// # Ok::<(), Error>(())
-        /// ```
-        sum -> T;
         /// Multiplies over `axes`, in the order of [`sum`](Tensor::sum).
         prod -> T;
     }
