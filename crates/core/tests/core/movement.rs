@@ -128,10 +128,9 @@ fn explain_lists_each_transfer() {
     let expected = "\
 %0: float32[4, 3] P('x') on x=2
 %1: float32[3] whole on cpu:0
-%2 = add(%0, %1): float32[4, 3] P('x', None) on x=2
+%2 = fused_sum(%0, %1): float32[3] P(None) on x=2
   place %1: 12 B
     cpu:0 -> cpu:1  [0:3]  12 bytes
-%3 = sum(%2): float32[3] P(None) on x=2
   scatter tree nodes: 12 B
     cpu:1 -> cpu:0  [1:2, 0:2]  8 bytes
     cpu:0 -> cpu:1  [0:1, 2:3]  4 bytes
@@ -139,6 +138,8 @@ fn explain_lists_each_transfer() {
   distribute the result: 12 B
     cpu:1 -> cpu:0  [2:3]  4 bytes
     cpu:0 -> cpu:1  [0:2]  8 bytes
+cpu:0: 14 flops, sends 24 B, receives 12 B, holds at most 96 B
+cpu:1: 13 flops, sends 12 B, receives 24 B, holds at most 72 B
 moved in all: 36 B";
     assert_eq!(explanation.to_string(), expected);
 }

@@ -1,5 +1,6 @@
 //! The checks that every result must pass.
 
+use isoshard_core::transform::Function;
 use isoshard_core::{Array, Element, Explanation, Runtime, internal};
 use isoshard_kernels::for_each_index;
 
@@ -57,13 +58,24 @@ pub(crate) fn run_and_explain(
     is_isolated: bool,
     operation: impl Fn(&[Array]) -> Array,
 ) -> (Array, Explanation) {
-    let explanation = internal::explain(operands, |traced| vec![operation(&traced)]).unwrap();
+    let function = Function::trace("jit", operands, |traced| vec![operation(&traced)]);
+    let explanation = function.explain().unwrap();
     assert_eq!(explanation.transfers().map(|t| t.bytes).sum::<u64>(), explanation.bytes_moved());
     assert!(explanation.transfers().all(|transfer| transfer.from != transfer.to));
 
-    let before = Runtime::current().bytes_copied();
-    let result = operation(operands);
-    let copied = Runtime::current().bytes_copied() - before;
-    assert_eq!(copied, if is_isolated { explanation.bytes_moved() } else { 0 }, "{explanation}");
+    let counted = |run: &dyn Fn() -> Array| {
+        let before = Runtime::current().bytes_copied();
+        (run(), Runtime::current().bytes_copied() - before)
+    };
+    let planned = if is_isolated { explanation.bytes_moved() } else { 0 };
+    let (result, copied) = counted(&|| operation(operands));
+    // The plan is that of the optimised function, which may save some of what several operations move.
+    if copied != planned {
+        assert!(
+            copied > planned && internal::primitives_of(&function).count() > 1,
+            "{explanation}"
+        );
+        assert_eq!(counted(&|| function.call(operands.to_vec()).remove(0)).1, planned);
+    }
     (result, explanation)
 }

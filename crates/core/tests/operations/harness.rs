@@ -23,7 +23,6 @@ pub(crate) struct Case {
     name: String,
     inputs: Vec<Input>,
     body: Body,
-    has_derivative: bool,
     is_smooth: bool,
     dtypes: &'static [DType],
 }
@@ -43,14 +42,7 @@ pub(crate) fn several(
     body: impl Fn(&[Array]) -> Vec<Array> + 'static,
 ) -> Case {
     let (name, inputs, body) = (name.into(), inputs.into_iter().collect(), Box::new(body));
-    Case {
-        name,
-        inputs,
-        body,
-        has_derivative: true,
-        is_smooth: true,
-        dtypes: &[DType::F32, DType::F64],
-    }
+    Case { name, inputs, body, is_smooth: true, dtypes: &[DType::F32, DType::F64] }
 }
 
 pub(crate) fn check_all(cases: Vec<Case>) {
@@ -73,11 +65,6 @@ impl Case {
     /// Its derivative is not the limit of differences: it has ties, rounds coarsely, or is custom.
     pub(crate) fn rough(self) -> Self {
         Case { is_smooth: false, ..self }
-    }
-
-    /// Differentiating it is refused.
-    pub(crate) fn without_derivative(self) -> Self {
-        Case { has_derivative: false, ..self }
     }
 
     /// The float types in which to draw its inputs, in turn.
@@ -111,9 +98,6 @@ impl Case {
         let (inputs, seeds) = arguments.split_at(self.inputs.len());
         let (tangents, cotangents) = seeds.split_at(inputs.len());
         let results = (self.body)(inputs);
-        if !self.has_derivative {
-            return results;
-        }
         let (_, moved) = transform::jvp(inputs, tangents, |x| (self.body)(&x));
         let gradients = transform::vjp(inputs, |x| (self.body)(&x)).1.call(cotangents);
         for (gradient, input) in gradients.iter().zip(inputs) {
@@ -129,7 +113,7 @@ impl Case {
 
     fn check_derivatives(&self, rng: &mut SmallRng) {
         const STEP: f64 = 1e-6;
-        if !self.has_derivative || !self.dtypes.contains(&DType::F64) {
+        if !self.dtypes.contains(&DType::F64) {
             return;
         }
         let (arguments, count) = (self.draw_all(rng, DType::F64), self.inputs.len());

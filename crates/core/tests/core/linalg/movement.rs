@@ -63,7 +63,9 @@ fn explain_lists_each_result_of_lu() {
     let plan =
         internal::explain(&[a], |x| linalg::lu(&x[0]).unwrap().to_vec()).unwrap().to_string();
     assert!(
-        plan.contains("%1 = lu(%0)\n") && plan.contains("%3 = %1.1: uint64[32] P() on x=2"),
+        plan.contains(
+            "%1, %2 = lu(%0): float32[32, 32] P(None, 'x') on x=2, uint64[32] P() on x=2"
+        ),
         "{plan}"
     );
 }
