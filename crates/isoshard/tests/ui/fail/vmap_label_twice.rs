@@ -1,0 +1,5 @@
+include!("../setup.rs");
+
+fn main() {
+    let _ = vmap(Batch, &data(), |_| data());
+}
