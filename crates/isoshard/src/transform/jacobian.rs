@@ -146,12 +146,7 @@ fn assemble(
     let outline = |slot: &Slot, array: &Array| {
         Some(Outline::of(slot.axes.as_ref()?, array, &(0..array.rank()).collect::<Vec<_>>()))
     };
-    let (slots, mut in_table) = (columns.slots(), Vec::new());
-    rows.graft(&mut |node| {
-        let count = (node.is_leaf() || node.is_struct()).then(|| node.slots().len())?;
-        in_table.resize(in_table.len() + count, node.is_struct());
-        Some(().to_node())
-    });
+    let (slots, in_table) = (columns.slots(), rows.leaves_in_structs());
     for (number, (row, result)) in rows.slots().iter().zip(results).enumerate() {
         let leading = outline(row, result).map(relabel);
         for ((block, column), argument) in blocks[number].iter_mut().zip(&slots).zip(arguments) {

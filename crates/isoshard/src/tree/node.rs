@@ -118,6 +118,17 @@ impl Structure {
         self.clone().leaves().into_iter().map(slot).collect()
     }
 
+    /// For each leaf, whether a struct holds it, at any depth.
+    pub(crate) fn leaves_in_structs(&self) -> Vec<bool> {
+        match &self.0 {
+            Kind::Optional(Some(node)) => node.leaves_in_structs(),
+            Kind::Branch(children) if !self.is_struct() => {
+                children.iter().flat_map(|(_, node)| node.leaves_in_structs()).collect()
+            }
+            _ => vec![self.is_struct(); self.slots().len()],
+        }
+    }
+
     /// The tree with `arrays` in its leaves.
     pub(crate) fn fill(&self, arrays: impl IntoIterator<Item = Array>) -> Node {
         let mut arrays = arrays.into_iter();
