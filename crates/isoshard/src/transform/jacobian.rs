@@ -117,11 +117,14 @@ pub fn hessian<A: Arguments<Owned: Hessian>, L: Loss>(
     Tree::from_node(assemble("hessian", blocks, both, both, Outline::primed))
 }
 
+/// Forward or reverse mode: it gives a block for each result and each argument.
+type Mode = fn(&[Array], Box<dyn core::Body + '_>) -> Vec<Vec<Array>>;
+
 #[track_caller]
 fn first_order<A: Arguments, R: Jacobian<A::Owned>>(
     arguments: A,
     f: impl FnOnce(A::Traced<'_>) -> R,
-    mode: fn(&[Array], Box<dyn core::Body + '_>) -> Vec<Vec<Array>>,
+    mode: Mode,
 ) -> R::Output {
     const { assert!(!R::CLASHES, "the result uses a mesh axis twice") };
     let ((flat, arrays), mut results) = (Flat::<A, R>::new(arguments), Vec::new());
