@@ -31,6 +31,8 @@ fn several_axes_nest_in_the_order_given() {
     let sums: Tensor<(Sharded<Seq, Y>, Sharded<Batch, X>)> =
         vmap((Seq, Batch), &x, |x| x.sum(Embed));
     assert_eq!(held(&sums), held(&x.sum(Embed).transpose((Seq, Batch))));
+    let sums = (vmap((Seq, Embed), &x, |x| x.sum(Batch)), vmap((Batch, Seq), &x, |x| x.sum(Embed)));
+    assert_eq!(bits(&sums), bits(&(x.sum(Batch).transpose((Seq, Embed)), x.sum(Embed))));
 }
 
 #[test]
