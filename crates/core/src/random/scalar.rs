@@ -48,10 +48,18 @@ pub(super) fn log_cauchy(x: &Array, loc: &Array, scale: &Array) -> Array {
 }
 
 pub(super) fn log_student_t(x: &Array, freedom: &Array, loc: &Array, scale: &Array) -> Array {
-    let half = freedom.convert(DType::F64) * 0.5;
-    let constant = log_gamma(&(&half + 0.5)) - log_gamma(&half) - half.log() * 0.5 - HALF_LOG_TAU;
+    let constant = log_gamma_ratio(&(freedom.convert(DType::F64) * 0.5)) - HALF_LOG_TAU;
     let kernel = log1p_of_square(&((x - loc) / (scale * freedom.sqrt())));
     kernel * ((freedom + 1) * -0.5) + (constant.convert(x.dtype()) - scale.log())
+}
+
+/// `log(Γ(h + ½) / (Γ(h) √h))`. Its terms cancel as `h` grows, so from 100 on it is their series.
+fn log_gamma_ratio(h: &Array) -> Array {
+    let is_large = h.greater_equal(100);
+    let inverse = 1.0 / is_large.select(h, 1);
+    let square = inverse.square();
+    let series = (&square * (-1.0 / 640.0) + 1.0 / 192.0).mul_add(&square, -0.125) * inverse;
+    is_large.select(series, log_gamma(&(h + 0.5)) - log_gamma(h) - h.log() * 0.5)
 }
 
 pub(super) fn log_bernoulli(x: &Array, odds: Odds, chance: &Array) -> Array {

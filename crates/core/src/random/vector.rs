@@ -15,7 +15,11 @@ use crate::{Array, DType, Error, Keep};
 /// The class whose logit is largest once Gumbel noise is added.
 pub(super) fn categorical(source: &Source, odds: Odds, chances: &Array) -> Array {
     let noise = (-source.open_unit(chances.dtype()).log()).log();
-    let logits = if odds == Odds::Logits { chances.clone() } else { chances.log() };
+    let logits = match odds {
+        Odds::Probabilities => chances.log(),
+        // An offset that all logits share would round the noise away.
+        Odds::Logits => chances - chances.max(Keep(-1)),
+    };
     (-noise + logits).argmax(-1)
 }
 

@@ -212,6 +212,32 @@ fn extreme_parameters_give_sound_draws_and_gradients() {
 }
 
 #[test]
+fn an_offset_of_all_logits_changes_no_draw() {
+    let draw = |offset: f64| {
+        let logits = array(&[offset, f64::NEG_INFINITY, offset]).cast(DType::F32);
+        numbers(&sample(Law::Categorical(Odds::Logits), &[logits], &[100]))
+    };
+    assert!(draw(0.0).contains(&0.0) && draw(0.0).contains(&2.0));
+    for offset in [-1e9, 1e6, 1e30] {
+        assert_eq!(draw(offset), draw(0.0));
+    }
+    let certain = [array(&[1.0, f64::INFINITY, 2.0])];
+    assert_eq!(numbers(&sample(Law::Categorical(Odds::Logits), &certain, &[9])), [1.0; 9]);
+}
+
+#[test]
+fn students_t_tends_to_the_normal_distribution() {
+    let (x, zero, one) = (array(&[1.5]), array(&[0.0]), array(&[1.0]));
+    let at = |freedom: &[f64]| {
+        Law::StudentT.density(&[array(freedom), zero.clone(), one.clone()], &x, true)
+    };
+    let normal = Law::Normal.density(&[zero.clone(), one.clone()], &x, true);
+    assert!(error(&at(&[1e12, 1e16, 1e30, 1e300]), &normal.tile(0, 4)) < 1e-12);
+    // The series takes over without a step.
+    assert!(error(&at(&[200.0]), &at(&[200.0_f64.next_down()])) < 2e-13);
+}
+
+#[test]
 fn bits_never_change() {
     let mut found = String::new();
     // Parameters of their own, since other recorded cases may stand in for those above.
