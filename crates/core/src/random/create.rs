@@ -2,10 +2,11 @@
 
 use std::borrow::Borrow;
 use std::f64::consts::SQRT_2;
+use std::mem::take;
 use std::ops::Range;
 
 use isoshard_kernels::expression::Op;
-use isoshard_layout::NamedSharding;
+use isoshard_layout::{NamedSharding, PartitionSpec};
 
 use super::Key;
 use super::source::{Source, with};
@@ -151,7 +152,8 @@ impl Array {
     }
 
     /// The array with its slices along `dim` in the order of a [`permutation`](Array::permutation). It
-    /// keeps its sharding.
+    /// keeps its sharding. If `dim` is split, the longest other dimension carries that split meanwhile,
+    /// which takes two all-to-alls.
     ///
     /// # Panics
     /// If there is no such dimension.
@@ -162,7 +164,7 @@ impl Array {
         let of = or_panic(ArrayType::from_dims(DType::I64, self.of().mesh(), along));
         Array::composed([self, &key.borrow().near(self.sharding())], |[x, key]| {
             let order = Source::new(key, &of, x).bits(DType::U64).argsort(0);
-            let shuffled = x.take(dim, &order);
+            let shuffled = or_panic(with_whole_lanes(x, dim)).take(dim, &order);
             if of.sharding.is_unplaced() {
                 shuffled
             } else {
@@ -192,6 +194,17 @@ impl Array {
                 .convert(x.dtype())
         })
     }
+}
+
+/// `x` with the mesh axes of `dim` on its longest other dimension, if it has one to split. Otherwise a
+/// lookup of all rows would have each device contribute as much as the whole array.
+fn with_whole_lanes(x: &Array, dim: usize) -> Result<Array, Error> {
+    let mut axes: Vec<_> = x.of().dims().map(|(_, axes)| axes.to_vec()).collect();
+    let others = (0..x.rank()).filter(|&other| other != dim && x.shape()[other] > 1);
+    let (freed, longest) = (take(&mut axes[dim]), others.max_by_key(|&other| x.shape()[other]));
+    let Some(longest) = longest.filter(|_| !freed.is_empty()) else { return Ok(x.clone()) };
+    axes[longest].extend(freed);
+    x.device_put(&NamedSharding::new(x.of().mesh(), PartitionSpec::new(axes))?)
 }
 
 /// The array of the type `of` that `numbers` makes, in one pass.

@@ -5,7 +5,7 @@ use isoshard_core::transform::{Function, vmap};
 use isoshard_core::{Array, DType, ErrorKind, Key, bf16};
 use isoshard_kernels::math::erfc;
 
-use crate::support::{isolated, sharding};
+use crate::support::{assert_holds, isolated, run_and_explain, sharding};
 
 const KEY: Key = Key::new(11);
 
@@ -86,6 +86,19 @@ fn permutations_are_even_and_shuffle_alike() {
         assert_eq!(shuffled.sharding(), x.sharding());
         assert_eq!(shuffled.to_vec::<i64>(), Array::permutation(KEY, len, None).unwrap().to_vec());
     }
+}
+
+#[test]
+fn no_device_holds_all_the_rows_that_are_shuffled() {
+    let (shape, rows) = ([64, 256], sharding("x=8", "x"));
+    let x = Array::broadcasted_iota(&shape, 0, DType::I64, &rows).unwrap();
+    let order = Array::permutation(KEY, 64, None).unwrap().repeat(0, 256).to_vec::<i64>().unwrap();
+    let (shuffled, plan) = isolated()
+        .run(|| run_and_explain(std::slice::from_ref(&x), true, |x| x[0].shuffle(0, KEY)));
+    assert_eq!(shuffled.sharding(), &rows);
+    assert_holds(&shuffled, &shape, &order, "shuffled");
+    let whole = 64 * 256 * 8;
+    assert!(plan.bytes_moved() < 2 * whole && plan.peak_memory() < whole * 3 / 4, "{plan}");
 }
 
 #[test]
