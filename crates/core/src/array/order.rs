@@ -177,9 +177,11 @@ impl Array {
         let place = &end * q;
         let lanes: Indices = (0..place.rank()).map(Some).collect();
         let [low, high] = [place.floor(), place.ceil()].map(|at| sorted.pick(last, &at, &lanes));
-        let weight = (&place - place.floor()).convert(self.dtype());
+        // Each is rounded on its own: one that became zero would turn an infinity into NaN.
+        let fraction = &place - place.floor();
+        let [below, above] = [1.0 - &fraction, fraction].map(|weight| weight.convert(self.dtype()));
         // Equal neighbours, infinite ones too, give their own value exactly.
-        let result = low.equal(&high).select(&low, &low * (1.0 - &weight) + &high * &weight);
+        let result = low.equal(&high).select(&low, &low * below + &high * above);
         if skips_nan { result } else { self.is_nan().any(-1).select(f64::NAN, result) }
     }
 }

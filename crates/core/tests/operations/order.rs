@@ -191,6 +191,8 @@ fn quantiles_interpolate_as_numpy_does() {
         assert_same(&x.nanquantile(0, 0.0), &[0.1, 0.1, 0.1, 2.0]);
         assert_same(&x.nanmedian(..), &[2.0]);
     });
+    let nearly_one = vector(&[f32::NEG_INFINITY, 1.0]).quantile(0, 1.0 - 1e-9);
+    assert_same(&nearly_one, &[f32::NEG_INFINITY]);
     assert_eq!(x.median(Keep(0)).shape(), [1, 4]);
     assert_panics(|| x.quantile(0, 50.0), "quantile: q must be between 0 and 1, not 50");
     assert_panics(|| x.slice_along(0, 0..0).median(0), "median: dimension 0 of float64[0, 4]");
