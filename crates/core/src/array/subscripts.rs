@@ -1,7 +1,7 @@
 //! Indices and ranges, as callers write them.
 
 use std::fmt;
-use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo};
+use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use crate::primitive::section::Pick;
 
@@ -142,6 +142,11 @@ macro_rules! subscripts_of {
         impl From<RangeTo<$T>> for Slice {
             fn from(range: RangeTo<$T>) -> Slice {
                 (0..range.end).into()
+            }
+        }
+        impl From<RangeToInclusive<$T>> for Slice {
+            fn from(range: RangeToInclusive<$T>) -> Slice {
+                (0..=range.end).into()
             }
         }
     )*};

@@ -229,6 +229,7 @@ fn small_examples_have_numpys_values() {
     assert_same(&x.tile(0, 2), &[1_u8, 2, 3, 1, 2, 3]);
     assert_same(&x.repeat(0, 2), &[1_u8, 1, 2, 2, 3, 3]);
     assert_same::<u8>(&x.repeat(0, 0), &[]);
+    assert_same(&Array::concatenate(&[x.slice(..=1), x.slice(..=-1)], 0), &[1_u8, 2, 1, 2, 3]);
     assert_same(&Array::stack(&[&x, &x.flip(0)], -1), &[1_u8, 3, 2, 2, 3, 1]);
     assert_same(&Array::concatenate(&[x.clone(), vector(&[-1_i8])], 0), &[1_i16, 2, 3, -1]);
     assert_same(&x.diag().triu(0, 1, 9), &[1_u8, 0, 0, 9, 2, 0, 9, 9, 3]);
