@@ -115,6 +115,24 @@ fn shards_of_three_three_three_and_one_rows_make_ten() {
 }
 
 #[test]
+fn draws_on_a_mesh_are_those_of_one_device_and_none_builds_the_whole() {
+    let (shape, tiled) = ([16, 16], sharding("x=4,y=2", "x,y"));
+    for is_normal in [true, false] {
+        let draw = |key: Key, on| match is_normal {
+            true => Array::normal(key, &shape, DType::F32, on).unwrap(),
+            false => Array::uniform(key, &shape, 0.0..1.0_f32, on).unwrap(),
+        };
+        let expected = draw(Key::new(3), None).to_vec::<f32>().unwrap();
+        let (drawn, plan) = isolated().run(|| {
+            let traced = |key: &[Array]| draw(Key::from_array(key[0].clone()), Some(&tiled));
+            run_and_explain(&[Key::new(3).to_array()], true, traced)
+        });
+        assert_holds(&drawn, &shape, &expected, "a draw");
+        assert!(plan.peak_memory() < 16 * 16 * 4 / 4, "{plan}");
+    }
+}
+
+#[test]
 fn mixed_floats_promote() {
     let (third, one) = (
         Array::full(&[1, 1], 1_f32 / 3.0, None).unwrap(),
