@@ -13,7 +13,7 @@ use crate::{Array, Axis, IntoLayout, Key, Tensor};
 ///
 /// A tensor of values has every axis of the parameters, sharded alike, and any others. Arrays
 /// broadcast as in NumPy. Parameters are not checked: one that is out of range, such as a negative
-/// scale, gives densities that are NaN, and draws that mean nothing.
+/// scale, gives NaN or numbers that mean nothing.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a distribution of `{X}`",
     note = "parameters and values are all arrays, or all tensors with one type of float"

@@ -21,7 +21,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// # Panics
     ///
-    /// If the range is reversed, or its width is not a finite `T`, and as [`Tensor::full`].
+    /// If the range is reversed, or its width is not finite, and as [`Tensor::full`].
     #[track_caller]
     pub fn uniform(
         key: impl Borrow<Key>,

@@ -19,6 +19,22 @@ macro_rules! reductions {
     )*};
 }
 
+/// Methods that pick from all elements.
+macro_rules! of_all {
+    ($($all:ident $name:ident -> $T:ty;)*) => {$(
+        #[doc = concat!("The [`", stringify!($name), "`](Tensor::", stringify!($name), ") over all axes.")]
+        ///
+        /// # Panics
+        ///
+        /// If there is no element.
+        #[track_caller]
+        pub fn $all(&self) -> Tensor<(), $T> {
+            self.nonempty::<S>(stringify!($name));
+            Tensor::unchecked(self.array.$name(..))
+        }
+    )*};
+}
+
 impl<S: Axes, T: Number> Tensor<S, T> {
     /// Sums over one axis or a tuple of axes. Over a sharded axis, that is an all-reduce.
     ///
@@ -72,6 +88,11 @@ impl<S: Axes, T: Float> Tensor<S, T> {
     pub fn mean_all(&self) -> Tensor<(), T> {
         Tensor::unchecked(self.array.mean(..))
     }
+
+    /// The [`std`](Tensor::std) over all axes.
+    pub fn std_all(&self) -> Tensor<(), T> {
+        Tensor::unchecked(self.array.std(..))
+    }
 }
 
 impl<S: Axes, T: Element> Tensor<S, T> {
@@ -104,26 +125,11 @@ impl<S: Axes, T: Element> Tensor<S, T> {
         argmin of nonempty -> i64;
     }
 
-    /// The [`max`](Tensor::max) over all axes.
-    ///
-    /// # Panics
-    ///
-    /// If there is no element.
-    #[track_caller]
-    pub fn max_all(&self) -> Tensor<(), T> {
-        self.nonempty::<S>("max");
-        Tensor::unchecked(self.array.max(..))
-    }
-
-    /// The [`min`](Tensor::min) over all axes.
-    ///
-    /// # Panics
-    ///
-    /// If there is no element.
-    #[track_caller]
-    pub fn min_all(&self) -> Tensor<(), T> {
-        self.nonempty::<S>("min");
-        Tensor::unchecked(self.array.min(..))
+    of_all! {
+        max_all max -> T;
+        min_all min -> T;
+        argmax_all argmax -> i64;
+        argmin_all argmin -> i64;
     }
 
     /// The [`sum`](Tensor::sum) of the elements cast to `U`. That counts `bool`s, keeps narrow

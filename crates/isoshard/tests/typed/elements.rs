@@ -35,6 +35,9 @@ fn reductions_run_along_the_named_axis_without_gathering() {
         assert_is(x.mean_all(), array.mean(..));
         assert_is(x.max_all(), array.max(..));
         assert_is(x.min_all(), array.min(..));
+        assert_is(x.std_all(), array.std(..));
+        assert_is(x.argmax_all(), array.argmax(..));
+        assert_is(x.argmin_all(), array.argmin(..));
     });
 }
 
