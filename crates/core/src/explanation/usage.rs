@@ -50,9 +50,9 @@ impl Explanation {
         let nodes = graph.numbered().into_iter().zip(self.nodes()).enumerate();
         for (number, ((node, results), (plans, movements))) in nodes {
             for plan in plans {
-                for (value, released) in
-                    plan.values.iter().zip(plan.releases()).skip(node.operands.len())
-                {
+                // A plan with nothing to do ends with its operand, which is then its result too.
+                let first = node.operands.len().min(plan.result());
+                for (value, released) in plan.values.iter().zip(plan.releases()).skip(first) {
                     ledger.hold(&value.placement, value.dtype.size());
                     for value in released.into_iter().map(|id| &plan.values[id]) {
                         ledger.free(&value.placement, value.dtype.size());

@@ -143,3 +143,12 @@ fn a_whole_function_is_explained_without_running() {
         assert_eq!((runtime.bytes_copied() - before, step.traces()), (plan.bytes_moved(), 1));
     });
 }
+
+#[test]
+fn a_gather_over_one_device_is_counted_like_any_result() {
+    let mesh = Mesh::new(X.of(1)).unwrap();
+    let x = Tensor::ones(mesh.layout(Batch.over(X).of(100))).into_array();
+    let whole = isoshard::layout::NamedSharding::replicated(x.sharding().mesh());
+    let plan = explain(&x, |x| x.device_put(&whole).unwrap().exp()).unwrap();
+    assert_eq!((plan.bytes_moved(), plan.peak_memory()), (0, 3 * 100 * 4));
+}
