@@ -54,8 +54,13 @@ pub fn vmap_with_clash(
 /// The first type, among the values of `graph` that get the batch's dimension, that cannot keep its split.
 fn clash<'a>(graph: &'a Graph, batch: &Batch, mut is_mapped: Vec<bool>) -> Option<&'a ArrayType> {
     for node in &graph.nodes {
-        let any = node.operands.iter().any(|&id| is_mapped[id]);
-        is_mapped.extend(node.call.results.iter().map(|_| any));
+        let mapped = node.pick(&is_mapped);
+        if let Primitive::Mark(_) = node.call.primitive {
+            // Arrays that are marked together do not mix.
+            is_mapped.extend(mapped);
+        } else {
+            is_mapped.resize(is_mapped.len() + node.call.results.len(), mapped.contains(&true));
+        }
     }
     graph.outputs.iter().for_each(|&id| is_mapped[id] = true);
     let mut types = graph.types().into_iter().zip(is_mapped);

@@ -110,6 +110,10 @@ fn a_mesh_axis_cannot_split_both_the_hidden_axis_and_another() {
     let total = vmap(Batch, &x, |x| x.dot(&weight.sum(Hidden), Embed));
     let product = |x: &Array| Array::einsum("e,eh->h", &[x, weight.as_array()]).unwrap().sum(0);
     assert_eq!(bits(&vmap(0, x.as_array(), product)), bits(&total));
+
+    let thrifty =
+        vmap(Batch, &x, |x| recompute((x, &weight), |(x, w)| x.dot(&w.sum(Hidden), Embed)));
+    assert_eq!(bits(&thrifty), bits(&total));
 }
 
 #[test]
