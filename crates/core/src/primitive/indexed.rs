@@ -111,12 +111,12 @@ impl Rules for Operation {
                     let dim_of = |index| self.indices[0].iter().position(|i| *i == Some(index));
                     return cotangent.spread_as((0..self.rank).map(dim_of).collect(), of);
                 }
-                (Form::Copy | Form::Apply(Op::Add), _) | (Form::Apply(Op::Sub), 0) => {
-                    cotangent.clone()
-                }
+                (Form::Copy | Form::Apply(Op::Add), _)
+                | (Form::Apply(Op::Sub), 0)
+                | (Form::Apply(Op::Fma), 2) => cotangent.clone(),
                 (Form::Apply(Op::Neg | Op::Sub), _) => -cotangent,
                 (Form::Apply(Op::Cast), _) if self.dtype.is_float() => cotangent.convert(of.dtype),
-                (Form::Apply(Op::Mul), _) => cotangent * known(1 - number)?,
+                (Form::Apply(Op::Mul | Op::Fma), _) => cotangent * known(1 - number)?,
                 (Form::Apply(Op::Div), 0) => cotangent / known(1)?,
                 (Form::Apply(Op::Select), 1 | 2) => {
                     let (mask, zero) = (known(0)?, cotangent.scalar(0.0));

@@ -1,5 +1,6 @@
 //! Telling differentiation what to ignore, what to forget, and what to use instead.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::{Body, Function, conform, is_traced};
@@ -73,6 +74,7 @@ fn custom(
     if !(is_traced(x) || is_traced(&y)) || y.is_empty() {
         return y;
     }
+    let _depth = RuleDepth::enter(name);
     let (seeds, derived) = if mode == Mode::Forward { (x, &y[..]) } else { (&y[..], x) };
     let types = y.iter().chain(x).chain(seeds).map(|array| array.of().clone()).collect();
     let (graph, captured) = or_panic(Trace::record(name, types, |_, inputs| {
@@ -90,4 +92,32 @@ fn custom(
         });
     let custom = Custom { mode, rule: Arc::new(graph), outputs: y.len(), inputs: x.len() };
     or_panic(Array::bind(custom, &operands.iter().collect::<Vec<_>>())).into_vec()
+}
+
+/// Counts the rules that this thread is tracing inside one another. A rule is traced with its function,
+/// so one that calls that function would otherwise overflow the stack.
+struct RuleDepth;
+
+thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+
+impl RuleDepth {
+    const MOST: usize = 32;
+
+    #[track_caller]
+    fn enter(name: &str) -> Self {
+        assert!(
+            DEPTH.get() < Self::MOST,
+            "{name}: rules are nested {} deep; a rule may not call the function that it belongs to, \
+             so use the results that it is given, or the plain function",
+            Self::MOST
+        );
+        DEPTH.set(DEPTH.get() + 1);
+        RuleDepth
+    }
+}
+
+impl Drop for RuleDepth {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
+    }
 }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::accumulate;
 use crate::graph::{Graph, innermost};
-use crate::primitive::{Factor, Tangents};
+use crate::primitive::{Factor, Primitive, Tangents};
 use crate::{Array, Error};
 
 /// The cotangents of the linear `inputs` of `graph`, given those of its outputs.
@@ -26,6 +26,10 @@ pub(crate) fn transposed(
             Some(operands) => {
                 let results = Array::perform(&node.call, &operands, trace);
                 known.extend(results.into_iter().map(Some));
+            }
+            // Arrays that are marked together do not mix.
+            None if matches!(node.call.primitive, Primitive::Mark(_)) => {
+                known.extend(node.pick(&known));
             }
             None => known.extend(node.call.results.iter().map(|_| None)),
         }

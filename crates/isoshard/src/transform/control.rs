@@ -13,7 +13,8 @@ pub fn stop_gradient<A: Arguments>(arguments: A) -> A::Owned {
 
 /// `f(arguments)`, of which a backward pass keeps only the arguments, and computes the rest again.
 ///
-/// This trades time for memory, and changes no bit.
+/// This trades time for memory, and changes no bit. Pass what is being differentiated as an argument:
+/// if `f` captures all of that, nothing is saved.
 pub fn recompute<A: Arguments, R: Tree>(arguments: A, f: impl FnOnce(A::Traced<'_>) -> R) -> R {
     let (flat, arrays) = Flat::<A, R>::new(arguments);
     flat.to_results(core::recompute(&arrays, flat.body(f)))
@@ -28,6 +29,7 @@ pub fn recompute<A: Arguments, R: Tree>(arguments: A, f: impl FnOnce(A::Traced<'
 ///
 /// If what `rule` returns differs from the results in structure, element types or sizes.
 /// Differentiating with respect to a value that `f` captured panics too: pass it as an argument.
+/// So does a `rule` that calls the function that it belongs to.
 #[track_caller]
 pub fn custom_jvp<A: Arguments, R: Tree>(
     arguments: A,
@@ -59,6 +61,7 @@ pub fn custom_jvp<A: Arguments, R: Tree>(
 ///
 /// If what `rule` returns differs from the arguments in structure, element types or sizes.
 /// Differentiating with respect to a value that `f` captured panics too: pass it as an argument.
+/// So does a `rule` that calls the function that it belongs to.
 #[track_caller]
 pub fn custom_vjp<A: Arguments, R: Tree>(
     arguments: A,

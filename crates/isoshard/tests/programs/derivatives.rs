@@ -128,6 +128,26 @@ fn a_custom_gradient_does_not_cover_what_is_captured() {
 }
 
 #[test]
+fn a_linear_rule_may_recompute_and_fuse() {
+    let slope = grad(&scalar(3.0), |x| {
+        custom_jvp(x, |x| x.square(), |x, _, t| recompute((x, t), |(x, t)| t.mul_add(x, t)))
+    });
+    assert_eq!(numbers(&slope), [4.0]);
+}
+
+#[test]
+fn a_rule_that_calls_its_own_function_is_refused() {
+    fn exp(x: &Tensor<(), f64>) -> Tensor<(), f64> {
+        custom_jvp(x, |x| x.exp(), |x, _, t| exp(x) * t)
+    }
+    let message = panic_message(|| grad(&scalar(0.0), exp));
+    assert!(message.contains("a rule may not call the function that it belongs to"), "{message}");
+
+    let exp = |x: &Tensor<(), f64>| custom_jvp(x, |x| x.exp(), |_, y, t| y * t);
+    assert_eq!(numbers(&grad(&scalar(0.0), exp)), [1.0]);
+}
+
+#[test]
 fn recomputing_changes_no_bit() {
     let (net, x) = (Net::random(), examples());
     let plain = value_and_grad(&net, |net| net.loss(&x) * net.up.sum((Embed, Hidden)));
