@@ -37,6 +37,7 @@ pub enum Rule {
 /// It is a [`Tree`], so it goes through [`jit`](crate::jit) and can be sharded with its parameters.
 /// Its moments have the element types and the shardings of those, and an update moves none of them.
 /// Moments of 16 bits lose small gradients, so keep parameters in `f32` and cast them in the loss.
+/// In `f16`, Adam's `v` rounds to zero for gradients under about 0.005, and a step can be infinite.
 #[derive(Clone, Debug, Tree)]
 #[must_use]
 pub struct Optimizer<P> {
