@@ -20,9 +20,14 @@ static SEQUENCE: Mutex<u64> = Mutex::new(0);
 
 /// A number that comes after every task so far, and before every later one.
 pub(crate) fn next_sequence() -> u64 {
+    sequences(1)
+}
+
+/// The first of `count` such numbers.
+pub(crate) fn sequences(count: usize) -> u64 {
     let mut sequence = SEQUENCE.lock();
-    *sequence += 1;
-    *sequence
+    *sequence += count as u64;
+    *sequence + 1 - count as u64
 }
 
 /// Keeps every thread from giving a task its place, until the guard is dropped.

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
+use parking_lot::Mutex;
+
 use crate::access::{Registration, next_sequence};
 use crate::lease::{self, Loan};
 use crate::monitor::{Estimate, Kind};
 use crate::schedule::{self, Place, Queue, THREAD, Task, enter_body, is_in_body};
+use crate::script::Tape;
 use crate::{
     Access, Budget, Cause, Failure, Link, Log, Monitor, Read, Schedule, TaskEvent, Write, lent,
 };
@@ -27,7 +30,10 @@ type Body = Box<dyn FnOnce(&[Read], &mut [Write<'_>]) -> Result<(), Cause> + Sen
 #[derive(Debug)]
 pub struct Executor {
     pub(crate) queue: Arc<Queue>,
+    threads: usize,
     workers: Vec<JoinHandle<()>>,
+    /// Where tasks go instead, if it is a recorder.
+    pub(crate) tape: Option<Mutex<Tape>>,
     budget: Option<Budget>,
 }
 
@@ -92,7 +98,8 @@ impl Executor {
         budget: Option<Budget>,
     ) -> io::Result<Self> {
         let queue = Arc::new(Queue::new(threads.get(), schedule, budget.is_some(), monitor));
-        let mut executor = Executor { queue, workers: Vec::new(), budget };
+        let mut executor =
+            Executor { queue, threads: threads.get(), workers: Vec::new(), tape: None, budget };
         for number in 1..threads.get() {
             let queue = Arc::clone(&executor.queue);
             let builder = thread::Builder::new().name(format!("isoshard-{number}"));
@@ -101,9 +108,29 @@ impl Executor {
         Ok(executor)
     }
 
+    /// An executor that runs nothing, and takes tasks down for a [script](Executor::script) that this
+    /// one can play. They may use only new buffers, and nothing may wait for them.
+    pub fn recorder(&self) -> Self {
+        let monitor = Arc::clone(&self.queue.monitor);
+        let (queue, tape) =
+            (Queue::new(1, Schedule::Serial, false, monitor), Some(Mutex::default()));
+        Executor {
+            queue: queue.into(),
+            threads: self.threads,
+            workers: Vec::new(),
+            tape,
+            budget: None,
+        }
+    }
+
+    /// Whether it is a [recorder](Executor::recorder).
+    pub fn is_recorder(&self) -> bool {
+        self.tape.is_some()
+    }
+
     /// The number of threads, counting the one that waits.
     pub fn threads(&self) -> usize {
-        self.workers.len() + 1
+        self.threads
     }
 
     /// What it has observed.
@@ -140,8 +167,24 @@ impl Executor {
         self.spawn_boxed(access, weight, Box::new(body));
     }
 
+    /// [`try_spawn`](Executor::try_spawn) for a body that can run again, as a script needs.
+    pub fn spawn_kernel(
+        &self,
+        access: Access,
+        weight: Weight,
+        body: impl Fn(&[Read], &mut [Write<'_>]) -> Result<(), Cause> + Send + Sync + 'static,
+    ) {
+        match &self.tape {
+            Some(tape) => tape.lock().add(access, Box::new(body)),
+            None => self.spawn_boxed(access, weight, Box::new(body)),
+        }
+    }
+
     /// Not generic, so that it is compiled once.
     fn spawn_boxed(&self, access: Access, weight: Weight, body: Body) {
+        if let Some(tape) = &self.tape {
+            return tape.lock().is_spoiled = true;
+        }
         let estimate = self.monitor().estimate(Kind::new(access.name, access.bytes()));
         if access.is_transfer {
             estimate.guess(|| self.monitor().seconds(Link::Devices, access.bytes_read()));

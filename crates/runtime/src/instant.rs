@@ -11,7 +11,8 @@ use crate::{Executor, Part, Read, Schedule, Write};
 
 impl Executor {
     /// A new buffer that `body` has filled from `reads`, here and now. Returns `None` if that takes a
-    /// task: an operand is unfinished, failed or tiled, or tasks are logged, shuffled or budgeted.
+    /// task: an operand is unfinished, failed or tiled, or tasks are logged, recorded, shuffled or
+    /// budgeted.
     ///
     /// No thread can submit a task meanwhile, so `body` must be short and must not use the runtime.
     pub fn make_now(
@@ -21,7 +22,7 @@ impl Executor {
         body: impl FnOnce(&[Read], &mut Write<'_>),
     ) -> Option<Part> {
         let is_shuffled = matches!(self.queue.schedule, Schedule::Random(_));
-        if is_shuffled || self.budget().is_some() || self.monitor().is_logging() {
+        if is_shuffled || self.is_recorder() || !self.plays_scripts() {
             return None;
         }
         check_floating_point_mode().ok()?;
@@ -33,12 +34,12 @@ impl Executor {
             if !part.buffer.is_settled() {
                 return None;
             }
-            views.push(Read::new(part, &Loan::within(block.get()?.as_ref().ok()?, part)));
+            views.push(Read::new(part, &Loan::within(block.get()?.as_ref().ok()?.pointer(), part)));
         }
         let part = Part::new(shape, element_size, owner);
         let Storage::Whole(block) = &part.buffer.storage else { unreachable!("it is new") };
         let block = block.get_or_init(|| Block::new(part.buffer.size)).as_ref().ok()?;
-        body(&views, &mut Write::new(&part, &Loan::within(block, &part)));
+        body(&views, &mut Write::new(&part, &Loan::within(block.pointer(), &part)));
         Some(part)
     }
 }

@@ -23,14 +23,14 @@ pub(crate) struct Loan {
 }
 
 impl Loan {
-    /// The place of `part` in `block`, which holds all of its buffer.
-    pub(crate) fn within(block: &Block, part: &Part) -> Self {
+    /// The place of `part` in the memory from `start` on, which holds all of its buffer.
+    pub(crate) fn within(start: *mut u8, part: &Part) -> Self {
         let (mut strides, mut offset, mut elements) = (part.buffer.shape.clone(), 0, 1);
         for (stride, steps) in strides.iter_mut().zip(&part.extent.axes).rev() {
             offset += steps.start * elements;
             (*stride, elements) = (steps.step * elements, elements * *stride);
         }
-        Loan { first: block.pointer().wrapping_add(offset * part.buffer.element_size), strides }
+        Loan { first: start.wrapping_add(offset * part.buffer.element_size), strides }
     }
 }
 

@@ -42,12 +42,12 @@ pub(crate) fn with_views<R>(
 impl Read {
     pub(crate) fn new(part: &Part, loan: &Loan) -> Self {
         let strides = part.order.iter().map(|&axis| loan.strides[axis]).collect();
-        Read {
-            first: loan.first,
-            shape: part.shape(),
-            strides,
-            element_size: part.buffer.element_size,
-        }
+        Read::at(loan.first, part.shape(), strides, part.buffer.element_size)
+    }
+
+    /// Whoever makes one vouches for it as a loan does.
+    pub(crate) fn at(first: *mut u8, shape: Dims, strides: Dims, element_size: usize) -> Self {
+        Read { first, shape, strides, element_size }
     }
 
     /// The elements.
@@ -73,7 +73,11 @@ impl Read {
 
 impl Write<'_> {
     pub(crate) fn new(part: &Part, loan: &Loan) -> Self {
-        Write(Read::new(part, loan), PhantomData)
+        Write::of(Read::new(part, loan))
+    }
+
+    pub(crate) fn of(view: Read) -> Self {
+        Write(view, PhantomData)
     }
 
     /// The elements.

@@ -5,7 +5,8 @@
 //! earlier task that conflicts with it has finished. The runtime knows no tensors.
 //!
 //! The way of a task: `access` declares it, `order` finds what it must follow, `schedule` gives it its
-//! turn, `lease` lends it `memory`, and `monitor` learns from it. [`flow`] puts types on all that.
+//! turn, `lease` lends it `memory`, and `monitor` learns from it. [`flow`] puts types on all that,
+//! and a [`Script`] repeats tasks without it.
 //!
 //! ```
 //! use isoshard_runtime::{Access, Costs, Executor, Monitor, Part, Schedule, Weight};
@@ -34,6 +35,7 @@ mod memory;
 mod monitor;
 mod order;
 mod schedule;
+mod script;
 
 pub use access::Access;
 pub use data::Part;
@@ -43,3 +45,4 @@ pub use lent::{Read, Write};
 pub use memory::{Budget, memory_limit};
 pub use monitor::{Costs, Link, LinkCost, LinkEvent, Log, Monitor, Name, TaskCost, TaskEvent};
 pub use schedule::Schedule;
+pub use script::{Binding, Layout, Script};

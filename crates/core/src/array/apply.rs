@@ -62,7 +62,7 @@ impl Array {
     }
 
     /// Whether this is the only handle to its buffers, and they are as `runtime` would allocate them.
-    fn owns_its_memory(&self, runtime: &Runtime) -> bool {
+    pub(crate) fn owns_its_memory(&self, runtime: &Runtime) -> bool {
         let owns = |(device, shard): (&Device, &Option<Part>)| {
             shard.as_ref().is_none_or(|part| {
                 let is_plain = part.is_all_in_order() && !part.is_tiled();

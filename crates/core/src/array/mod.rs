@@ -108,6 +108,20 @@ impl Data {
     }
 }
 
+/// An array without its shards.
+#[derive(Debug)]
+pub(crate) struct Frame(ArrayType, Arc<Placement>);
+
+impl Frame {
+    /// The array with the next of `parts` for each shard that is not empty.
+    pub(crate) fn around(&self, parts: &mut impl Iterator<Item = Part>) -> Array {
+        let Frame(of, placement) = self;
+        let shard = |position| placement.block(position).and_then(|_| parts.next());
+        let shards = (0..placement.mesh().devices().len()).map(shard).collect();
+        Array::new(of.clone(), Data::Shards(Arc::clone(placement), shards))
+    }
+}
+
 impl Drop for Contents {
     fn drop(&mut self) {
         self.data.buffers().for_each(Part::release);
@@ -123,6 +137,12 @@ impl Array {
     /// An array of the given type that gives `error` in place of its values.
     pub(crate) fn poisoned(of: ArrayType, error: Error) -> Self {
         Array::new(of, Data::Failed(error))
+    }
+
+    /// What is left without its shards, if it has them.
+    pub(crate) fn frame(&self) -> Option<Frame> {
+        let Data::Shards(placement, _) = &self.0.data else { return None };
+        Some(Frame(self.0.of.clone(), Arc::clone(placement)))
     }
 
     pub(crate) fn of(&self) -> &ArrayType {

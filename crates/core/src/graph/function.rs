@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use super::replay::Replays;
 use super::{Graph, Program, Trace, innermost};
 use crate::array_type::ArrayType;
 use crate::error::or_panic;
@@ -14,11 +15,12 @@ pub struct Function {
     /// The graph's last inputs.
     pub(crate) captured: Vec<Array>,
     program: OnceLock<Program>,
+    replays: Replays,
 }
 
 impl Function {
     pub(crate) fn new(graph: Graph, captured: Vec<Array>) -> Self {
-        Function { graph, captured, program: OnceLock::new() }
+        Function { graph, captured, program: OnceLock::new(), replays: Replays::default() }
     }
 
     /// Calls `body` with stand-ins for `arguments`. Messages call the transform `name`.
@@ -62,7 +64,9 @@ impl Function {
         if innermost(&arguments).is_some() {
             return self.graph.inline(arguments);
         }
-        self.program().run(arguments)
+        let program = self.program();
+        let replayed = self.replays.play(program, &arguments);
+        replayed.unwrap_or_else(|| program.run(arguments, &Runtime::current()))
     }
 
     /// What a call would do under the current runtime.

@@ -4,6 +4,7 @@ mod function;
 mod optimise;
 mod pace;
 mod program;
+mod replay;
 mod trace;
 
 use std::sync::Arc;

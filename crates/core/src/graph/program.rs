@@ -36,14 +36,14 @@ impl Program {
     }
 
     /// Queues the work. Each value is let go after its last use, so that its memory is reused.
-    pub(crate) fn run(&self, inputs: Vec<Array>) -> Vec<Array> {
+    pub(crate) fn run(&self, inputs: Vec<Array>, runtime: &Runtime) -> Vec<Array> {
         let mut values: Vec<Option<Array>> = Vec::with_capacity(self.last_use.len());
         let keep =
             |values: &mut Vec<_>, array| values.push(self.last_use[values.len()].and(Some(array)));
         fn live(values: &[Option<Array>], id: Id) -> &Array {
             values[id].as_ref().expect("it is still needed")
         }
-        let (runtime, mut awaited) = (Runtime::current(), FxHashMap::<Id, Vec<_>>::default());
+        let mut awaited = FxHashMap::<Id, Vec<_>>::default();
         inputs.into_iter().for_each(|array| keep(&mut values, array));
         for (number, node) in self.graph.nodes.iter().enumerate() {
             if let Some(parts) = self.fences[number].and_then(|id| awaited.remove(&id)) {
@@ -57,12 +57,12 @@ impl Program {
                 self.last_use[id] == Some(number)
                     && node.operands.iter().filter(|&&other| other == id).count() == 1
             };
-            let results = Array::run(&node.call, &operands, &runtime, is_spent);
+            let results = Array::run(&node.call, &operands, runtime, is_spent);
             drop(operands);
             for &id in node.operands.iter().filter(|&&id| self.last_use[id] == Some(number)) {
                 values[id] = None;
             }
-            if self.is_awaited[number] {
+            if self.is_awaited[number] && !runtime.executor().is_recorder() {
                 awaited.insert(values.len(), results[0].parts().cloned().collect());
             }
             results.into_iter().for_each(|array| keep(&mut values, array));

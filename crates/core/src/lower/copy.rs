@@ -35,13 +35,14 @@ fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purp
             Purpose::Transfer => access.named("transfer").transfer(),
             _ => access.named("copy"),
         };
-        runtime.executor().spawn(access, tiles::weight(runtime, elements), move |reads, writes| {
+        runtime.executor().spawn_kernel(access, tiles::weight(runtime, elements), move |reads, writes| {
             let (from, to) = (&reads[0], &mut writes[0]);
             if purpose == Purpose::Outward && matches!(dtype, DType::F32 | DType::F64) {
                 with_type!(float T = dtype => kernels::canonical::<T>(isa, &from.view(), to.view()));
             } else {
                 with_type!(sized T = dtype => kernels::copy::<T>(isa, &from.view(), to.view()));
             }
+            Ok(())
         });
     };
     tiles::for_each_tile(runtime, &shape, [from, to], spawn);

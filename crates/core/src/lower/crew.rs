@@ -89,7 +89,7 @@ impl Crew<'_> {
         (name, work): (&'static str, usize),
         reads: impl IntoIterator<Item = Spread>,
         (out, overwrites): (Part, bool),
-        body: impl FnOnce(Isa, Reads, &mut Write) -> Result<(), Error> + Send + 'static,
+        body: impl Fn(Isa, Reads, &mut Write) -> Result<(), Error> + Send + Sync + 'static,
     ) {
         let (parts, indices): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
             reads.into_iter().map(|read| (read.part, read.indices)).unzip();
@@ -101,7 +101,7 @@ impl Crew<'_> {
         let (isa, access) = (self.runtime.isa(), Access::new(parts, [out]).named(name));
         let access = if overwrites { access.overwriting() } else { access };
         let weight = tiles::weight(self.runtime, work);
-        self.runtime.executor().try_spawn(access, weight, move |reads, writes| {
+        self.runtime.executor().spawn_kernel(access, weight, move |reads, writes| {
             body(isa, Reads(reads, &indices), &mut writes[0])
                 .map_err(|error| Cause::Error(Arc::new(error)))
         });

@@ -160,9 +160,12 @@ impl<'a> Job<'a> {
         // Cutting an index that an operand of a product lacks has both tiles pack that operand.
         let is_free =
             |index| !call.is_dot() || arguments.iter().all(|a| a.indices.contains(&Some(index)));
-        for tile in
-            tiles::cut(&shape, tiles::count(self.runtime, &shape, work, self.blocks), is_free)
-        {
+        let count = tiles::count(self.runtime, &shape, work, self.blocks);
+        let tiles = match self.stripes(call, arguments, space, &shape) {
+            Some(stripes) if stripes >= count => tiles::stripes(&shape, stripes),
+            _ => tiles::cut(&shape, count, is_free),
+        };
+        for tile in tiles {
             let task =
                 Task { call: call.clone(), dtype: self.dtype, space: tiles::shifted(&tile, space) };
             task.spawn(
@@ -172,6 +175,28 @@ impl<'a> Job<'a> {
                 tiles::weight(self.runtime, work),
             );
         }
+    }
+
+    /// In a script, the number of stripes of rows for a pass that needs only the same rows of its
+    /// arguments. A stripe fits the cache, and one thread takes it through all such passes in turn.
+    fn stripes(
+        self,
+        call: &Call,
+        arguments: &[Argument],
+        space: &Region,
+        shape: &[usize],
+    ) -> Option<usize> {
+        let is_across = |a: &Argument| a.indices.iter().skip(1).any(|index| *index == Some(0));
+        if !self.runtime.executor().is_recorder()
+            || call.is_dot()
+            || arguments.iter().any(is_across)
+        {
+            return None;
+        }
+        // What has one value for each row follows the stripes of the pass that made it.
+        let by_rows = arguments.iter().filter(|a| a.indices.first() == Some(&Some(0)));
+        let followed = by_rows.map(|argument| argument.pieces[0].1.writers());
+        Some(followed.fold(space.len() / self.runtime.grain(), usize::max).min(*shape.first()?))
     }
 }
 

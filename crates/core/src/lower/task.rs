@@ -113,8 +113,9 @@ impl Task {
         let isa = runtime.isa();
         let access = Access::new(reads, [out]).named(self.call.name());
         let access = if replaced.is_none() { access.overwriting() } else { access };
-        runtime.executor().spawn(access, weight, move |reads, writes| {
+        runtime.executor().spawn_kernel(access, weight, move |reads, writes| {
             self.run(isa, &Inputs { reads, slabs: &slabs }, &mut writes[0]);
+            Ok(())
         });
     }
 

@@ -21,7 +21,9 @@ pub(super) fn weight(runtime: &Runtime, work: usize) -> Weight {
 
 /// The number of tasks for so much `work` on one of `blocks` blocks, which has the given shape.
 pub(super) fn count(runtime: &Runtime, shape: &[usize], work: usize, blocks: usize) -> usize {
-    let (threads, most) = (runtime.threads(), work / runtime.grain());
+    // A script's tasks cost little, so smaller work is worth sharing.
+    let least = runtime.grain().div_ceil(if runtime.executor().is_recorder() { 8 } else { 1 });
+    let (threads, most) = (runtime.threads(), work / least);
     if threads == 1 || most <= 1 {
         return 1;
     }
@@ -67,6 +69,12 @@ pub(super) fn cut(
             .collect();
     }
     tiles
+}
+
+/// Cuts a result of the given shape into `count` tiles along its first dimension, which has that many.
+pub(super) fn stripes(shape: &[usize], count: usize) -> SmallVec<[Region; 2]> {
+    let edge = |stripe: usize| (shape[0] as u128 * stripe as u128 / count as u128) as usize;
+    (0..count).map(|stripe| Region::whole(shape).with(0, edge(stripe)..edge(stripe + 1))).collect()
 }
 
 /// Calls `visit` with each box of the shape `tile` in an array of the given shape, in row-major order.

@@ -84,11 +84,14 @@ fn spawn(
     runtime: &Runtime,
     (name, all): (&'static str, &Part),
     (from, to): (Option<Part>, Part),
-    body: impl FnOnce(&[Read], &mut Write) + Send + 'static,
+    body: impl Fn(&[Read], &mut Write) + Send + Sync + 'static,
 ) {
     let weight = tiles::weight(runtime, all.size() / all.element_size());
     let access = Access::new(from, [to]).overwriting().named(name);
-    runtime.executor().spawn(access, weight, move |reads, writes| body(reads, &mut writes[0]));
+    runtime.executor().spawn_kernel(access, weight, move |reads, writes| {
+        body(reads, &mut writes[0]);
+        Ok(())
+    });
 }
 
 fn fill(runtime: &Runtime, dtype: DType, value: Literal, out: &Part) {

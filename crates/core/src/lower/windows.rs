@@ -77,17 +77,20 @@ impl Job<'_> {
         };
         let (windows, dtype, isa, corner) =
             (Arc::clone(self.windows), self.dtype, self.runtime.isa(), corner(block));
-        self.runtime.executor().spawn(access, self.weight, move |reads, writes| match &*windows {
+        self.runtime.executor().spawn_kernel(access, self.weight, move |reads, writes| {
+ match &*windows {
             Windows::Unfold(slides, padding) => with_type!(sized T = dtype => {
-                let from = (&blocks(corners, reads)[..], padding.get());
-                unfold::<T>(isa, slides, from, (corner, writes[0].view()));
+                let from = (&blocks(corners.clone(), reads)[..], padding.get());
+                unfold::<T>(isa, slides, from, (corner.clone(), writes[0].view()));
             }),
             Windows::Overlap(slides, _) => with_type!(float T = dtype => {
                 if is_first {
                     fill(<T as Float>::ZERO, writes[0].view());
                 }
-                overlap::<T>(isa, slides, (&blocks(corners, reads), &taps), (corner, writes[0].view()));
+                overlap::<T>(isa, slides, (&blocks(corners.clone(), reads), &taps), (corner.clone(), writes[0].view()));
             }),
+}
+Ok(())
         });
     }
 }

@@ -36,6 +36,16 @@ struct Shared {
     isa: Isa,
 }
 
+/// What decides the tasks that a runtime without a budget makes of a plan.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Cutting {
+    threads: usize,
+    grain: usize,
+    instruction_set: &'static str,
+    is_isolated: bool,
+    forbids_gathers: bool,
+}
+
 /// What a runtime's [memory budget](RuntimeBuilder::memory) holds and has moved, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -137,6 +147,26 @@ impl Runtime {
 
     pub(crate) fn executor(&self) -> &Executor {
         &self.0.executor
+    }
+
+    pub(crate) fn cutting(&self) -> Cutting {
+        Cutting {
+            threads: self.threads(),
+            grain: self.grain(),
+            instruction_set: self.instruction_set(),
+            is_isolated: self.is_isolated(),
+            forbids_gathers: self.forbids_gathers(),
+        }
+    }
+
+    /// A runtime with the same settings, whose tasks go into a script.
+    pub(crate) fn recorder(&self) -> Runtime {
+        let Shared { executor, settings, isa } = &*self.0;
+        Runtime(Arc::new(Shared {
+            executor: executor.recorder(),
+            settings: settings.clone(),
+            isa: *isa,
+        }))
     }
 
     pub(crate) fn isa(&self) -> Isa {

@@ -189,11 +189,12 @@ impl Case {
 
             let function = Function::trace("jit", &placed, |x| self.with_derivatives(&x));
             let (plan, before) = (function.explain().unwrap(), Runtime::current().bytes_copied());
-            let jitted = function.call(placed.clone());
+            // The third call plays a script.
+            let [jitted, _, replayed] = [(); 3].map(|()| function.call(placed.clone()));
             let copied = Runtime::current().bytes_copied() - before;
             assert_eq!(
                 copied,
-                if is_isolated { plan.bytes_moved() } else { 0 },
+                if is_isolated { 3 * plan.bytes_moved() } else { 0 },
                 "{}: {plan}",
                 self.name
             );
@@ -202,6 +203,7 @@ impl Case {
                 let context = format!("{}: result {number} of {placed:?}", self.name);
                 assert_holds(&eager[number], expected, &format!("eager {context}"));
                 assert_holds(&jitted[number], expected, &format!("jitted {context}"));
+                assert_holds(&replayed[number], expected, &format!("replayed {context}"));
                 assert_eq!(eager[number].sharding(), jitted[number].sharding(), "{context}");
             }
         });

@@ -46,9 +46,13 @@ impl Part {
     }
 
     pub(crate) fn all(buffer: Buffer) -> Self {
+        Part::all_of(Arc::new(buffer))
+    }
+
+    pub(crate) fn all_of(buffer: Arc<Buffer>) -> Self {
         let axes = buffer.shape.iter().map(|&len| Steps::whole(len)).collect();
         let order = (0..buffer.shape.len()).collect();
-        Part { buffer: Arc::new(buffer), extent: Extent { axes, band: Band::ALL }, order }
+        Part { buffer, extent: Extent { axes, band: Band::ALL }, order }
     }
 
     /// The length of each axis.
@@ -197,6 +201,11 @@ impl Part {
     /// The number of claims on the buffer.
     pub fn claims(&self) -> usize {
         self.original().buffer.claims.load(Ordering::Acquire)
+    }
+
+    /// How many tasks share the writing of the buffer. It may count some that have finished.
+    pub fn writers(&self) -> usize {
+        self.original().buffer.history.lock().writers()
     }
 
     /// Whether the buffer is stored in tiles, and so started as zeros.

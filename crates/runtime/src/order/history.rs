@@ -78,6 +78,10 @@ impl History {
         records.insert(outline, Record { task: Arc::clone(task), follower: Cell::new(u64::MAX) });
     }
 
+    pub(crate) fn writers(&self) -> usize {
+        self.writers.len()
+    }
+
     /// Whether a task that writes has yet to finish.
     pub(crate) fn has_writers(&mut self) -> bool {
         let mut is_written = false;

@@ -22,7 +22,7 @@ use crate::monitor::Monitor;
 
 /// How long an idle thread looks for work before it sleeps. Waking one takes about as long, which
 /// would be a good part of a small product's time.
-const PATIENCE: Duration = Duration::from_micros(200);
+pub(crate) const PATIENCE: Duration = Duration::from_micros(200);
 
 thread_local! {
     /// This thread's number, for traces.

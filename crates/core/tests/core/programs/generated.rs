@@ -89,13 +89,19 @@ fn optimising_placing_and_recomputing_change_no_bit() {
 
             let whole =
                 Function::trace("jit", &placed, |x| with_derivatives(&x, seed, Some(&mesh)));
-            // Fresh copies, whose memory the function may take over.
-            let given: Vec<_> = placed.iter().map(|x| x * 1.0).collect();
-            let (plan, before) = (whole.explain().unwrap(), Runtime::current().bytes_copied());
-            let results = whole.call(given);
-            let copied = Runtime::current().bytes_copied() - before;
-            assert_eq!(copied, if is_isolated { plan.bytes_moved() } else { 0 }, "seed {seed}");
-            assert!(bits(&results) == expected, "seed {seed}: {plan}");
+            let plan = whole.explain().unwrap();
+            // The third call plays a script.
+            for _ in 0..3 {
+                // The function may take over the memory of a fresh copy.
+                let give =
+                    |(n, x): (u64, &Array)| if seed >> n & 1 == 0 { x * 1.0 } else { x.clone() };
+                let given: Vec<_> = (0..).zip(&placed).map(give).collect();
+                let before = Runtime::current().bytes_copied();
+                let results = whole.call(given);
+                let copied = Runtime::current().bytes_copied() - before;
+                assert_eq!(copied, if is_isolated { plan.bytes_moved() } else { 0 }, "seed {seed}");
+                assert!(bits(&results) == expected, "seed {seed}: {plan}");
+            }
             assert!(bits(&placed) == bits(&x), "seed {seed}: an argument was overwritten");
         });
     }
