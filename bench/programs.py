@@ -1,5 +1,6 @@
 """Whole programs beside jitted JAX: a training step, fused rows, and the cost of small and long work."""
 
+import ctypes
 import statistics
 import time
 from collections.abc import Callable
@@ -109,6 +110,8 @@ class Training:
 
 
 def training(bench: Bench) -> None:
+    keep_freed_memory()
+
     def first_call(mesh: str) -> Contestant:
         return lambda _: float(output_of(*line_of(bench, "train", mesh))["first_seconds"])
 
@@ -140,7 +143,16 @@ def both_ways(function: Callable[..., jax.Array]) -> Callable[..., list[jax.Arra
     return passes
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from returning JAX's buffers to the system, which would cost it several times its work."""
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, 1 << 30)
+    libc.mallopt(mmap_threshold, 32 << 20)
+
+
 def rows(bench: Bench) -> None:
+    keep_freed_memory()
     generator = np.random.default_rng(0)
     shapes = {"cotangent": ROWS, "x": ROWS, "gain": ROWS[1:], "bias": ROWS[1:]}
     arrays = {name: generator.standard_normal(shape, "f4") for name, shape in shapes.items()}
@@ -148,7 +160,9 @@ def rows(bench: Bench) -> None:
         np.save(bench.folder / f"{name}.npy", array)
 
     def row(name: str, function: Callable[..., jax.Array]) -> None:
-        cotangent, *given = jax.device_put(list(arrays.values())[: 4 if name == "layer-norm" else 2])
+        cotangent, *given = jax.device_put(
+            list(arrays.values())[: 4 if name == "layer-norm" else 2]
+        )
         forward, both = jax.jit(function), jax.jit(both_ways(function))
         words = name, "--folder", bench.folder
         output_of(*line_of(bench, *words, "--backward", "--save"))

@@ -55,6 +55,7 @@ pub(crate) struct Value {
 pub(crate) type ValueId = usize;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few values, and is made once")]
 pub(crate) enum Origin {
     Operand,
     /// The elements of another value, placed anew.
