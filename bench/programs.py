@@ -1,4 +1,4 @@
-"""Whole programs beside jitted JAX: a training step, fused rows, and the cost of small and long work."""
+"""Whole programs beside jitted JAX: a training step, fused rows, small work and long work."""
 
 import ctypes
 import statistics
@@ -80,7 +80,7 @@ class Training:
         mesh = Mesh(np.array(jax.devices()[: np.prod(sizes)]).reshape(sizes), ("data", "model"))
 
         def on(*spec: str | None) -> NamedSharding:
-            return NamedSharding(mesh, PartitionSpec(*spec))  # type: ignore[no-untyped-call]
+            return NamedSharding(mesh, PartitionSpec(*spec))
 
         generator = np.random.default_rng(0)
         layers = [
@@ -105,7 +105,7 @@ class Training:
         return self.state, loss
 
     def first_call(self, _repeats: int) -> float:
-        jax.clear_caches()  # type: ignore[no-untyped-call]
+        jax.clear_caches()
         return seconds(self.step)
 
 
@@ -144,7 +144,7 @@ def both_ways(function: Callable[..., jax.Array]) -> Callable[..., list[jax.Arra
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning JAX's buffers to the system, which would cost it several times its work."""
+    """Stop glibc from returning JAX's buffers to the system: page faults would triple its times."""
     trim_threshold, mmap_threshold = -1, -3
     libc = ctypes.CDLL(None)
     libc.mallopt(trim_threshold, 1 << 30)

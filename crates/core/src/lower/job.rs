@@ -84,11 +84,17 @@ impl<'a> Job<'a> {
             work(&self.reduction(fold, 0), arguments, space),
             self.blocks,
         );
-        let Some(len) = tiles::subtree_len(&shape, space, leaf, tasks) else {
+        let sums_rows = |argument: &Argument| argument.indices.first() == Some(&Some(kept));
+        let len = if fold != Fold::Dot && kept > 0 && arguments.iter().any(sums_rows) {
+            tiles::stripe_len(self.runtime, space, tasks)
+        } else {
+            None
+        };
+        let Some(len) = len.or_else(|| tiles::subtree_len(&shape, space, leaf, tasks)) else {
             return subtree(self, span, out);
         };
 
-        // Too few results to share out: the threads take subtrees instead, and those are merged.
+        // The threads take subtrees instead of results, and those are merged.
         let spans: Vec<_> =
             span.clone().step_by(len).map(|start| start..span.end.min(start + len)).collect();
         let stack: Dims = [spans.len()].iter().chain(&shape).copied().collect();

@@ -130,6 +130,14 @@ pub(super) fn subtree_len(
         .then_some(subtree)
 }
 
+/// The same for a sum of rows, which are quicker to read whole than in strips. Stripes of them keep the
+/// nodes to a small part of the terms.
+pub(super) fn stripe_len(runtime: &Runtime, space: &Region, tasks: usize) -> Option<usize> {
+    let rows = space.ranges().last()?.len();
+    let len = (runtime.grain() / (space.len() / rows)).max(64).next_power_of_two();
+    (tasks > 1 && rows >= 4 * tasks * len).then_some(len)
+}
+
 /// Largest first.
 fn prime_factors(mut number: usize) -> impl Iterator<Item = usize> {
     let mut factors = SmallVec::<[usize; 8]>::new();

@@ -80,14 +80,14 @@ impl Job<'_> {
         self.runtime.executor().spawn_kernel(access, self.weight, move |reads, writes| {
  match &*windows {
             Windows::Unfold(slides, padding) => with_type!(sized T = dtype => {
-                let from = (&blocks(corners.clone(), reads)[..], padding.get());
+                let from = (&blocks(&corners, reads)[..], padding.get());
                 unfold::<T>(isa, slides, from, (corner.clone(), writes[0].view()));
             }),
             Windows::Overlap(slides, _) => with_type!(float T = dtype => {
                 if is_first {
                     fill(<T as Float>::ZERO, writes[0].view());
                 }
-                overlap::<T>(isa, slides, (&blocks(corners.clone(), reads), &taps), (corner.clone(), writes[0].view()));
+                overlap::<T>(isa, slides, (&blocks(&corners, reads), &taps), (corner.clone(), writes[0].view()));
             }),
 }
 Ok(())
@@ -99,6 +99,6 @@ fn corner(region: &Region) -> Dims {
     region.ranges().iter().map(|range| range.start).collect()
 }
 
-fn blocks<T: bytemuck::Pod>(corners: Vec<Dims>, reads: &[Read]) -> Vec<Block<View<'_, T>>> {
-    corners.into_iter().zip(reads.iter().map(Read::view)).collect()
+fn blocks<'a, T: bytemuck::Pod>(corners: &[Dims], reads: &'a [Read]) -> Vec<Block<View<'a, T>>> {
+    corners.iter().cloned().zip(reads.iter().map(Read::view)).collect()
 }

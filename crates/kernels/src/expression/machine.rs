@@ -82,13 +82,19 @@ impl Machine<'_> {
     /// It must be readable in each source and writable at `out`. They may overlap only by coinciding.
     pub(super) unsafe fn plane(&mut self, out: Strided<u8>, extent: Extent) {
         let ([rows, columns], [height, width]) = (extent, self.block_extent(out, extent));
+        // Made here once: to copy an extent that has only just been stored, the processor would wait
+        // for all of the last block's stores.
+        let [heights, widths] =
+            [(rows, height), (columns, width)].map(|(all, len)| [len, all % len]);
+        let extents =
+            std::hint::black_box(heights.map(|height| widths.map(|width| [height, width])));
         let mut row = 0;
         while row < rows {
-            let mut column = 0;
+            let (extents, mut column) = (&extents[usize::from(rows - row < height)], 0);
             while column < columns {
-                let extent = [height.min(rows - row), width.min(columns - column)];
+                let extent = &extents[usize::from(columns - column < width)];
                 // SAFETY: the block lies within the plane.
-                unsafe { self.block(out.from(row, column), [row, column], extent) };
+                unsafe { self.block(out.from(row, column), row, column, *extent) };
                 column += width;
             }
             row += height;
@@ -126,7 +132,7 @@ impl Machine<'_> {
     /// # Safety
     /// As for [`Machine::plane`], and the block may have no more elements than the program allows.
     #[inline]
-    unsafe fn block(&mut self, out: Strided<u8>, corner: [usize; 2], extent: Extent) {
+    unsafe fn block(&mut self, out: Strided<u8>, row: usize, column: usize, extent: Extent) {
         let Machine { isa, program, .. } = *self;
         let (size, len) = (program.dtype.size(), extent[0] * extent[1]);
         let (whole, rest) = (len / CHUNK, len % CHUNK);
@@ -134,7 +140,7 @@ impl Machine<'_> {
         // SAFETY: memory outside the homes is touched only in the block's whole chunks and its rest.
         unsafe {
             for leaf in 0..self.sources.len() {
-                self.slots[leaf] = self.load(leaf, corner, extent);
+                self.slots[leaf] = self.load(leaf, (row, column), extent);
             }
             let direct = is_even(out, size, extent);
             let results = if direct { out.first.cast_mut() } else { self.register(last) };
@@ -164,7 +170,12 @@ impl Machine<'_> {
     /// # Safety
     /// As for [`Machine::block`].
     #[inline]
-    unsafe fn load(&mut self, index: usize, [row, column]: [usize; 2], extent: Extent) -> Chunks {
+    unsafe fn load(
+        &mut self,
+        index: usize,
+        (row, column): (usize, usize),
+        extent: Extent,
+    ) -> Chunks {
         let (isa, leaf) = (self.isa, self.program.leaves[index]);
         let (register, spare) = (self.register(index), self.spare(index));
         let (source, size) = (&mut self.sources[index], leaf.size());

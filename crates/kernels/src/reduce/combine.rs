@@ -5,6 +5,9 @@ use crate::simd::Simd;
 
 /// What happens at a node of the tree, and at its root.
 pub(super) trait Combine: Copy {
+    /// Whether the order of the terms can show in the result.
+    const IS_ORDERED: bool = true;
+
     fn pair<T: Float, S: Simd<T>>(self, simd: S, left: S::Vector, right: S::Vector) -> S::Vector;
 
     #[inline(always)]
@@ -59,6 +62,8 @@ impl Combine for Prod {
 pub(super) struct Max;
 
 impl Combine for Max {
+    const IS_ORDERED: bool = false;
+
     #[inline(always)]
     fn pair<T: Float, S: Simd<T>>(self, simd: S, left: S::Vector, right: S::Vector) -> S::Vector {
         simd.maximum(left, right)
@@ -69,6 +74,8 @@ impl Combine for Max {
 pub(super) struct Min;
 
 impl Combine for Min {
+    const IS_ORDERED: bool = false;
+
     #[inline(always)]
     fn pair<T: Float, S: Simd<T>>(self, simd: S, left: S::Vector, right: S::Vector) -> S::Vector {
         simd.minimum(left, right)

@@ -18,6 +18,10 @@ const RUN: usize = 16;
 const BLOCK: usize = 4096;
 /// Rows of this length are read one at a time, as a single stream is kinder to the memory system.
 const LONG: usize = 2048;
+/// From this length on, rows that are read side by side would meet in the same cache sets.
+const MIDDLING: usize = 512;
+/// The most lanes in a vector.
+const MOST_LANES: usize = 16;
 /// How far ahead of a sweep to ask for memory, in bytes.
 const AHEAD: usize = 2048;
 /// The bytes in a cache line.
@@ -52,13 +56,30 @@ impl<S: Copy, C: Combine> Rows<S, C> {
             }
             return;
         }
+        let is_swept = len >= MIDDLING && len.is_multiple_of(RUN * S::LANES);
+        let mut nodes = [MaybeUninit::<T>::uninit(); MOST_LANES * LONG / RUN];
+        let (nodes, runs) = (nodes.as_mut_ptr().cast::<T>(), len / RUN);
         simd.enter(
             #[inline(always)]
             move || {
                 for row in covering(rows.len, S::LANES) {
-                    // SAFETY: `LANES` rows from this one are among the caller's.
+                    // SAFETY: `LANES` rows from this one are among the caller's, and `nodes` has room
+                    // for their runs.
                     unsafe {
-                        let totals = row_per_lane(simd, op, x.add(row * x_stride), x_stride, len);
+                        let mut terms = (x.add(row * x_stride), x_stride, len);
+                        if is_swept {
+                            for lane in 0..S::LANES {
+                                sweep(
+                                    simd,
+                                    op,
+                                    terms.0.add(lane * x_stride),
+                                    len,
+                                    nodes.add(lane * runs),
+                                );
+                            }
+                            terms = (nodes, runs, runs);
+                        }
+                        let totals = row_per_lane(simd, op, terms.0, terms.1, terms.2);
                         simd.scatter(out.add(row * out_stride), out_stride, op.root(simd, totals));
                     }
                 }
@@ -93,16 +114,42 @@ unsafe fn one_row<T: Float, S: Simd<T>>(
     let nodes = nodes.as_mut_ptr().cast::<T>();
     simd.enter(
         #[inline(always)]
-        move || {
-            for start in (0..len / step).map(|index| index * step) {
-                prefetch(simd, x.wrapping_add(start).wrapping_byte_add(AHEAD), step);
-                // SAFETY: the step lies within the terms, and `nodes` has room for each run.
-                unsafe { simd.store(nodes.add(start / RUN), run(simd, op, x.add(start), RUN)) };
-            }
-        },
+        // SAFETY: the caller's promise, and `nodes` has room for each run.
+        move || unsafe { sweep(simd, op, x, len, nodes) },
     );
     // SAFETY: the sweep wrote this many nodes.
     unsafe { one_row(simd, op, nodes, len / RUN) }
+}
+
+/// Reduces `len` terms, a multiple of `RUN * LANES`, to `len / RUN` nodes with the same root.
+///
+/// # Safety
+/// The terms must be readable, and the nodes writable.
+#[inline(always)]
+unsafe fn sweep<T: Float, S: Simd<T>, C: Combine>(
+    simd: S,
+    op: C,
+    x: *const T,
+    len: usize,
+    nodes: *mut T,
+) {
+    let step = RUN * S::LANES;
+    for start in (0..len / step).map(|index| index * step) {
+        prefetch(simd, x.wrapping_add(start).wrapping_byte_add(AHEAD), step);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let node = if C::IS_ORDERED {
+                run(simd, op, x.add(start), RUN)
+            } else {
+                let mut vectors = [simd.load(x.add(start)); RUN];
+                for (index, vector) in vectors.iter_mut().enumerate().skip(1) {
+                    *vector = simd.load(x.add(start + index * S::LANES));
+                }
+                op.tree(simd, vectors)
+            };
+            simd.store(nodes.add(start / RUN), node);
+        }
+    }
 }
 
 /// The trees over `LANES` rows that start `stride` apart and have `len` terms, from 1 to `LONG`.

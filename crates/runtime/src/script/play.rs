@@ -114,9 +114,9 @@ fn start_of(buffer: &Buffer) -> Option<*mut u8> {
 impl Play {
     /// Runs tasks until all have finished, and tells so, or until none has come for a while.
     fn take_part(self: &Arc<Self>) -> bool {
-        let (mut idle_since, mut spins) = (None, 0_u32);
+        let (mut idle_since, mut spins, mut offered) = (None, 0_u32, Vec::new());
         while self.left.load(Acquire) > 0 {
-            let mut next = self.take();
+            let mut next = self.take_own(&mut offered).or_else(|| self.take());
             if next.is_some() {
                 idle_since = None;
             } else if spins.is_multiple_of(128) {
@@ -127,7 +127,7 @@ impl Play {
             }
             while let Some(number) = next.take() {
                 self.perform(number);
-                self.finish(number, &mut next);
+                self.finish(number, &mut next, &mut offered);
             }
             spins = spins.wrapping_add(1);
             std::hint::spin_loop();
@@ -140,18 +140,28 @@ impl Play {
         matches!(self.queue.schedule, Schedule::Random(_))
     }
 
+    /// The latest of the tasks that this thread has `offered` and no other has taken.
+    fn take_own(&self, offered: &mut Vec<usize>) -> Option<usize> {
+        std::iter::from_fn(|| offered.pop()).find(|&number| self.claim(number))
+    }
+
+    fn claim(&self, number: usize) -> bool {
+        self.ready[number / 64].fetch_and(!(1 << (number % 64)), Acquire) >> (number % 64) & 1 == 1
+    }
+
     /// The earliest task that is ready.
     fn take(&self) -> Option<usize> {
         let is_contrary = self.is_contrary();
-        let claim = |(place, word): (usize, &AtomicU64)| loop {
+        let earliest = |(place, word): (usize, &AtomicU64)| loop {
             let bits = Some(word.load(Relaxed)).filter(|&bits| bits != 0)?;
             let bit = if is_contrary { bits.ilog2() } else { bits.trailing_zeros() };
-            if word.fetch_and(!(1 << bit), Acquire) >> bit & 1 == 1 {
-                return Some(64 * place + bit as usize);
+            let number = 64 * place + bit as usize;
+            if self.claim(number) {
+                return Some(number);
             }
         };
         let mut words = self.ready.iter().enumerate();
-        if is_contrary { words.rev().find_map(claim) } else { words.find_map(claim) }
+        if is_contrary { words.rev().find_map(earliest) } else { words.find_map(earliest) }
     }
 
     /// Lets any thread take a task, and calls for a worker if one may still join.
@@ -172,17 +182,19 @@ impl Play {
         self.queue.push(&task, 0);
     }
 
-    /// Releases the successors of a step. The first task among them becomes `next`.
-    fn finish(self: &Arc<Self>, number: usize, next: &mut Option<usize>) {
+    /// Releases the successors of a step. The first task among them becomes `next`, and the others are
+    /// `offered`.
+    fn finish(self: &Arc<Self>, number: usize, next: &mut Option<usize>, offered: &mut Vec<usize>) {
         for successor in self.script.steps[number].successors.iter().map(|&s| s as usize) {
             if self.blockers[successor].fetch_sub(1, AcqRel) > 1 {
                 continue;
             } else if self.script.steps[successor].work.is_none() {
-                self.finish(successor, next);
+                self.finish(successor, next, offered);
             } else if next.is_none() && !self.is_contrary() {
                 *next = Some(successor);
             } else {
                 self.offer(successor);
+                offered.push(successor);
             }
         }
         self.left.fetch_sub(1, Release);
