@@ -80,6 +80,11 @@ impl Function {
         Explanation::new(self.program().clone(), &Runtime::current())
     }
 
+    /// How many scripts of its tasks it keeps.
+    pub fn scripts(&self) -> usize {
+        self.replays.scripts()
+    }
+
     fn program(&self) -> &Program {
         self.program.get_or_init(|| Program::new(&self.graph))
     }

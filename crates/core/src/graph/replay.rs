@@ -39,6 +39,10 @@ struct Replay {
 }
 
 impl Replays {
+    pub(super) fn scripts(&self) -> usize {
+        self.known.lock().iter().filter(|(_, replay)| matches!(replay, Some(Some(_)))).count()
+    }
+
     /// The finished outputs of `program`, if it has a script for such `inputs`.
     pub(super) fn play(&self, program: &Program, inputs: &[Array]) -> Option<Vec<Array>> {
         // Most programs run once.

@@ -18,7 +18,7 @@ const CAPACITY: usize = 64;
 ///
 /// `f` takes up to twelve [arguments](Arguments), each owned or borrowed, and returns a [`Tree`].
 /// A closure needs the types of its parameters written out. The memory of an owned argument is
-/// reused if nothing else holds it.
+/// reused if nothing else holds it. Once a program has run twice, a call may wait for its work.
 ///
 /// ```
 /// # use isoshard::prelude::*;

@@ -183,6 +183,11 @@ impl Machine<'_> {
         if !is_index && is_even(from, size, extent) {
             return Chunks { first: from.first, step: CHUNK * size };
         }
+        if !is_index && is_even(from, 0, extent) {
+            // SAFETY: the caller's promise, and the home has a spare chunk.
+            unsafe { stage::splat(isa, size, from.first, spare) };
+            return Chunks { first: spare, step: 0 };
+        }
         let (to, step, extent, from) = if is_even(from, 0, extent) {
             (spare, 0, [1, CHUNK], Strided { across: 0, ..from })
         } else if source.held == (from.first, extent) {

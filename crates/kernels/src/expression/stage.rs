@@ -53,6 +53,19 @@ unsafe fn transfer_as<T: Pod>(isa: Isa, from: Strided<u8>, to: Strided<u8>, exte
     );
 }
 
+/// Fills a chunk with one element.
+///
+/// # Safety
+/// The element must be readable, and the chunk writable.
+#[inline]
+pub(super) unsafe fn splat(isa: Isa, size: usize, from: *const u8, to: *mut u8) {
+    by_size!(size, T => isa.enter_widest(
+        #[inline(always)]
+        // SAFETY: the caller's promise.
+        move || unsafe { to.cast::<[T; CHUNK]>().write([*from.cast::<T>(); CHUNK]) },
+    ));
+}
+
 /// Fills each row of a dense block at `to` with the first element of that row of `from`.
 ///
 /// # Safety

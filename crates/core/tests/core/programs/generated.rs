@@ -102,6 +102,7 @@ fn optimising_placing_and_recomputing_change_no_bit() {
                 assert_eq!(copied, if is_isolated { plan.bytes_moved() } else { 0 }, "seed {seed}");
                 assert!(bits(&results) == expected, "seed {seed}: {plan}");
             }
+            assert_eq!(whole.scripts(), usize::from(runtime.memory_budget().is_none()));
             assert!(bits(&placed) == bits(&x), "seed {seed}: an argument was overwritten");
         });
     }

@@ -3,6 +3,7 @@
 mod generated;
 mod memory;
 mod optimiser;
+mod scripts;
 
 use isoshard_core::{Array, Explanation};
 
