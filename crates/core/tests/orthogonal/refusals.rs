@@ -51,7 +51,7 @@ fn eigh_does_not_read_above_the_diagonal() {
 fn shapes_types_and_cutoffs() {
     let ones = |shape: &[usize]| Array::ones(shape, DType::F32, None).unwrap();
     assert_refuses(linalg::qr(&ones(&[3])), ErrorKind::Shape, "not a matrix");
-    assert_refuses(linalg::svd(&ones(&[2, 3, 3])), ErrorKind::Shape, "batches");
+    assert_refuses(linalg::svd(&ones(&[2, 3, 3])), ErrorKind::Shape, "`vmap` for a batch");
     assert_refuses(linalg::eigh(&ones(&[2, 3])), ErrorKind::Shape, "not square");
     let bytes = Array::ones(&[2, 2], DType::U8, None).unwrap();
     assert_refuses(linalg::svdvals(&bytes), ErrorKind::DType, "uint8");

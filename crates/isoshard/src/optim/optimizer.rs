@@ -1,7 +1,7 @@
 //! The state of an optimizer, and the rules that turn gradients into steps.
 
 use super::{Schedule, wide, widened};
-use crate::{Array, Tensor, Tree};
+use crate::{Array, DType, Tensor, Tree};
 
 /// How an [`Optimizer`] finds the direction of a step from the gradient `g`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +37,6 @@ pub enum Rule {
 /// It is a [`Tree`], so it goes through [`jit`](crate::jit) and can be sharded with its parameters.
 /// Its moments have the element types and the shardings of those, and an update moves none of them.
 /// Moments of 16 bits lose small gradients, so keep parameters in `f32` and cast them in the loss.
-/// In `f16`, Adam's `v` rounds to zero for gradients under about 0.005, and a step can be infinite.
 #[derive(Clone, Debug, Tree)]
 #[must_use]
 pub struct Optimizer<P> {
@@ -61,8 +60,13 @@ impl<P: Tree> Optimizer<P> {
     /// # Panics
     ///
     /// If `rate` or `epsilon` is negative or not finite, or a momentum or a beta is not in `0..1`.
+    /// Adam refuses `f16` parameters: its `v` would round to zero, and a step be infinite.
     #[track_caller]
     pub fn new(parameters: &P, rate: f64, rule: Rule) -> Self {
+        let narrow = parameters.leaves().into_iter().find(|(_, leaf)| leaf.dtype() == DType::F16);
+        if let (Rule::Adam { .. }, Some((path, _))) = (rule, narrow) {
+            panic!("Adam's moments underflow in float16, the type of {path:?}; keep it in float32");
+        }
         let (moments, fractions, epsilon) = match rule {
             Rule::Sgd { momentum } => (usize::from(momentum != 0.0), [momentum; 2], 0.0),
             Rule::Adam { beta1, beta2, epsilon } => (2, [beta1, beta2], epsilon),

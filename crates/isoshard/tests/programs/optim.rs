@@ -175,3 +175,9 @@ fn numbers_out_of_range_and_other_trees_panic() {
         panic_message(|| Optimizer::adam(&weights, 0.1).update(&mut weights, &Vec::new()));
     assert_eq!(message, "zip_map: the trees differ: lengths 1 and 0");
 }
+
+#[test]
+#[should_panic(expected = "Adam's moments underflow in float16, the type of \"1\"")]
+fn adam_refuses_parameters_in_which_its_step_would_be_infinite() {
+    let _ = Optimizer::adam(&(Tensor::ones(()), Tensor::full((), isoshard::f16::ONE)), 0.1);
+}

@@ -46,7 +46,7 @@ fn operands_that_do_not_fit_are_refused() {
     let a = identity(3, DType::F32);
     assert_fails(linalg::cholesky(&of(&[3, 4])), ErrorKind::Shape, "is not square");
     assert_fails(linalg::det(&of(&[3])), ErrorKind::Shape, "det: float32[3]");
-    assert_fails(linalg::inv(&of(&[2, 3, 3])), ErrorKind::Shape, "batches");
+    assert_fails(linalg::inv(&of(&[2, 3, 3])), ErrorKind::Shape, "`vmap` for a batch");
     assert_fails(linalg::solve(&a, &of(&[4])), ErrorKind::Shape, "has size 4");
     assert_fails(linalg::solve(&a, &of(&[])), ErrorKind::Shape, "right-hand side");
     assert_fails(linalg::solve_mixed(&a, &a), ErrorKind::DType, "use solve");
