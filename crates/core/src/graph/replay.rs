@@ -15,12 +15,15 @@ use crate::{Array, Runtime};
 /// The most occasions that a program remembers.
 const MOST_OCCASIONS: usize = 4;
 
+/// A script, unless the program can have none.
+type Recorded = Option<Arc<Replay>>;
+
 /// The scripts of one program.
 #[derive(Debug, Default)]
 pub(super) struct Replays {
     has_run: AtomicBool,
-    /// The latest first. A script is recorded when its occasion comes a second time, if it can be.
-    known: Mutex<Vec<(Occasion, Option<Option<Arc<Replay>>>)>>,
+    /// The latest first. A script is recorded when its occasion comes a second time.
+    known: Mutex<Vec<(Occasion, Option<Recorded>)>>,
 }
 
 /// All that a program's tasks depend on, beside the program.
@@ -80,7 +83,7 @@ impl Replay {
         binding: &Binding,
         is_free: &[bool],
         runtime: &Runtime,
-    ) -> Option<Arc<Self>> {
+    ) -> Recorded {
         // A factorisation has many large tasks, and a schedule of its own.
         let mut primitives = program.graph.nodes.iter().map(|node| &node.call.primitive);
         if primitives.any(|p| matches!(p, Primitive::Routine(_) | Primitive::Batched(_))) {
