@@ -142,7 +142,7 @@ impl<'a, T: Copy> View<'a, T> {
                 strides[axis] += stride;
             }
         }
-        View { pointer: self.pointer, shape: shape.into(), strides, borrow: PhantomData }
+        View { pointer: self.pointer, shape: Dims::from_slice(shape), strides, borrow: PhantomData }
     }
 
     /// The address of the first element, which dangles if there is none.

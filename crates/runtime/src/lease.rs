@@ -25,7 +25,7 @@ pub(crate) struct Loan {
 impl Loan {
     /// The place of `part` in the memory from `start` on, which holds all of its buffer.
     pub(crate) fn within(start: *mut u8, part: &Part) -> Self {
-        let (mut strides, mut offset, mut elements) = (part.buffer.shape.clone(), 0, 1);
+        let (mut strides, mut offset, mut elements) = (Dims::from_slice(&part.buffer.shape), 0, 1);
         for (stride, steps) in strides.iter_mut().zip(&part.extent.axes).rev() {
             offset += steps.start * elements;
             (*stride, elements) = (steps.step * elements, elements * *stride);

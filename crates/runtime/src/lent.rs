@@ -55,14 +55,21 @@ impl Read {
     /// # Panics
     /// If `T` does not have the buffer's element size.
     pub fn view<T: Pod>(&self) -> View<'_, T> {
+        let (shape, strides) = self.dims();
         // SAFETY: a loan holds its part's elements, whose bytes are initialised. The body that was
         // lent `self` runs after every earlier writer of these elements, and before every later one.
-        unsafe { View::from_raw(self.first(), self.shape.clone(), self.strides.clone()) }
+        unsafe { View::from_raw(self.first(), shape, strides) }
     }
 
     /// The bytes in one element.
     pub fn element_size(&self) -> usize {
         self.element_size
+    }
+
+    /// Copies of the shape and the strides. `clone` would go element by element.
+    #[inline]
+    fn dims(&self) -> (Dims, Dims) {
+        (Dims::from_slice(&self.shape), Dims::from_slice(&self.strides))
     }
 
     fn first<T>(&self) -> *mut T {
@@ -85,8 +92,9 @@ impl Write<'_> {
     /// # Panics
     /// If `T` does not have the buffer's element size.
     pub fn view<T: Pod>(&mut self) -> ViewMut<'_, T> {
+        let (shape, strides) = self.0.dims();
         // SAFETY: as for `Read`, with readers ordered too. A part names each element once, and
         // `Access::new` refuses an overlap with another part of the same task.
-        unsafe { ViewMut::from_raw(self.0.first(), self.0.shape.clone(), self.0.strides.clone()) }
+        unsafe { ViewMut::from_raw(self.0.first(), shape, strides) }
     }
 }

@@ -84,8 +84,8 @@ impl<'a> Job<'a> {
             work(&self.reduction(fold, 0), arguments, space),
             self.blocks,
         );
-        let sums_rows = |argument: &Argument| argument.indices.first() == Some(&Some(kept));
-        let len = if fold != Fold::Dot && kept > 0 && arguments.iter().any(sums_rows) {
+        let sums_rows = |argument: &Argument| matches!(argument.indices[..], [Some(first), .., Some(last)] if first == kept && last < kept);
+        let len = if fold != Fold::Dot && arguments.iter().any(sums_rows) {
             tiles::stripe_len(self.runtime, space, tasks)
         } else {
             None

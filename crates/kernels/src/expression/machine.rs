@@ -22,6 +22,8 @@ use crate::strided::Strided;
 const CHUNK_BYTES: usize = CHUNK * size_of::<u64>();
 /// Rows of this length pay for a block of their own.
 const LONG: usize = 128;
+/// A plane of this many elements is likely to come from memory.
+const STREAMED: usize = 1 << 15;
 /// The rows in a block where a leaf lies across them, so that its cache lines are used up.
 const ACROSS: usize = 16;
 
@@ -88,16 +90,33 @@ impl Machine<'_> {
             [(rows, height), (columns, width)].map(|(all, len)| [len, all % len]);
         let extents =
             std::hint::black_box(heights.map(|height| widths.map(|width| [height, width])));
+        let is_long = height == 1 && rows * columns >= STREAMED;
         let mut row = 0;
         while row < rows {
             let (extents, mut column) = (&extents[usize::from(rows - row < height)], 0);
             while column < columns {
                 let extent = &extents[usize::from(columns - column < width)];
+                if is_long {
+                    self.look_ahead(out, row, column, width.min(columns));
+                }
                 // SAFETY: the block lies within the plane.
                 unsafe { self.block(out.from(row, column), row, column, *extent) };
                 column += width;
             }
             row += height;
+        }
+    }
+
+    /// Asks for the `len` elements that follow a block of that many, in each array that is dense. The
+    /// processor's own prefetching rests while the instructions work on registers.
+    #[inline]
+    fn look_ahead(&self, out: Strided<u8>, row: usize, column: usize, len: usize) {
+        let leaves = self.sources.iter().zip(&self.program.leaves);
+        let arrays = leaves.map(|(source, leaf)| (source.plane, leaf.size()));
+        for (plane, size) in arrays.chain([(out, self.program.dtype.size())]) {
+            if plane.across == size && (plane.down != 0 || row == 0) {
+                stage::prefetch(plane.at(row, column + len), len * size);
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
+use isoshard_kernels::Dims;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -220,7 +221,8 @@ impl Play {
         for Operand { buffer, is_written, offset, shape, strides, element_size } in &work.operands {
             let first = self.starts[*buffer].load(Relaxed).wrapping_add(*offset);
             // The buffer has the recorded form, and the task follows all that it conflicts with.
-            let view = Read::at(first, shape.clone(), strides.clone(), *element_size);
+            let view =
+                Read::at(first, Dims::from_slice(shape), Dims::from_slice(strides), *element_size);
             if *is_written { writes.push(Write::of(view)) } else { reads.push(view) }
         }
         let start = work.transferred.map(|bytes| (bytes, Instant::now()));
