@@ -145,9 +145,10 @@ def both_ways(function: Callable[..., jax.Array]) -> Callable[..., list[jax.Arra
 
 def keep_freed_memory() -> None:
     """Stop glibc from returning JAX's buffers to the system: page faults would triple its times."""
-    trim_threshold, mmap_threshold = -1, -3
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
     libc = ctypes.CDLL(None)
     libc.mallopt(trim_threshold, 1 << 30)
+    libc.mallopt(top_pad, 128 << 20)
     libc.mallopt(mmap_threshold, 32 << 20)
 
 
