@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod affine;
 mod draw;
 mod error;
 mod mesh;

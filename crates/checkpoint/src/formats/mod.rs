@@ -1,0 +1,5 @@
+//! The readers and the writers.
+
+mod options;
+
+pub use options::{ReadOptions, WriteOptions};

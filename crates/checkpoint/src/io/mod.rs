@@ -1,0 +1,11 @@
+//! Files, and the ranges of them that hold tensors.
+
+mod blob;
+mod files;
+mod output;
+mod storage;
+
+pub use blob::{BlobId, Checksums};
+pub use files::FileId;
+pub use output::{FileWriter, Output, Placed};
+pub use storage::{Memory, Storage};

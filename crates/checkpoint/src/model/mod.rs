@@ -1,0 +1,15 @@
+//! What every format is reduced to.
+
+mod checkpoint;
+mod entry;
+mod format;
+mod state;
+mod stored_type;
+mod value;
+
+pub use checkpoint::Checkpoint;
+pub use entry::{Entry, Layout, Role, Stored, View};
+pub use format::Format;
+pub use state::{Group, State};
+pub use stored_type::StoredType;
+pub use value::{Global, Object, TensorView, Value};

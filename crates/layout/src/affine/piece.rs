@@ -1,0 +1,81 @@
+//! Strided pieces of a tensor.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+/// The length of each axis.
+pub type Sizes = SmallVec<[usize; 4]>;
+
+/// The step along each axis, in elements.
+pub type Strides = SmallVec<[i64; 4]>;
+
+/// An address for each index: the offset, plus each coordinate times its stride.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Addresses {
+    /// The address of the first element.
+    pub offset: i64,
+    /// The step along each axis.
+    pub strides: Strides,
+}
+
+impl Addresses {
+    /// The addresses of a row-major array that starts at `offset`.
+    pub fn row_major(offset: i64, shape: &[usize]) -> Self {
+        let mut strides = Strides::from_elem(1, shape.len());
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1) as i64);
+        }
+        Addresses { offset, strides }
+    }
+
+    /// The address of `index`.
+    pub fn at(&self, index: &[usize]) -> i64 {
+        index.iter().zip(&self.strides).fold(self.offset, |sum, (&i, step)| sum + i as i64 * step)
+    }
+
+    /// The lowest and the highest address of a box that is not empty, or `None` if one overflows.
+    pub fn bounds(&self, shape: &[usize]) -> Option<(i64, i64)> {
+        shape.iter().zip(&self.strides).try_fold(
+            (self.offset, self.offset),
+            |(low, high), (&len, &stride)| {
+                let reach = i64::try_from(len.saturating_sub(1)).ok()?.checked_mul(stride)?;
+                Some((low.checked_add(reach.min(0))?, high.checked_add(reach.max(0))?))
+            },
+        )
+    }
+}
+
+/// A box of elements, with their addresses in the full tensor and in one shard.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Piece {
+    /// The box. It need not have as many axes as the tensor.
+    pub shape: Sizes,
+    /// Where the elements lie in the full tensor. DeepSpeed calls this the source.
+    pub full: Addresses,
+    /// Where they lie in the shard. DeepSpeed calls this the destination.
+    pub shard: Addresses,
+    /// The shard holds the tensor's values times this.
+    pub scale: f64,
+    /// The ranks that are said to hold these elements, where a file states them. Validation checks
+    /// the claim, and nothing else relies on it.
+    pub locations: Option<Arc<[usize]>>,
+}
+
+impl Piece {
+    /// A piece with a scale of 1.
+    pub fn new(shape: &[usize], full: Addresses, shard: Addresses) -> Self {
+        Piece { shape: shape.into(), full, shard, scale: 1.0, locations: None }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().fold(1, |len, &size| len.saturating_mul(size))
+    }
+
+    /// Whether there is no element.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+}
