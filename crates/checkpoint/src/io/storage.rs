@@ -139,6 +139,11 @@ impl Storage {
         self.files[file.0 as usize].len
     }
 
+    /// The size of all the files.
+    pub fn total_len(&self) -> u64 {
+        self.files.iter().fold(0, |total, file| total.saturating_add(file.len))
+    }
+
     /// The size of a blob.
     pub fn blob_len(&self, blob: BlobId) -> u64 {
         self.blob(blob).len

@@ -1,5 +1,6 @@
 //! A checkpoint whose headers have been read.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::{Entry, Format, State};
@@ -16,6 +17,8 @@ pub struct Checkpoint {
     pub entries: Vec<Entry>,
     /// All that is not a tensor.
     pub state: State,
+    /// What a safetensors file says of itself, such as its licence.
+    pub metadata: BTreeMap<String, String>,
     /// The number of ranks that share the data or the optimizer's state.
     pub ranks: usize,
     /// The number of tensor-parallel ranks.
@@ -34,6 +37,7 @@ impl Checkpoint {
             storage,
             entries,
             state: State::default(),
+            metadata: BTreeMap::new(),
             ranks: 1,
             tensor_parallel: 1,
             companions: Vec::new(),

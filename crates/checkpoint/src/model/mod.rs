@@ -3,6 +3,7 @@
 mod checkpoint;
 mod entry;
 mod format;
+mod json;
 mod state;
 mod stored_type;
 mod value;
@@ -11,5 +12,5 @@ pub use checkpoint::Checkpoint;
 pub use entry::{Entry, Layout, Role, Stored, View};
 pub use format::Format;
 pub use state::{Group, State};
-pub use stored_type::StoredType;
+pub use stored_type::{StoredType, checked_bytes};
 pub use value::{Global, Object, TensorView, Value};

@@ -1,25 +1,40 @@
 //! The part of a checkpoint that is not tensors.
 
+use serde::{Deserialize, Serialize};
+
 use super::Value;
+use super::json::{fields, present};
 
 /// All that a checkpoint holds beside its tensors. A [`Value::Tensor`] in it names an entry.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
 pub struct State {
     /// The whole object that was saved, for formats that store one: `torch.save` and DCP. The other
     /// fields then repeat parts of it, so that formats of a fixed form can find them.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub nest: Option<Value>,
     /// The optimizer's groups, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<Group>,
     /// Everything else at the top level, by key: step counts, the scheduler, the user's own values.
+    #[serde(with = "fields", skip_serializing_if = "Vec::is_empty")]
     pub extras: Vec<(String, Value)>,
 }
 
+impl State {
+    /// Whether there is nothing in it.
+    pub fn is_empty(&self) -> bool {
+        self.nest.is_none() && self.groups.is_empty() && self.extras.is_empty()
+    }
+}
+
 /// Parameters that an optimizer treats alike.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Group {
     /// The keys of its parameters, in the optimizer's order.
     pub parameters: Vec<String>,
     /// The learning rate, the decay and so on, by PyTorch's names.
+    #[serde(with = "fields")]
     pub settings: Vec<(String, Value)>,
     /// The number of updates so far, if all its parameters agree on it.
     pub step: Option<u64>,

@@ -1,0 +1,365 @@
+//! Finds the checkpoint that a path means, and its format.
+//!
+//! A file is known by its contents, and a folder by the names in it. A path to a part leads to the
+//! whole, and where there is a choice it is made with a note or left to the user.
+
+use std::path::{Path, PathBuf};
+
+use super::ReadOptions;
+use super::listing::{self, file_name, number, parent};
+use super::marks::{self, CONFIG, INDEX, MEGATRON_FILE, MEGATRON_LATEST, PARAMS, ShardName};
+use super::sniff::{self, Container, Sniffed};
+use crate::error::refuse;
+use crate::io::{Storage, is_inside};
+use crate::model::Format;
+use crate::{Error, Result, display_path, quoted};
+
+/// Files that name the folder of the newest checkpoint beside them, in order of preference.
+const POINTERS: [&str; 3] = ["latest", "latest_universal", MEGATRON_LATEST];
+/// The weights of a Hugging Face model, in the order in which transformers looks for them.
+const USUAL_WEIGHTS: [&str; 4] = [
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+];
+/// How many folders down a checkpoint is looked for: `snapshots/HASH` in the Hugging Face cache.
+const DEEPEST_SEARCH: usize = 2;
+/// The most folders in one that are searched.
+const WIDEST_SEARCH: usize = 64;
+
+/// A checkpoint, as its reader wants it.
+#[derive(Debug)]
+pub(super) struct Found {
+    pub(super) format: Format,
+    /// Its folder; or its file if it has one; or for Hugging Face its index or a file of weights.
+    pub(super) path: PathBuf,
+    /// The file that led here, which is part of the input.
+    pub(super) pointer: Option<PathBuf>,
+    pub(super) notes: Vec<String>,
+}
+
+impl Found {
+    fn new(format: Format, path: impl Into<PathBuf>) -> Self {
+        Found { format, path: path.into(), pointer: None, notes: Vec::new() }
+    }
+
+    fn noting(mut self, note: String) -> Self {
+        self.notes.push(note);
+        self
+    }
+}
+
+pub(super) fn detect(path: &Path, options: &ReadOptions) -> Result<Found> {
+    let is_folder = path.metadata().map_err(|error| Error::from(error).in_file(path))?.is_dir();
+    if options.rules.is_some() {
+        let found = Found::new(Format::TensorParallel, if is_folder { path } else { parent(path) });
+        return Ok(if is_folder { found } else { as_whole(found, path) });
+    }
+    if !is_folder {
+        return of_file(path);
+    }
+    if marks::format_of(file_name(path)) == Some(Format::Megatron) {
+        return megatron_around(path, path);
+    }
+    match of_folder(path, DEEPEST_SEARCH)? {
+        Some(found) => Ok(found),
+        None => refuse!(Format, "{}: this folder holds no checkpoint", display_path(path)),
+    }
+}
+
+fn as_whole(found: Found, part: &Path) -> Found {
+    let (part, format) = (display_path(part), found.format);
+    found.noting(format!("{part} is one part of a checkpoint ({format}), all of which was read"))
+}
+
+/// The folder `levels` above `path`, by its real name if `path` is too short to tell.
+fn above(path: &Path, levels: usize) -> PathBuf {
+    let is_named = path.ancestors().take(levels).all(|part| part.file_name().is_some());
+    let real = if is_named { None } else { parent(path).canonicalize().ok() };
+    let path = real.map_or_else(|| path.to_owned(), |folder| folder.join(file_name(path)));
+    (0..levels).fold(&*path, |path, _| parent(path)).to_owned()
+}
+
+fn megatron_around(rank_folder: &Path, part: &Path) -> Result<Found> {
+    let folder = parent(rank_folder);
+    refuse_by_name(folder, &listing::names(folder)?)?;
+    Ok(as_whole(Found::new(Format::Megatron, folder), part))
+}
+
+fn of_file(path: &Path) -> Result<Found> {
+    let (folder, name) = (parent(path), file_name(path));
+    refuse_by_name(path, &[name.into()])?;
+    if POINTERS.contains(&name) {
+        return follow(folder, name);
+    }
+    if name.ends_with(INDEX) {
+        return Ok(Found::new(Format::HuggingFace, path));
+    }
+    if name == CONFIG || name == PARAMS {
+        let names = listing::names(folder)?;
+        let llama = marked(folder, &names).into_iter().find(|found| found.format == Format::Llama);
+        let found = if name == CONFIG { hugging_face(folder, &names)? } else { llama };
+        let Some(found) = found else {
+            refuse!(Format, "{}: there are no weights beside this file", display_path(path));
+        };
+        return Ok(found);
+    }
+    if let Some(found) = whole_around(path)? {
+        return Ok(found);
+    }
+    let mut storage = Storage::default();
+    let file = storage.add_file(path)?;
+    Ok(Found::new(single_format(sniff::container(&storage, file)?), path))
+}
+
+/// The checkpoint of which the file at `path` is a part, if its name or its place says that it is.
+fn whole_around(path: &Path) -> Result<Option<Found>> {
+    let (folder, name) = (parent(path), file_name(path));
+    if name == MEGATRON_FILE {
+        let rank_folder = above(path, 1);
+        refuse_by_name(path, &[file_name(&rank_folder).into()])?;
+        if marks::format_of(file_name(&rank_folder)) == Some(Format::Megatron) {
+            return megatron_around(&rank_folder, path).map(Some);
+        }
+    }
+    let format = marks::format_of(name);
+    let is_listed = |list: &str| folder.join(list).is_file() && is_rank_file(folder, list, name);
+    let format = format.or_else(|| is_listed(marks::MANIFEST).then_some(Format::Isoshard));
+    let format = format.or_else(|| is_listed(marks::RULES).then_some(Format::TensorParallel));
+    if let Some(format) = format {
+        let names = listing::names(folder)?;
+        refuse_by_name(folder, &names)?;
+        let is_it = |found: &Found| {
+            found.format == format || (format, found.format) == (Format::Zero2, Format::Universal)
+        };
+        let found = marked(folder, &names).into_iter().find(is_it);
+        let is_list = [marks::MANIFEST, marks::RULES, ".metadata"].contains(&name);
+        return Ok(found.map(|found| if is_list { found } else { as_whole(found, path) }));
+    }
+    let shard = ShardName::parse(name).filter(|shard| shard.count > 1);
+    Ok(shard.map(|shard| {
+        let (variant, container) =
+            shard.extension.rsplit_once('.').unwrap_or(("", shard.extension));
+        let variant = if variant.is_empty() { String::new() } else { format!(".{variant}") };
+        let index = folder.join(format!("{}.{container}.index{variant}.json", shard.stem));
+        as_whole(Found::new(Format::HuggingFace, if index.exists() { &index } else { path }), path)
+    }))
+}
+
+/// Whether the manifest or the rules `list` in `folder` has `name` among its files.
+fn is_rank_file(folder: &Path, list: &str, name: &str) -> bool {
+    let Ok(text) = read_text(&folder.join(list), 256 << 20) else { return false };
+    // Rules give a pattern, so only what precedes the number is looked for.
+    let start = name.split(|letter: char| letter.is_ascii_digit()).next().unwrap_or(name);
+    text.contains(&format!("\"{name}\"")) || text.contains(&format!("\"{start}{{rank"))
+}
+
+fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let mut storage = Storage::default();
+    let file = storage.add_file(path)?;
+    storage.read_text(file, limit)
+}
+
+fn single_format(container: Container) -> Format {
+    match container {
+        Container::Safetensors => Format::Safetensors,
+        Container::Torch => Format::Torch,
+    }
+}
+
+fn refuse_by_name(path: &Path, names: &[String]) -> Result<()> {
+    match names.iter().find_map(|name| Some((name, marks::refused_kind(name)?))) {
+        Some((name, kind)) => {
+            let (path, name) = (display_path(path), quoted(name));
+            refuse!(
+                Unsupported,
+                "{path}: this is {kind}, to judge by {name}, and those are not read"
+            )
+        }
+        None => Ok(()),
+    }
+}
+
+/// The checkpoint in the folder that the file `pointer` names.
+fn follow(folder: &Path, pointer: &str) -> Result<Found> {
+    let path = folder.join(pointer);
+    let text = read_text(&path, 4096)?;
+    let tag = match number(text.trim()) {
+        Some(iteration) if pointer == MEGATRON_LATEST => format!("iter_{iteration:07}"),
+        _ => text.trim().to_owned(),
+    };
+    let target = folder.join(&tag);
+    let is_there = is_inside(tag.as_ref()) && target.is_dir();
+    let names = if is_there { listing::names(&target)? } else { Vec::new() };
+    refuse_by_name(&target, &names)?;
+    let Some(found) = only(&target, marked(&target, &names))? else {
+        let (path, tag) = (display_path(&path), quoted(&tag));
+        refuse!(Format, "{path}: it names {tag}, which is no checkpoint in this folder");
+    };
+    Ok(Found { pointer: Some(path), ..found })
+}
+
+fn of_folder(folder: &Path, depth: usize) -> Result<Option<Found>> {
+    let names = listing::names(folder)?;
+    refuse_by_name(folder, &names)?;
+    let mut candidates = marked(folder, &names);
+    if let Some(own) = candidates.iter().position(|found| found.format == Format::Isoshard) {
+        return Ok(Some(candidates.swap_remove(own)));
+    }
+    candidates.extend(hugging_face(folder, &names)?);
+    let pointers = POINTERS.into_iter().filter(|pointer| folder.join(pointer).is_file());
+    // A pointer outlives its folder when users delete the optimizer's state to save room.
+    let (followed, broken): (Vec<_>, Vec<_>) =
+        pointers.map(|pointer| follow(folder, pointer)).partition(Result::is_ok);
+    let mut followed = followed.into_iter().flatten();
+    if candidates.is_empty() {
+        let first = followed.next().map(Ok).or(broken.into_iter().next());
+        candidates.extend(first.transpose()?);
+    }
+    if let [found] = &mut candidates[..] {
+        found.notes.extend(followed.map(|Found { format, path, .. }| {
+            format!("{} is another checkpoint ({format}), which was not read", display_path(&path))
+        }));
+    }
+    if !candidates.is_empty() {
+        return only(folder, candidates);
+    }
+    let (mut candidates, foreign) = loose_files(folder, &names)?;
+    if candidates.is_empty() {
+        if let Some(error) = foreign {
+            return Err(error);
+        }
+        candidates = in_subfolders(folder, &names, depth)?;
+    }
+    let found = only(folder, candidates)?;
+    let note =
+        |found: &Found| format!("{} is the checkpoint that was read", display_path(&found.path));
+    Ok(found.map(|found| Found { notes: [&[note(&found)], &found.notes[..]].concat(), ..found }))
+}
+
+/// The checkpoints of several files that the `names` in `folder` show, other than Hugging Face's.
+fn marked(folder: &Path, names: &[String]) -> Vec<Found> {
+    let mut formats = Vec::new();
+    for format in names.iter().filter_map(|name| marks::format_of(name)) {
+        if !formats.contains(&format) {
+            formats.push(format);
+        }
+    }
+    let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    let is_universal = has("zero") && folder.join("zero").is_dir();
+    if is_universal
+        && (formats.contains(&Format::Zero2) || folder.join("zero/optimizer_state.pt").exists())
+    {
+        formats.retain(|format| *format != Format::Zero2);
+        formats.push(Format::Universal);
+    }
+    // Rules say how to read files that would otherwise be taken for another format's.
+    if formats.contains(&Format::TensorParallel) {
+        formats = vec![Format::TensorParallel];
+    }
+    // DCP's safetensors writer once left a `.metadata` too.
+    if formats.contains(&Format::DcpSafetensors)
+        && !names.iter().any(|name| name.ends_with(".distcp"))
+    {
+        formats.retain(|format| *format != Format::Dcp);
+    }
+    formats.into_iter().map(|format| Found::new(format, folder)).collect()
+}
+
+/// The Hugging Face model in `folder`: by its usual names, or else any index or numbered shards.
+fn hugging_face(folder: &Path, names: &[String]) -> Result<Option<Found>> {
+    let found = |name: &str| Found::new(Format::HuggingFace, folder.join(name));
+    let mut usual =
+        USUAL_WEIGHTS.into_iter().filter(|usual| names.iter().any(|name| name == usual));
+    if let Some(first) = usual.next() {
+        let note = |other| format!("{first} was read, as transformers would, and not {other}");
+        return Ok(Some(Found { notes: usual.map(note).collect(), ..found(first) }));
+    }
+    let is_index = |name: &&String| {
+        name.strip_suffix(INDEX)
+            .is_some_and(|name| name.ends_with(".safetensors") || name.ends_with(".bin"))
+    };
+    let mut candidates: Vec<_> = names.iter().filter(is_index).map(|name| found(name)).collect();
+    if candidates.is_empty() {
+        let mut shards: Vec<_> = (names.iter())
+            .filter_map(|name| Some((ShardName::parse(name)?, name)))
+            .filter(|(shard, _)| shard.dcp_rank().is_none())
+            .collect();
+        shards.sort_by_key(|(shard, _)| (shard.stem, shard.extension, shard.count));
+        shards.dedup_by_key(|(shard, _)| (shard.stem, shard.extension, shard.count));
+        candidates.extend(shards.iter().map(|(_, name)| found(name)));
+    }
+    if candidates.is_empty()
+        && names.iter().any(|name| name == CONFIG)
+        && marked(folder, names).is_empty()
+    {
+        let (loose, _) = loose_files(folder, names)?;
+        candidates.extend(loose.iter().map(|loose| found(file_name(&loose.path))));
+    }
+    only(folder, candidates)
+}
+
+/// The files in `folder` that are checkpoints by themselves, and what to say if none is.
+fn loose_files(folder: &Path, names: &[String]) -> Result<(Vec<Found>, Option<Error>)> {
+    const LIKELY: [&str; 8] =
+        [".safetensors", ".pt", ".pth", ".bin", ".ckpt", ".gguf", ".h5", ".onnx"];
+    let (mut found, mut foreign, mut storage) = (Vec::new(), None, Storage::default());
+    for name in names.iter().filter(|name| !name.starts_with('.') && !name.ends_with(".zip")) {
+        let path = folder.join(name);
+        let Ok(file) = storage.add_file(&path) else { continue };
+        match sniff::sniff(&storage, file) {
+            Ok(Sniffed::Container(container)) => {
+                found.push(Found::new(single_format(container), path))
+            }
+            _ if foreign.is_none() && LIKELY.iter().any(|ending| name.ends_with(ending)) => {
+                foreign = sniff::container(&storage, file).err();
+            }
+            _ => {}
+        }
+    }
+    Ok((found, foreign))
+}
+
+fn in_subfolders(folder: &Path, names: &[String], depth: usize) -> Result<Vec<Found>> {
+    // The cache's `blobs` are the files that its snapshots link to.
+    let is_searched = |name: &&String| !name.starts_with('.') && *name != "blobs";
+    let paths = names.iter().filter(is_searched).map(|name| folder.join(name));
+    let subfolders: Vec<_> = paths.filter(|path| path.is_dir()).collect();
+    if depth == 0 || subfolders.len() > WIDEST_SEARCH {
+        return Ok(Vec::new());
+    }
+    subfolders.iter().filter_map(|path| of_folder(path, depth - 1).transpose()).collect()
+}
+
+/// The one candidate, if there is any. The user chooses among several.
+fn only(folder: &Path, mut candidates: Vec<Found>) -> Result<Option<Found>> {
+    const SHOWN: usize = 6;
+    if candidates.len() < 2 {
+        return Ok(candidates.pop());
+    }
+    let describe = |Found { format, path, .. }: &Found| {
+        let names = || listing::names(folder).unwrap_or_default().into_iter();
+        let name = match format {
+            // The file alone would be read without its configuration.
+            Format::HuggingFace
+                if USUAL_WEIGHTS.contains(&file_name(path))
+                    && path.with_file_name(CONFIG).exists() =>
+            {
+                path.with_file_name(CONFIG)
+            }
+            _ if path == folder => folder.join(
+                names().find(|name| marks::format_of(name) == Some(*format)).unwrap_or_default(),
+            ),
+            _ => path.clone(),
+        };
+        format!("{} ({format})", display_path(name.strip_prefix(folder).unwrap_or(&name)))
+    };
+    let mut list: Vec<_> = candidates.iter().take(SHOWN).map(describe).collect();
+    list.extend(candidates.get(SHOWN).map(|_| format!("and {} more", candidates.len() - SHOWN)));
+    let are_files =
+        candidates.iter().all(|found| matches!(found.format, Format::Safetensors | Format::Torch));
+    let advice = if are_files { ", or rules if they are the ranks of one model" } else { "" };
+    let (folder, list) = (display_path(folder), list.join(", "));
+    refuse!(Argument, "{folder}: there are several checkpoints here; give one{advice}: {list}")
+}

@@ -1,0 +1,129 @@
+//! What safetensors has no field for, carried in its `__metadata__`: roles, keys, ties and the state.
+
+use std::collections::BTreeMap;
+
+use isoshard_layout::affine::AffineMap;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{error, refuse};
+use crate::model::{Checkpoint, Entry, Layout, Role, State, Stored};
+use crate::{Result, quoted};
+
+const KEY: &str = "isoshard";
+const VERSION: u32 = 1;
+
+/// The value of the key `isoshard`, as JSON.
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Annotations {
+    version: u32,
+    /// Only the tensors that are more than weights under their own keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    tensors: BTreeMap<String, Annotation>,
+    #[serde(default, skip_serializing_if = "State::is_empty")]
+    state: State,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
+struct Annotation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    role: Option<Role>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tied_to: Option<String>,
+}
+
+/// The `__metadata__` of a file that holds `source`: its own, and annotations if it needs any.
+pub(crate) fn metadata_for(source: &Checkpoint) -> Result<BTreeMap<String, String>> {
+    let annotate = |Entry { name, key, role, tied_to, .. }: &Entry| {
+        let annotation = Annotation {
+            role: (*role != Role::Weight).then(|| role.clone()),
+            key: (key != name).then(|| key.clone()),
+            tied_to: tied_to.clone(),
+        };
+        (annotation != Annotation::default()).then(|| (name.clone(), annotation))
+    };
+    let tensors: BTreeMap<_, _> = source.entries.iter().filter_map(annotate).collect();
+    let mut metadata = source.metadata.clone();
+    if !tensors.is_empty() || !source.state.is_empty() {
+        let annotations = Annotations { version: VERSION, tensors, state: source.state.clone() };
+        let text = serde_json::to_string(&annotations)
+            .map_err(|cause| error!(Unsupported, "the state cannot be written as JSON: {cause}"))?;
+        metadata.insert(KEY.into(), text);
+    }
+    Ok(metadata)
+}
+
+impl Annotations {
+    /// Takes the annotations out of a file's `metadata`, and leaves what is the file's own.
+    pub(crate) fn take(metadata: &mut BTreeMap<String, String>) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        if metadata.get("format").is_some_and(|framework| framework == "pt") {
+            metadata.remove("format");
+        }
+        let Some(text) = metadata.remove(KEY) else { return Ok(None) };
+        let damaged = |cause| error!(Format, "'{KEY}' in the metadata is damaged: {cause}");
+        let Versioned { version } = serde_json::from_str(&text).map_err(damaged)?;
+        if version != VERSION {
+            refuse!(Unsupported, "the metadata has version {version}, and only {VERSION} is known");
+        }
+        serde_json::from_str(&text).map(Some).map_err(damaged)
+    }
+
+    /// Gives `checkpoint` its roles, keys, ties and state.
+    pub(crate) fn apply(self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let entries = &mut checkpoint.entries;
+        let positions: FxHashMap<_, _> =
+            entries.iter().enumerate().map(|(index, entry)| (entry.name.clone(), index)).collect();
+        // Other tools keep the metadata while they drop or rename tensors.
+        if let Some(name) = self.tensors.keys().find(|name| !positions.contains_key(*name)) {
+            checkpoint.notes.push(format!(
+                "the roles and the state in the metadata were left out: they tell of {}, which is \
+                 not among the tensors",
+                quoted(name)
+            ));
+            return Ok(());
+        }
+        let mut aliases = BTreeMap::<_, Vec<_>>::new();
+        for (name, Annotation { role, key, tied_to }) in self.tensors {
+            let index = positions[&name];
+            if let Some(&owner) = tied_to.and_then(|owner| positions.get(&owner)) {
+                aliases.entry(owner).or_default().push(index);
+            }
+            entries[index].role = role.unwrap_or(Role::Weight);
+            entries[index].key = key.unwrap_or(name);
+        }
+        aliases.into_iter().try_for_each(|(owner, aliases)| tie(entries, owner, &aliases))?;
+        checkpoint.state = self.state;
+        Ok(())
+    }
+}
+
+/// Ties whole tensors that are each stored in full. They become replicas, so that the tie is checked
+/// against the data whenever one is read.
+fn tie(entries: &mut [Entry], owner: usize, aliases: &[usize]) -> Result<()> {
+    let Entry { name, dtype, shape, .. } = entries[owner].clone();
+    let mut views = entries[owner].layout.stored()?.views;
+    for alias in aliases.iter().map(|&index| &entries[index]) {
+        if (alias.dtype, &alias.shape) != (dtype, &shape) {
+            refuse!(
+                Format,
+                "{} is tied to {}, but is unlike it",
+                quoted(&alias.name),
+                quoted(&name)
+            );
+        }
+        views.extend(alias.layout.stored()?.views);
+    }
+    let stored = Stored { map: AffineMap::replicated(&shape, views.len()), views };
+    entries[owner].layout = Layout::new(move || Ok(stored.clone()));
+    for &alias in aliases {
+        entries[alias].layout = entries[owner].layout.clone();
+        entries[alias].tied_to = Some(name.clone());
+    }
+    Ok(())
+}
