@@ -2,7 +2,8 @@
 //! that.
 //!
 //! A [`NamedSharding`] is a [`Mesh`] and a [`PartitionSpec`]. With a shape it gives a [`Placement`],
-//! and [`Placement::sources`] is the one routine from which every transfer comes.
+//! and [`Placement::sources`] is the routine from which every transfer of an array comes. The maps of
+//! [`affine`] describe stored tensors, and plan with the same search and the same choice of replicas.
 //!
 //! This crate is internal to isoshard, which re-exports the stable part of it.
 
@@ -11,6 +12,7 @@
 pub mod affine;
 mod draw;
 mod error;
+mod index;
 mod mesh;
 mod parse;
 mod placement;

@@ -1,10 +1,12 @@
 //! Which block of an array each device holds, and the transfers between two such placements.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::index::{BoxIndex, choose_replica};
 use crate::{LayoutError, Mesh, NamedSharding, Region};
 
 /// One block of an array, or none, for each position of a mesh.
@@ -23,6 +25,8 @@ pub struct Placement {
     by_region: FxHashMap<Region, usize>,
     /// For each dimension, the distinct ranges in ascending order.
     cuts: Vec<Vec<Range<usize>>>,
+    /// Of `blocks`. Many placements are never a source, so it is built on first use.
+    index: OnceLock<BoxIndex>,
 }
 
 /// A box of elements that one position of a mesh supplies to a position of the same or another mesh.
@@ -76,7 +80,8 @@ impl Placement {
         let held = (0..mesh.devices().len()).map(hold).collect();
 
         let holding = blocks.iter().map(|(_, holders)| holders.len()).sum();
-        Placement { mesh: mesh.clone(), held, holding, blocks, by_region, cuts: Vec::new() }
+        let (cuts, index) = (Vec::new(), OnceLock::new());
+        Placement { mesh: mesh.clone(), held, holding, blocks, by_region, cuts, index }
     }
 
     /// The placement of an array of the given shape under `sharding`.
@@ -131,16 +136,9 @@ impl Placement {
     /// Cuts `wanted` into the boxes that single blocks supply, in row-major order, each with the
     /// positions that hold it. The time grows with the answer, not with the mesh.
     pub fn sources(&self, wanted: &Region) -> Vec<(Region, &[usize])> {
-        let mut cells = vec![wanted.clone()];
-        for (dim, (cuts, range)) in self.cuts.iter().zip(wanted.ranges()).enumerate() {
-            let first = cuts.partition_point(|cut| cut.end <= range.start);
-            let touched = cuts[first..].iter().take_while(|cut| cut.start < range.end);
-            cells = (cells.iter())
-                .flat_map(|cell| touched.clone().map(move |cut| cell.with(dim, cut.clone())))
-                .collect();
-        }
-        let source = |cell: Region| Some((cell.intersection(wanted)?, self.holders(&cell)));
-        cells.into_iter().filter_map(source).filter(|(_, holders)| !holders.is_empty()).collect()
+        let regions = || self.blocks.iter().map(|(region, _)| region.clone());
+        let meeting = self.index.get_or_init(|| BoxIndex::new(regions())).meeting(wanted);
+        meeting.map(|(block, shared)| (shared, &self.blocks[block].1[..])).collect()
     }
 
     /// The transfers that give position `to` of `target` its block.
@@ -150,9 +148,8 @@ impl Placement {
         let Some(wanted) = target.block(to) else { return Vec::new() };
         let own = self.mesh.position(target.mesh.devices()[to]);
         let transfer = |(region, holders): (Region, &[usize])| {
-            let local = own.filter(|own| holders.binary_search(own).is_ok());
-            let from = local.unwrap_or(holders[to % holders.len()]);
-            Transfer { from, to, region, is_local: local.is_some() }
+            let (chosen, is_local) = choose_replica(holders, |&position| position, own, to);
+            Transfer { from: holders[chosen], to, region, is_local }
         };
         self.sources(wanted).into_iter().map(transfer).collect()
     }

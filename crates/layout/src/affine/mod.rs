@@ -4,8 +4,19 @@
 //! [`Addresses`]: where its elements lie in the row-major full tensor, and where in the row-major
 //! shard. Addresses count elements, never bytes.
 
+mod block;
+mod budget;
+mod cells;
+mod compose;
+mod finder;
+mod fold;
 mod map;
+mod overlap;
 mod piece;
+mod plan;
 
+pub use budget::{PLAN_STEPS, PLAN_STEPS_PER_PIECE, PlanError};
+pub use finder::Finder;
 pub use map::{AffineMap, ShardMap};
 pub use piece::{Addresses, Piece, Sizes, Strides};
+pub use plan::PlanSegment;
