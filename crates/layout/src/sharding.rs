@@ -10,7 +10,7 @@ use crate::{Device, LayoutError, Mesh, PartitionSpec, Region};
 pub const MAX_RANK: usize = 64;
 
 /// Small enough that a count of bytes never overflows.
-const MAX_ELEMENTS: u64 = 1 << 56;
+pub(crate) const MAX_ELEMENTS: u64 = 1 << 56;
 
 /// How an array is laid over a mesh. Cloning is cheap.
 ///

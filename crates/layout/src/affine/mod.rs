@@ -6,17 +6,26 @@
 
 mod block;
 mod budget;
+mod build;
 mod cells;
 mod compose;
+mod error;
 mod finder;
 mod fold;
+mod heads;
 mod map;
 mod overlap;
 mod piece;
 mod plan;
+mod serial;
+mod validate;
 
 pub use budget::{PLAN_STEPS, PLAN_STEPS_PER_PIECE, PlanError};
+pub use build::Segment;
+pub use error::{Fault, MapError, Side};
 pub use finder::Finder;
+pub use heads::{Heads, Projection};
 pub use map::{AffineMap, ShardMap};
 pub use piece::{Addresses, Piece, Sizes, Strides};
 pub use plan::PlanSegment;
+pub use serial::{escape_pattern, unescape_pattern};

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::Side;
+
 /// The length of each axis.
 pub type Sizes = SmallVec<[usize; 4]>;
 
@@ -20,6 +22,11 @@ pub struct Addresses {
 }
 
 impl Addresses {
+    /// The addresses that start at `offset` and step by `strides`.
+    pub fn new(offset: i64, strides: &[i64]) -> Self {
+        Addresses { offset, strides: strides.into() }
+    }
+
     /// The addresses of a row-major array that starts at `offset`.
     pub fn row_major(offset: i64, shape: &[usize]) -> Self {
         let mut strides = Strides::from_elem(1, shape.len());
@@ -67,6 +74,14 @@ impl Piece {
     /// A piece with a scale of 1.
     pub fn new(shape: &[usize], full: Addresses, shard: Addresses) -> Self {
         Piece { shape: shape.into(), full, shard, scale: 1.0, locations: None }
+    }
+
+    /// The addresses on one side.
+    pub fn side(&self, side: Side) -> &Addresses {
+        match side {
+            Side::Full => &self.full,
+            Side::Shard => &self.shard,
+        }
     }
 
     /// The number of elements.

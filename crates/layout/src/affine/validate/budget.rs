@@ -1,0 +1,28 @@
+//! The bound on the work of a validation.
+
+/// The steps that remain. They are counted, not timed, so a verdict is the same on every machine.
+#[derive(Debug)]
+pub(super) struct Budget(u64);
+
+/// The budget has run out.
+#[derive(Debug)]
+pub(super) struct Spent;
+
+const STEPS_FOR_EACH_PIECE: u64 = 1024;
+
+impl Budget {
+    /// For ledgers. It is small, since a step may keep a term in memory, and a sweep can take over.
+    pub(super) fn for_ledgers(pieces: usize) -> Self {
+        Budget((1 << 20) + STEPS_FOR_EACH_PIECE * pieces as u64)
+    }
+
+    /// For sweeps and searches, after which a map is undecided.
+    pub(super) fn for_sweeps(pieces: usize) -> Self {
+        Budget((1 << 24) + STEPS_FOR_EACH_PIECE * pieces as u64)
+    }
+
+    pub(super) fn spend(&mut self, steps: u64) -> Result<(), Spent> {
+        self.0 = self.0.checked_sub(steps).ok_or(Spent)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! The checks that concern one shape or one piece alone.
+
+use super::budget::{Budget, Spent};
+use super::{Listed, undecided};
+use crate::MAX_RANK;
+use crate::affine::{Fault, MapError, Piece, Side};
+use crate::sharding::MAX_ELEMENTS;
+
+/// The number of elements of a shape that is within the limits.
+#[inline]
+pub(in crate::affine) fn element_count(shape: &[usize]) -> Result<usize, MapError> {
+    // An axis of length 0 does not excuse the others, which strides are still made from.
+    let extent = shape.iter().fold(1_u64, |n, &len| n.saturating_mul(len.max(1) as u64));
+    if shape.len() > MAX_RANK || extent > MAX_ELEMENTS {
+        return Err(too_large(shape));
+    }
+    Ok(shape.iter().product())
+}
+
+#[cold]
+fn too_large(shape: &[usize]) -> MapError {
+    MapError::malformed(match shape.len() {
+        ..=MAX_RANK => format!("the shape {shape:?} is too large: the limit is 2^56 elements"),
+        axes => format!("a shape may have at most {MAX_RANK} axes, not {axes}"),
+    })
+}
+
+/// Checks a piece against the numbers of elements of the full tensor and of its shard.
+#[inline]
+pub(super) fn check(
+    listed: Listed,
+    full_len: u64,
+    shard_len: u64,
+    budget: &mut Budget,
+) -> Result<(), MapError> {
+    let Listed { rank, index, piece } = listed;
+    let axes = piece.shape.len();
+    if piece.full.strides.len() != axes || piece.shard.strides.len() != axes {
+        let cause = format!("does not have a stride for each of its {axes} axes");
+        return Err(listed.refuse(Fault::Malformed, &cause));
+    }
+    let len = element_count(&piece.shape)
+        .map_err(|error| listed.refuse(Fault::Malformed, &format!("is refused: {error}")))?;
+    check_scale(rank, index, piece)?;
+    if len > 0 {
+        check_side(listed, Side::Full, full_len, budget)?;
+        check_side(listed, Side::Shard, shard_len, budget)?;
+    }
+    Ok(())
+}
+
+#[inline]
+pub(in crate::affine) fn check_scale(
+    rank: usize,
+    index: usize,
+    piece: &Piece,
+) -> Result<(), MapError> {
+    if piece.scale.is_finite() && piece.scale != 0.0 {
+        return Ok(());
+    }
+    let cause = format!("has the scale {}, which must be finite and not zero", piece.scale);
+    Err(Listed { rank, index, piece }.refuse_whole(Fault::Scale, &cause))
+}
+
+#[inline]
+fn check_side(listed: Listed, side: Side, len: u64, budget: &mut Budget) -> Result<(), MapError> {
+    let Listed { rank, index, piece } = listed;
+    let space = match side {
+        Side::Full => "the full tensor",
+        Side::Shard => "its shard",
+    };
+    let Some((low, high)) = piece.side(side).bounds(&piece.shape) else {
+        let cause = format!("reaches outside {space}, to an address that overflows 64 bits");
+        return Err(listed.refuse(Fault::OutOfBounds, &cause));
+    };
+    if low < 0 || high as u64 >= len {
+        let address = if low < 0 { low } else { high };
+        let cause = format!("reaches address {address} of {space}, which has {len} elements");
+        return Err(listed.refuse(Fault::OutOfBounds, &cause).at(side, address));
+    }
+    match listed.lattice(side).repeat(budget) {
+        Ok(None) => Ok(()),
+        Ok(Some(address)) => {
+            let cause = format!("reaches address {address} of {space} twice");
+            Err(listed.refuse(Fault::Overlap, &cause).at(side, address as i64))
+        }
+        Err(Spent) => {
+            Err(undecided(&format!("piece {index} of rank {rank}")).naming(rank, &[index]))
+        }
+    }
+}
+
+impl Listed<'_> {
+    #[cold]
+    pub(super) fn refuse(self, fault: Fault, cause: &str) -> MapError {
+        let Listed { rank, index, .. } = self;
+        MapError::new(fault, format!("piece {index} of rank {rank} {cause}")).naming(rank, &[index])
+    }
+
+    /// Refuses a piece for a fault that all its elements share, so that the first is a proof.
+    #[cold]
+    pub(super) fn refuse_whole(self, fault: Fault, cause: &str) -> MapError {
+        if self.piece.is_empty() {
+            return self.refuse(fault, cause);
+        }
+        let address = self.piece.full.offset;
+        let cause = format!("{cause} (at address {address} of the full tensor)");
+        self.refuse(fault, &cause).at(Side::Full, address)
+    }
+}
