@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod copy;
 mod error;
 pub mod formats;
 pub mod io;

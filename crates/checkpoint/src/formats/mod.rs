@@ -1,5 +1,6 @@
 //! The readers and the writers.
 
+mod destination;
 mod detect;
 pub(crate) mod listing;
 pub(crate) mod marks;
@@ -7,6 +8,8 @@ mod options;
 mod read;
 pub(crate) mod safetensors;
 mod sniff;
+mod write;
 
 pub use options::{ReadOptions, WriteOptions};
 pub use read::open;
+pub use write::write;

@@ -1,5 +1,7 @@
 //! Ranges of files that hold elements.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::FileId;
@@ -15,6 +17,40 @@ pub(crate) struct Blob {
     pub(crate) start: u64,
     pub(crate) len: u64,
     pub(crate) checksums: Option<Checksums>,
+}
+
+/// A range of a blob that has a checksum of its own.
+#[derive(Clone, Debug)]
+pub(crate) struct Block {
+    pub(crate) blob: BlobId,
+    pub(crate) index: usize,
+    pub(crate) range: Range<u64>,
+}
+
+impl Blob {
+    /// Its blocks, of which there are none without checksums.
+    pub(crate) fn blocks(&self, id: BlobId) -> impl Iterator<Item = Block> + use<> {
+        self.blocks_in(id, 0..self.len)
+    }
+
+    /// The blocks that `range` reaches.
+    pub(crate) fn blocks_in(
+        &self,
+        id: BlobId,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = Block> + use<> {
+        let (len, size) = (self.len, self.checksums.as_ref().map(|checksums| checksums.block));
+        size.filter(|_| !range.is_empty()).into_iter().flat_map(move |size| {
+            (range.start / size..range.end.div_ceil(size)).map(move |index| {
+                let start = index * size;
+                Block {
+                    blob: id,
+                    index: index as usize,
+                    range: start..len.min(start.saturating_add(size)),
+                }
+            })
+        })
+    }
 }
 
 /// The CRC-32 of each block of a blob.

@@ -2,11 +2,18 @@
 
 mod blob;
 mod files;
+mod filling;
+mod ledger;
 mod output;
+mod staging;
 mod storage;
 
+pub(crate) use blob::Block;
 pub use blob::{BlobId, Checksums};
 pub use files::FileId;
 pub(crate) use files::is_inside;
-pub use output::{FileWriter, Output, Placed};
+pub(crate) use filling::Filling;
+pub(crate) use ledger::Ledger;
+pub use output::{FileWriter, Output, Placed, Written};
+pub use staging::{Staging, is_staging, link_target};
 pub use storage::{Memory, Storage};

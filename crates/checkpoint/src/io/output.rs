@@ -5,12 +5,15 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use rustix::process::{Resource, getrlimit};
+
 use super::blob::Blob;
 use super::files::{OpenFiles, is_inside};
-use super::{BlobId, Checksums, FileId};
+use super::filling::Summed;
+use super::{BlobId, Checksums, FileId, Filling};
 use crate::error::refuse;
 use crate::model::{Entry, Layout, StoredType};
-use crate::{Error, Result, quoted};
+use crate::{Error, Result, display_path, quoted};
 
 /// Files that a writer lays out, with holes for the tensors. What no tensor fills stays zero.
 #[derive(Debug)]
@@ -18,10 +21,12 @@ pub struct Output {
     /// Where the files are made, or `None` in a dry run, which only counts.
     root: Option<PathBuf>,
     files: Vec<(PathBuf, u64)>,
-    blobs: Vec<Blob>,
+    pub(super) blobs: Vec<Blob>,
     /// Where in its file each blob's checksum is to be written.
     checksum_fields: Vec<(BlobId, u64)>,
     open: OpenFiles,
+    /// The process's limit on the size of a file. To pass it would raise a signal that ends the process.
+    longest: u64,
     /// What the user should be told: whatever the format could not hold, or had to assume.
     pub notes: Vec<String>,
 }
@@ -37,11 +42,21 @@ pub struct Placed<'a> {
     pub layout: Layout,
 }
 
+/// What was written, or in a dry run would be.
+#[derive(Clone, Debug)]
+pub struct Written {
+    /// The files within the destination, with their sizes. A single file has the destination's name.
+    pub files: Vec<(PathBuf, u64)>,
+    /// What the user should be told.
+    pub notes: Vec<String>,
+}
+
 impl Output {
     /// An output in the folder `root`, or a dry run for `None`.
     pub fn new(root: Option<PathBuf>) -> Self {
         let (files, blobs, checksum_fields, notes) = Default::default();
-        Output { root, files, blobs, checksum_fields, open: OpenFiles::default(), notes }
+        let longest = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        Output { root, files, blobs, checksum_fields, open: OpenFiles::default(), longest, notes }
     }
 
     /// Starts the file `name`, and the folders on the way to it.
@@ -73,17 +88,107 @@ impl Output {
         self.blobs[blob.0 as usize].checksums.as_ref()
     }
 
-    fn write_at(&self, file: FileId, offset: u64, bytes: &[u8]) -> Result<()> {
+    /// Whether the file `name` has been started.
+    pub fn has(&self, name: impl AsRef<Path>) -> bool {
+        self.files.iter().any(|(path, _)| path == name.as_ref())
+    }
+
+    /// Gives each file its full length, so that its holes can be written in any order. A dry run has
+    /// nothing to fill.
+    pub(crate) fn fill(&self) -> Result<Option<Filling<'_>>> {
+        let Some(root) = &self.root else { return Ok(None) };
+        let needed = self.blobs.iter().fold(0, |sum: u64, blob| sum.saturating_add(blob.len));
+        // Some network file systems report no size at all.
+        if let Some(disk) = rustix::fs::statvfs(root).ok().filter(|disk| disk.f_blocks > 0)
+            && let free = disk.f_bfree.saturating_mul(disk.f_frsize)
+            && needed > free
+        {
+            refuse!(Io, "the tensors take {needed} bytes, but the disk has only {free} free");
+        }
+        for (file, &(_, len)) in (0..).map(FileId).zip(&self.files) {
+            self.with_file(file, len, |file| file.set_len(len))?;
+        }
+        Ok(Some(Filling::new(self)))
+    }
+
+    /// Takes the checksums of a [`Filling`], and writes them where they were asked for.
+    pub(crate) fn seal(&mut self, checksums: Vec<Summed>) -> Result<()> {
+        for (blob, index, checksum) in checksums {
+            if let Some(checksums) = &mut self.blobs[blob.0 as usize].checksums {
+                checksums.values[index] = checksum;
+            }
+        }
+        self.checksum_fields.iter().try_for_each(|&(blob, position)| {
+            // An empty blob has no block, and the checksum of nothing is zero.
+            let checksum = self.checksums(blob).and_then(|checksums| checksums.values.first());
+            let file = self.blobs[blob.0 as usize].file;
+            self.write_at(file, position, &checksum.unwrap_or(&0).to_le_bytes())
+        })
+    }
+
+    /// Waits until every file is on the disk.
+    pub(crate) fn finish(self) -> Result<Written> {
+        let files = (0..self.files.len() as u32).map(FileId);
+        // Once all are on their way, the file system commits them together.
+        files.clone().try_for_each(|file| {
+            self.with_file(file, 0, |file| {
+                write_back(file, 0, 0);
+                Ok(())
+            })
+        })?;
+        files.clone().try_for_each(|file| self.with_file(file, 0, File::sync_all))?;
+        Ok(Written { files: self.files, notes: self.notes })
+    }
+
+    pub(super) fn write_at(&self, file: FileId, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.with_file(file, offset.saturating_add(bytes.len() as u64), |file| {
+            file.write_all_at(bytes, offset)?;
+            if bytes.len() >= LONG_WRITE {
+                write_back(file, offset, bytes.len() as u64);
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn read_at(&self, file: FileId, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        self.with_file(file, 0, |file| file.read_exact_at(bytes, offset))
+    }
+
+    /// Does what makes a file `len` bytes long at most, or nothing in a dry run.
+    fn with_file(
+        &self,
+        file: FileId,
+        len: u64,
+        act: impl FnOnce(&File) -> io::Result<()>,
+    ) -> Result<()> {
         let Some(root) = &self.root else { return Ok(()) };
         let name = &self.files[file.0 as usize].0;
-        (self.open.get(file, || File::options().write(true).open(root.join(name))))
-            .and_then(|file| file.write_all_at(bytes, offset))
+        if len > self.longest {
+            refuse!(
+                Io,
+                "a file would be longer than the limit of {} bytes on this process",
+                self.longest
+            );
+        }
+        (self.open.get(file, || File::options().read(true).write(true).open(root.join(name))))
+            .and_then(|file| act(&file))
             .map_err(|error| unwritable(name, error))
     }
 }
 
+/// A write of this many bytes is sent on to the disk at once, so that the disk works while we do.
+const LONG_WRITE: usize = 128 << 10;
+
+/// Starts writing a range to the disk, without waiting. A length of 0 reaches the end of the file.
+fn write_back(file: &File, offset: u64, len: u64) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(file, offset, len.try_into().ok(), rustix::fs::Advice::DontNeed);
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, offset, len);
+}
+
 fn unwritable(name: &Path, error: io::Error) -> Error {
-    Error::from(error).in_file(name)
+    Error::from(error).about(format_args!("cannot write {}", display_path(name)))
 }
 
 /// Lays one file out from its start to its end.

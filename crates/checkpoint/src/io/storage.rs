@@ -154,6 +154,10 @@ impl Storage {
         self.blob(blob).file
     }
 
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = (BlobId, &Blob)> {
+        (0..).map(BlobId).zip(&self.blobs)
+    }
+
     pub(crate) fn blob(&self, blob: BlobId) -> &Blob {
         &self.blobs[blob.0 as usize]
     }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use isoshard_layout::affine::{Addresses, AffineMap, Sizes};
 
 use super::StoredType;
-use crate::Result;
-use crate::io::BlobId;
+use crate::error::refuse;
+use crate::io::{BlobId, Storage};
+use crate::{Error, Result};
 
 /// One tensor of a checkpoint.
 #[derive(Clone, Debug)]
@@ -108,6 +109,43 @@ pub struct Stored {
     pub views: Vec<Option<View>>,
 }
 
+impl Stored {
+    /// Checks that each shard that has elements has a view, and that this stays inside its blob.
+    ///
+    /// # Errors
+    /// If not, or if a sign or a scale is given for a type that cannot take it.
+    pub fn check(&self, storage: &Storage, dtype: StoredType) -> Result<()> {
+        let about = |blob, error: Error| error.about(storage.name(storage.file_of(blob)));
+        self.check_within(dtype, |blob| storage.blob_len(blob), about)
+    }
+
+    /// [`Stored::check`] for blobs of the given lengths. `about` says where a faulty one is.
+    pub(crate) fn check_within(
+        &self,
+        dtype: StoredType,
+        blob_len: impl Fn(BlobId) -> u64,
+        about: impl Fn(BlobId, Error) -> Error,
+    ) -> Result<()> {
+        assert_eq!(self.views.len(), self.map.shards().len(), "each shard has a place in `views`");
+        let shards = self.map.shards().iter().zip(&self.views);
+        for (shard, view) in shards.filter(|(shard, _)| !shard.shape.contains(&0)) {
+            let Some(view) = view else {
+                refuse!(Format, "rank {}'s shard is missing", shard.rank)
+            };
+            if !dtype.is_float() && shard.pieces.iter().any(|piece| piece.scale != 1.0) {
+                refuse!(
+                    Unsupported,
+                    "rank {}'s shard has a scale, which {dtype} cannot take",
+                    shard.rank
+                );
+            }
+            view.check(dtype, &shard.shape, blob_len(view.blob))
+                .map_err(|error| about(view.blob, error))?;
+        }
+        Ok(())
+    }
+}
+
 /// Where the elements of a shard lie in a blob.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
@@ -125,5 +163,22 @@ impl View {
     pub fn dense(blob: BlobId, offset: u64, shape: &[usize]) -> Self {
         let offset = i64::try_from(offset).unwrap_or(i64::MAX);
         View { blob, addresses: Addresses::row_major(offset, shape), is_negated: false }
+    }
+
+    fn check(&self, dtype: StoredType, shape: &[usize], blob_len: u64) -> Result<()> {
+        let (Addresses { offset, strides }, held) =
+            (&self.addresses, blob_len / dtype.size() as u64);
+        let bounds = self.addresses.bounds(shape).filter(|_| strides.len() == shape.len());
+        if !bounds.is_some_and(|(low, high)| low >= 0 && (high as u64) < held) {
+            refuse!(
+                Format,
+                "a shard of shape {shape:?} at offset {offset} with strides {strides:?} \
+                 does not fit the {held} elements that are stored"
+            );
+        }
+        if self.is_negated && matches!(dtype, StoredType::Bool | StoredType::F8E8M0) {
+            refuse!(Format, "a shard is marked as negated, but {dtype} has no sign");
+        }
+        Ok(())
     }
 }

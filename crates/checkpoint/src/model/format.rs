@@ -53,6 +53,13 @@ formats! {
     TensorParallel "tp";
 }
 
+impl Format {
+    /// Whether a checkpoint of this format is a folder, rather than one file.
+    pub const fn is_folder(self) -> bool {
+        !matches!(self, Format::Safetensors | Format::Torch)
+    }
+}
+
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

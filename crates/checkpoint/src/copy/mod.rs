@@ -1,0 +1,22 @@
+//! The one copier, which streams tensors from any layout on disk to any other.
+//!
+//! A tensor is cut into slabs that fit the processor's cache. A thread gathers a slab from the source's
+//! shards, and scatters it to the target's. Both sides are affine maps over blobs, so the copier knows
+//! no format, and every byte is read once and written once, at its final place.
+
+mod copier;
+mod elements;
+mod options;
+mod parallel;
+mod parts;
+mod reader;
+mod slabs;
+mod strided;
+mod windows;
+
+pub use copier::Copier;
+pub use elements::cast;
+pub use options::{CopyOptions, Progress, Replicas};
+pub use parallel::{Buffers, for_each_slab};
+pub use reader::{Reader, Scratch, TensorReader, read_whole};
+pub use slabs::Slabs;

@@ -1,0 +1,131 @@
+//! What an output may replace.
+
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use rustc_hash::FxHashSet;
+
+use super::{ReadOptions, open};
+use crate::error::refuse;
+use crate::io::{Written, is_staging, link_target};
+use crate::model::{Checkpoint, Format};
+use crate::{Result, display_path};
+
+/// Files with these endings would be taken for a part of the new checkpoint, or for another.
+const WEIGHTS: [&str; 5] = [".safetensors", ".pt", ".pth", ".distcp", ".index.json"];
+
+/// A path at which an output can appear without harm.
+#[derive(Debug)]
+pub(super) struct Destination {
+    /// Where the user's path leads.
+    pub(super) path: PathBuf,
+    /// The files in the folder that is there which are no part of a checkpoint, and are to stay.
+    bystanders: Vec<OsString>,
+}
+
+impl Destination {
+    /// Refuses a path that is an input or holds one, and a folder whose replacement would lose more than
+    /// a checkpoint of the same format.
+    pub(super) fn new(path: &Path, format: Format, inputs: &[&Path]) -> Result<Self> {
+        let mut destination = Destination { path: link_target(path)?, bystanders: Vec::new() };
+        // Making the missing folders would let such a path lead somewhere that has not been checked.
+        if destination.path.components().any(|part| part == Component::ParentDir) {
+            refuse!(Argument, "the path goes through a folder that does not exist");
+        }
+        let Ok(existing) = fs::metadata(&destination.path) else { return Ok(destination) };
+        if let Some(input) = input_within(&existing, inputs) {
+            refuse!(Argument, "this would replace the input {}", display_path(input));
+        }
+        match (format.is_folder(), existing.is_dir()) {
+            (true, true) => destination.bystanders = bystanders(&destination.path, format)?,
+            (true, false) => {
+                refuse!(Argument, "this is a file, and the format {format} is a folder")
+            }
+            (false, true) => {
+                refuse!(Argument, "this is a folder, and the format {format} is one file")
+            }
+            (false, false) if existing.is_file() => {}
+            (false, false) => refuse!(Argument, "this is not a regular file"),
+        }
+        Ok(destination)
+    }
+
+    /// The bystanders that `written` does not replace.
+    pub(super) fn kept(&self, written: &Written) -> Result<Vec<&OsString>> {
+        let tops: FxHashSet<_> =
+            written.files.iter().filter_map(|file| file.0.iter().next()).collect();
+        let kept: Vec<_> =
+            self.bystanders.iter().filter(|name| !tops.contains(name.as_os_str())).collect();
+        let has_weights = |name: &&&OsString| {
+            WEIGHTS.iter().any(|ending| name.as_encoded_bytes().ends_with(ending.as_bytes()))
+        };
+        if let Some(name) = kept.iter().find(has_weights) {
+            refuse!(Argument, "the folder holds {}; {ELSEWHERE}", display_path(name.as_ref()));
+        }
+        Ok(kept)
+    }
+}
+
+const ELSEWHERE: &str = "remove that, or name a new folder";
+
+/// One format for all that have the same files.
+fn family(format: Format) -> Format {
+    match format {
+        Format::Zero1 | Format::Zero3 => Format::Zero2,
+        Format::Safetensors => Format::HuggingFace,
+        format => format,
+    }
+}
+
+fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+/// An input that is the file or folder `existing`, or lies in it, by its own path or through links.
+fn input_within<'a>(existing: &Metadata, inputs: &[&'a Path]) -> Option<&'a Path> {
+    let is_existing =
+        |path: &Path| fs::metadata(path).is_ok_and(|it| identity(&it) == identity(existing));
+    inputs.iter().copied().find(|input| {
+        let folder =
+            std::path::absolute(input).and_then(|path| fs::canonicalize(path.with_file_name("")));
+        [fs::canonicalize(input), folder]
+            .iter()
+            .flatten()
+            .any(|path| path.ancestors().any(is_existing))
+    })
+}
+
+/// The files in `folder` that do not belong to a checkpoint in it.
+fn bystanders(folder: &Path, format: Format) -> Result<Vec<OsString>> {
+    if std::env::current_dir().is_ok_and(|current| current.starts_with(folder)) {
+        refuse!(Argument, "the current folder cannot be replaced; name a new folder");
+    }
+    let old = open(folder, &ReadOptions::default()).ok();
+    if let Some(Checkpoint { format: other, .. }) = old
+        && family(other) != family(format)
+    {
+        refuse!(Argument, "the folder holds a checkpoint in the format {other}; {ELSEWHERE}");
+    }
+    let replaced: FxHashSet<_> = old.iter().flat_map(|old| old.storage.paths()).collect();
+    let companions: FxHashSet<_> = old.iter().flat_map(|old| &old.companions).collect();
+    let mut bystanders = Vec::new();
+    let mut folders = vec![folder.to_owned()];
+    while let Some(current) = folders.pop() {
+        for entry in fs::read_dir(&current)? {
+            let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
+            let name = path.strip_prefix(folder).unwrap_or(&path);
+            if kind.is_dir() {
+                folders
+                    .extend(path.file_name().is_some_and(|name| !is_staging(name)).then_some(path));
+            } else if !replaced.contains(path.as_path()) || companions.contains(&path) {
+                if current != folder {
+                    refuse!(Argument, "the folder holds {}; {ELSEWHERE}", display_path(name));
+                }
+                bystanders.push(name.into());
+            }
+        }
+    }
+    Ok(bystanders)
+}

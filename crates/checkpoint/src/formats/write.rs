@@ -1,0 +1,96 @@
+//! Writing a checkpoint in any format, whole or not at all.
+
+use std::fs;
+use std::path::Path;
+
+use super::WriteOptions;
+use super::destination::Destination;
+use crate::copy::{Copier, CopyOptions};
+use crate::error::refuse;
+use crate::io::{Output, Staging, Storage, Written};
+use crate::model::{Checkpoint, Format};
+use crate::{Error, ErrorKind, Result, display_path};
+
+/// Writes `source` to `path`. After a failure or a crash at any moment, `path` is as it was, or complete.
+///
+/// # Errors
+/// If the format cannot hold the checkpoint, the source is damaged, the system refuses, or the output
+/// would replace an input or anything but a file or a checkpoint of the same format.
+pub fn write(
+    source: &Checkpoint,
+    format: Format,
+    path: &Path,
+    options: &WriteOptions,
+    copying: &CopyOptions,
+) -> Result<Written> {
+    let unwritable =
+        |error: Error| error.about(format_args!("cannot write {}", display_path(path)));
+    let others = source.companions.iter().chain(&options.rules).map(|path| path.as_path());
+    let inputs: Vec<_> = source.storage.paths().chain(others).collect();
+    let destination = Destination::new(path, format, &inputs).map_err(unwritable)?;
+    let staging = (!copying.dry_run).then(|| Staging::beside(&destination.path)).transpose();
+    let staging = staging.map_err(|error| unwritable(error.into()))?;
+
+    let mut output = Output::new(staging.as_ref().map(Staging::root));
+    let written =
+        lay_out(source, format, options, &mut output, &Copier::new(&source.storage, copying))
+            .and_then(|()| output.finish())
+            .and_then(|written| copying.check_stop().map(|()| written));
+    // Other errors are about the source, and name it.
+    let is_ours = |error: &Error| error.kind() == ErrorKind::Io;
+    let written =
+        written.map_err(|error| if is_ours(&error) { unwritable(error) } else { error })?;
+    publish(written, format, &destination, staging).map_err(unwritable)
+}
+
+fn lay_out(
+    source: &Checkpoint,
+    format: Format,
+    options: &WriteOptions,
+    output: &mut Output,
+    copier: &Copier,
+) -> Result<()> {
+    match format {
+        _ => refuse!(Unsupported, "the format {format} is read, but not written"),
+    }
+    let mut companions = source.companions.iter().filter(|_| format.is_folder());
+    companions.try_for_each(|companion| copy_companion(companion, output))
+}
+
+/// Copies a file into the output, unless the writer has made one of its name.
+fn copy_companion(path: &Path, output: &mut Output) -> Result<()> {
+    const PIECE: u64 = 1 << 20;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if output.has(&*name) {
+        return Ok(());
+    }
+    let mut storage = Storage::default();
+    let (input, mut file) = (storage.add_file(path)?, output.file(&name)?);
+    let len = storage.file_len(input);
+    (0..len)
+        .step_by(PIECE as usize)
+        .try_for_each(|start| file.write(&storage.read(input, start..len.min(start + PIECE))?))
+}
+
+fn publish(
+    mut written: Written,
+    format: Format,
+    destination: &Destination,
+    staging: Option<Staging>,
+) -> Result<Written> {
+    if !format.is_folder() {
+        let [(name, _)] = &mut written.files[..] else { panic!("{format} is one file") };
+        staging.map_or(Ok(()), |staging| staging.publish_file(name))?;
+        *name = destination.path.file_name().unwrap_or_default().into();
+        return Ok(written);
+    }
+    let kept = destination.kept(&written)?;
+    let Some(staging) = staging else { return Ok(written) };
+    for name in kept {
+        let (old, new) = (destination.path.join(name), staging.root().join(name));
+        let copy = |_| fs::copy(&old, &new).and_then(|_| fs::File::open(&new)?.sync_all());
+        fs::hard_link(&old, &new).or_else(copy)?;
+    }
+    staging.publish_folder()?;
+    Ok(written)
+}

@@ -1,0 +1,163 @@
+//! Checksums of bytes that pass in any order.
+//!
+//! A flat buffer holds parts of many tensors, and threads copy those at different times. But the CRC of
+//! two adjacent runs follows from their own CRCs and lengths. So each run is summed while it is in the
+//! cache and joined to its neighbours, and only what no tensor covers is read for the checksum alone.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crc32fast::Hasher;
+use parking_lot::Mutex;
+
+use super::BlobId;
+use super::blob::{Blob, Block};
+use crate::Result;
+
+/// The runs that wait for their neighbours. Beyond this, a lone run is forgotten and read again later.
+const MOST_RUNS: usize = 1 << 16;
+/// The bytes that are read at a time to fill a gap.
+const BUFFER: u64 = 256 << 10;
+
+/// The checksums of the parts of blocks that have passed.
+#[derive(Debug, Default)]
+pub(crate) struct Ledger(Mutex<Books>);
+
+#[derive(Debug, Default)]
+struct Books {
+    /// The blocks of which something has passed, by blob and index.
+    blocks: BTreeMap<(BlobId, usize), Tally>,
+    runs: usize,
+}
+
+#[derive(Debug)]
+enum Tally {
+    /// The block's range, and its disjoint runs by their starts.
+    Begun(Range<u64>, BTreeMap<u64, Run>),
+    Complete,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    len: u64,
+    checksum: u32,
+}
+
+impl Run {
+    fn of(bytes: &[u8]) -> Self {
+        Run { len: bytes.len() as u64, checksum: crc32fast::hash(bytes) }
+    }
+
+    fn then(self, next: Run) -> Self {
+        let mut hasher = Hasher::new_with_initial_len(self.checksum, self.len);
+        hasher.combine(&Hasher::new_with_initial_len(next.checksum, next.len));
+        Run { len: self.len + next.len, checksum: hasher.finalize() }
+    }
+}
+
+impl Books {
+    /// Whether none of `range` has passed.
+    fn is_new(&mut self, block: &Block, range: &Range<u64>) -> bool {
+        let begin = || Tally::Begun(block.range.clone(), BTreeMap::new());
+        let Tally::Begun(_, runs) =
+            self.blocks.entry((block.blob, block.index)).or_insert_with(begin)
+        else {
+            return false;
+        };
+        runs.range(..range.end)
+            .next_back()
+            .is_none_or(|(start, run)| start + run.len <= range.start)
+    }
+
+    /// Adds a run, and gives the block's checksum if that completes it.
+    fn add(&mut self, block: &Block, mut start: u64, mut run: Run) -> Option<u32> {
+        // Another thread may have read the same bytes meanwhile.
+        if !self.is_new(block, &(start..start + run.len)) {
+            return None;
+        }
+        let tally = self.blocks.get_mut(&(block.blob, block.index))?;
+        let Tally::Begun(_, runs) = tally else { return None };
+        self.runs -= runs.len();
+        if let Some(next) = runs.remove(&(start + run.len)) {
+            run = run.then(next);
+        }
+        if let Some((&before, &previous)) = runs.range(..start).next_back()
+            && before + previous.len == start
+        {
+            runs.remove(&before);
+            (start, run) = (before, previous.then(run));
+        }
+        if run.len == block.range.end - block.range.start {
+            *tally = Tally::Complete;
+            return Some(run.checksum);
+        }
+        if self.runs + runs.len() < MOST_RUNS {
+            runs.insert(start, run);
+        }
+        self.runs += runs.len();
+        None
+    }
+}
+
+impl Ledger {
+    /// Notes that `bytes` lie at `offset` in a blob, and tells `completed` each checksum that is now known.
+    pub(crate) fn record(
+        &self,
+        id: BlobId,
+        blob: &Blob,
+        offset: u64,
+        bytes: &[u8],
+        mut completed: impl FnMut(&Block, u32) -> Result<()>,
+    ) -> Result<()> {
+        let end = offset + bytes.len() as u64;
+        for block in blob.blocks_in(id, offset..end) {
+            let range = offset.max(block.range.start)..end.min(block.range.end);
+            if !self.0.lock().is_new(&block, &range) {
+                continue;
+            }
+            let run =
+                Run::of(&bytes[(range.start - offset) as usize..(range.end - offset) as usize]);
+            let checksum = self.0.lock().add(&block, range.start, run);
+            checksum.map_or(Ok(()), |checksum| completed(&block, checksum))?;
+        }
+        Ok(())
+    }
+
+    /// The blocks of which only a part has passed.
+    pub(crate) fn begun(&self) -> Vec<Block> {
+        let begun = |(&(blob, index), tally): (&_, &Tally)| match tally {
+            Tally::Begun(range, _) => Some(Block { blob, index, range: range.clone() }),
+            Tally::Complete => None,
+        };
+        self.0.lock().blocks.iter().filter_map(begun).collect()
+    }
+
+    /// The checksum of a block, with `read` to fill its gaps, or `None` if it has been given before.
+    pub(crate) fn complete(
+        &self,
+        block: &Block,
+        buffer: &mut Vec<u8>,
+        mut read: impl FnMut(u64, &mut [u8]) -> Result<()>,
+    ) -> Result<Option<u32>> {
+        let runs = {
+            let mut books = self.0.lock();
+            let runs = match books.blocks.insert((block.blob, block.index), Tally::Complete) {
+                Some(Tally::Complete) => return Ok(None),
+                Some(Tally::Begun(_, runs)) => runs,
+                None => BTreeMap::new(),
+            };
+            books.runs -= runs.len();
+            runs
+        };
+        let mut whole = Run::of(&[]);
+        for (start, run) in runs.into_iter().chain([(block.range.end, whole)]) {
+            while let gap @ 1.. = start - block.range.start - whole.len {
+                buffer.resize(gap.min(BUFFER) as usize, 0);
+                read(block.range.start + whole.len, buffer)?;
+                whole = whole.then(Run::of(buffer));
+            }
+            whole = whole.then(run);
+        }
+        Ok(Some(whole.checksum))
+    }
+}

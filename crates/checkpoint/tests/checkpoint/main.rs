@@ -1,0 +1,4 @@
+//! Every format against checkpoints of the real frameworks, and the copier between them.
+
+mod copier;
+mod support;
