@@ -13,6 +13,8 @@ mod error;
 pub mod formats;
 pub mod io;
 pub mod model;
+pub mod pickle;
+pub mod torch;
 
 pub use error::{Error, ErrorKind, Result, display_path, quoted};
 pub use model::Checkpoint;

@@ -228,6 +228,13 @@ impl FileWriter<'_> {
         BlobId(self.output.blobs.len() as u32 - 1)
     }
 
+    /// Tells the user something, once however many files it is true of.
+    pub fn note(&mut self, note: &str) {
+        if !self.output.notes.iter().any(|known| known == note) {
+            self.output.notes.push(note.into());
+        }
+    }
+
     /// Has the one checksum of `blob` written over the four bytes at `position`, once it is known.
     pub fn checksum_at(&mut self, blob: BlobId, position: u64) {
         self.output.checksum_fields.push((blob, position));

@@ -107,7 +107,7 @@ impl Storage {
         Ok(BlobId(self.blobs.len() as u32 - 1))
     }
 
-    fn check(&self, file: FileId, range: &Range<u64>) -> Result<()> {
+    pub(crate) fn check(&self, file: FileId, range: &Range<u64>) -> Result<()> {
         if range.start > range.end || range.end > self.file_len(file) {
             let (name, len) = (self.name(file), self.file_len(file));
             refuse!(

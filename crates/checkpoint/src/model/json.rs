@@ -41,7 +41,7 @@ enum Tagged<V> {
     #[serde(rename = "$tensor")]
     Tensor(String),
     #[serde(rename = "$cycle")]
-    Cycle(()),
+    Cycle(u32),
 }
 
 #[derive(Deserialize, Serialize)]
@@ -59,6 +59,8 @@ struct Call<V> {
     #[serde(default = "Option::default", deserialize_with = "present")]
     #[serde(skip_serializing_if = "Option::is_none", bound(deserialize = "V: Deserialize<'de>"))]
     state: Option<V>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    identity: Option<u32>,
 }
 
 /// Reads a field that is there as `Some`, even if it is `null`.
@@ -164,9 +166,10 @@ impl Serialize for Nested<'_> {
                 appended: self.all(&object.appended, 3),
                 items: self.pairs(&object.items, 4),
                 state: object.state.as_ref().map(|state| self.inner(state, 2)),
+                identity: object.identity,
             }),
             Value::Tensor(name) => Tagged::Tensor(name.to_string()),
-            Value::Cycle => Tagged::Cycle(()),
+            Value::Cycle(identity) => Tagged::Cycle(*identity),
         };
         tagged.serialize(serializer)
     }
@@ -184,11 +187,25 @@ impl Tagged<Value> {
             Tagged::Tuple(items) => Value::Tuple(items.into()),
             Tagged::Dict(items) => Value::Dict(items.into()),
             Tagged::Global(module, name) => Value::Global(Arc::new(Global { module, name })),
-            Tagged::Object(Call { class, arguments, new: is_new, appended, items, state }) => {
-                Value::Object(Arc::new(Object { class, arguments, is_new, appended, items, state }))
-            }
+            Tagged::Object(Call {
+                class,
+                arguments,
+                new: is_new,
+                appended,
+                items,
+                state,
+                identity,
+            }) => Value::Object(Arc::new(Object {
+                class,
+                arguments,
+                is_new,
+                appended,
+                items,
+                state,
+                identity,
+            })),
             Tagged::Tensor(name) => Value::Tensor(name.into()),
-            Tagged::Cycle(()) => Value::Cycle,
+            Tagged::Cycle(identity) => Value::Cycle(identity),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! What every format is reduced to.
 
+mod access;
 mod checkpoint;
 mod entry;
 mod format;
@@ -7,7 +8,9 @@ mod json;
 mod state;
 mod stored_type;
 mod value;
+mod walk;
 
+pub use access::FromValue;
 pub use checkpoint::Checkpoint;
 pub use entry::{Entry, Layout, Role, Stored, View};
 pub use format::Format;
