@@ -65,11 +65,12 @@ def output_of(*line: str | Path, **environment: str) -> Any:
     return json.loads(process.stdout)
 
 
-def peak_of(*line: str | Path) -> tuple[Any, int]:
-    """The same, with the program's peak resident bytes."""
-    printed = subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, *line])
-    output, peak = printed.splitlines()
-    return json.loads(output), int(peak) * 1024
+def peak_of(*line: str | Path, is_silent: bool = False) -> tuple[Any, int]:
+    """The same, with the program's peak resident bytes. A silent program's output is ignored."""
+    launcher = [sys.executable, "-S", "-c", LAUNCHER, *line]
+    printed = subprocess.check_output(launcher, stderr=subprocess.DEVNULL if is_silent else None)
+    *output, peak = printed.splitlines()
+    return None if is_silent else json.loads(output[0]), int(peak) * 1024
 
 
 def timed(work: Callable[[], object]) -> Contestant:

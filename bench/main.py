@@ -23,11 +23,13 @@ def main() -> None:
     os.sched_setaffinity(0, cores[: options.threads])
     os.environ.update(
         OPENBLAS_NUM_THREADS=str(options.threads),
+        DS_ACCELERATOR="cpu",
         JAX_PLATFORMS="cpu",
         JAX_ENABLE_X64="1",
         XLA_FLAGS="--xla_force_host_platform_device_count=8",
     )
     os.environ.pop("OPENBLAS_CORETYPE", None)
+    import checkpoints
     import jax
     import linalg
     import numpy
@@ -36,7 +38,7 @@ def main() -> None:
     import tasks
     import threadpoolctl
 
-    groups = products.GROUPS | linalg.GROUPS | programs.GROUPS | tasks.GROUPS
+    groups = products.GROUPS | linalg.GROUPS | programs.GROUPS | tasks.GROUPS | checkpoints.GROUPS
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")
 
