@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::{ReadOptions, open};
 use crate::error::refuse;
-use crate::io::{Written, is_staging, link_target};
+use crate::io::{Staging, Written, is_staging, link_target, sweep};
 use crate::model::{Checkpoint, Format};
 use crate::{Result, display_path};
 
@@ -50,6 +50,14 @@ impl Destination {
             (false, false) => refuse!(Argument, "this is not a regular file"),
         }
         Ok(destination)
+    }
+
+    /// Makes the folders on the way and one to write in, and clears what killed processes left.
+    pub(super) fn stage(&self) -> std::io::Result<Staging> {
+        let parent = self.path.parent().unwrap_or(&self.path);
+        fs::create_dir_all(parent)?;
+        sweep(parent);
+        Staging::beside(&self.path)
     }
 
     /// The bystanders that `written` does not replace.

@@ -28,7 +28,7 @@ pub fn write(
     let others = source.companions.iter().chain(&options.rules).map(|path| path.as_path());
     let inputs: Vec<_> = source.storage.paths().chain(others).collect();
     let destination = Destination::new(path, format, &inputs).map_err(unwritable)?;
-    let staging = (!copying.dry_run).then(|| Staging::beside(&destination.path)).transpose();
+    let staging = (!copying.dry_run).then(|| destination.stage()).transpose();
     let staging = staging.map_err(|error| unwritable(error.into()))?;
 
     let mut output = Output::new(staging.as_ref().map(Staging::root));

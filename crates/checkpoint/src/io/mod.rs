@@ -15,5 +15,6 @@ pub(crate) use files::is_inside;
 pub(crate) use filling::Filling;
 pub(crate) use ledger::Ledger;
 pub use output::{FileWriter, Output, Placed, Written};
+pub(crate) use staging::sweep;
 pub use staging::{Staging, is_staging, link_target};
 pub use storage::{Memory, Storage};

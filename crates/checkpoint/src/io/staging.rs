@@ -40,17 +40,16 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// Prepares to replace `destination`, or what it links to. The folders on the way to it are made.
+    /// Prepares to replace `destination`, or what it links to. Its folder must exist.
     ///
     /// # Errors
     /// If the system refuses.
     pub fn beside(destination: &Path) -> io::Result<Self> {
         let destination = link_target(destination)?;
         let parent = destination.parent().unwrap_or(&destination);
-        fs::create_dir_all(parent)?;
-        sweep(parent);
+        // The error of `tempfile` would name a folder that the user never heard of.
+        fs::metadata(parent)?;
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent);
-        // Its message would name a folder that the user never heard of.
         let folder = folder.map_err(|error| io::Error::from(error.kind()))?;
         let lock = File::open(folder.path())?;
         // Where there are no locks, `sweep` gets none either, and so removes nothing.
@@ -140,7 +139,7 @@ pub fn is_staging(name: &std::ffi::OsStr) -> bool {
 }
 
 /// Removes the staging folders in `parent` whose processes have died.
-fn sweep(parent: &Path) {
+pub(crate) fn sweep(parent: &Path) {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     for folder in entries.filter(|entry| is_staging(&entry.file_name())).map(|entry| entry.path()) {
         // A process that died between two renames left the user's only old copy in it.

@@ -37,7 +37,8 @@ impl Checkpoint {
             state.groups.clear();
         }
         let keys: FxHashSet<_> = self.entries.iter().map(|entry| &entry.key).collect();
-        let gone: FxHashSet<_> = dropped.iter().map(|entry| &entry.key).filter(|key| !keys.contains(key)).collect();
+        let gone: FxHashSet<_> =
+            dropped.iter().map(|entry| &entry.key).filter(|key| !keys.contains(key)).collect();
         for group in &mut state.groups {
             group.parameters.retain(|key| !gone.contains(key));
         }

@@ -34,7 +34,7 @@ impl Array {
     }
 
     /// Waits for the values and writes them as a `.npy` file, which appears whole or not at all.
-    /// A signal that ends the process meanwhile can leave a file named `.isoshard-*` beside it.
+    /// A signal that ends the process meanwhile can leave a folder named `.isoshard-*` beside it.
     ///
     /// # Errors
     /// If the file cannot be written, for `bfloat16`, which NumPy lacks, and as [`Array::wait`].
