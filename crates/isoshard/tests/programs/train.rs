@@ -23,6 +23,7 @@ fn two_hundred_steps_of_adam_give_the_same_weights_on_every_mesh() {
     };
     let (fingerprint, losses) = run("data=1");
     assert!(losses[0] > 2.0 && losses[190..].iter().all(|&loss| loss < 1.0), "{losses:?}");
+    assert_eq!(fingerprint.to_string(), "68289d71eedd4ccecf818e8537afb1ec");
     for mesh in ["data=2", "data=3", "data=4", "model=2", "data=2,model=2", "fsdp=4"] {
         assert_eq!(run(mesh), (fingerprint, losses.clone()), "{mesh}");
     }
