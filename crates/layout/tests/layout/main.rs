@@ -2,6 +2,7 @@
 
 mod conformance;
 mod drawings;
+mod maps;
 mod text;
 mod transfers;
 

@@ -8,17 +8,19 @@ pub(super) struct Budget(u64);
 #[derive(Debug)]
 pub(super) struct Spent;
 
-const STEPS_FOR_EACH_PIECE: u64 = 1024;
+// Each is a fixed allowance and one for each piece. They are stated in docs/maps.md.
+const LEDGER_STEPS: (u64, u64) = (1 << 20, 256);
+const SWEEP_STEPS: (u64, u64) = (1 << 24, 1024);
 
 impl Budget {
     /// For ledgers. It is small, since a step may keep a term in memory, and a sweep can take over.
     pub(super) fn for_ledgers(pieces: usize) -> Self {
-        Budget((1 << 20) + STEPS_FOR_EACH_PIECE * pieces as u64)
+        Budget(LEDGER_STEPS.0 + LEDGER_STEPS.1 * pieces as u64)
     }
 
     /// For sweeps and searches, after which a map is undecided.
     pub(super) fn for_sweeps(pieces: usize) -> Self {
-        Budget((1 << 24) + STEPS_FOR_EACH_PIECE * pieces as u64)
+        Budget(SWEEP_STEPS.0 + SWEEP_STEPS.1 * pieces as u64)
     }
 
     pub(super) fn spend(&mut self, steps: u64) -> Result<(), Spent> {

@@ -169,11 +169,14 @@ impl<'a> Validation<'a> {
             }
             right = Some(list);
             let stated = ascending(list.iter().copied());
-            let (held, stated_so) = (shown(&holders), shown(&stated));
-            let cause = format!(
-                "is located on {stated_so}, but address {address} of the full tensor is on {held}"
-            );
-            (stated != holders).then(|| piece.refuse(Fault::Locations, &cause))
+            (stated != holders).then(|| {
+                let (stated, held) = (shown(&stated), shown(&holders));
+                let element = format!("address {address} of the full tensor");
+                piece.refuse(
+                    Fault::Locations,
+                    &format!("is located on {stated}, but {element} is on {held}"),
+                )
+            })
         };
         let error = if pieces.is_empty() {
             let message = format!("no shard holds address {address} of the full tensor");
