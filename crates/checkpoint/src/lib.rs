@@ -15,6 +15,7 @@ pub mod io;
 pub mod model;
 pub mod pickle;
 pub mod torch;
+pub mod operations;
 
 pub use error::{Error, ErrorKind, Result, display_path, quoted};
 pub use model::Checkpoint;

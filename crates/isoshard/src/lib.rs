@@ -41,6 +41,7 @@
 // `nn` and `optim` derive `Tree` as a user would, and the derive names this crate.
 extern crate self as isoshard;
 
+pub mod checkpoint;
 mod explain;
 pub mod flow;
 pub mod linalg;

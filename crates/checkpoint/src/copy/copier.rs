@@ -1,7 +1,5 @@
 //! Filling the holes of an output with tensors.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use isoshard_layout::Region;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -11,7 +9,7 @@ use super::parallel::room;
 use super::parts::Located;
 use super::strided::BLOB;
 use super::windows::Windows;
-use super::{Buffers, CopyOptions, Reader, Scratch, TensorReader, for_each_slab};
+use super::{Buffers, CopyOptions, Reader, Scratch, Tally, TensorReader, for_each_slab};
 use crate::error::refuse;
 use crate::io::{Filling, Output, Placed, Storage};
 use crate::model::{Entry, StoredType};
@@ -47,7 +45,7 @@ impl<'a> Copier<'a> {
         let Some(filling) = output.fill()? else { return Ok(()) };
         let reader = Reader::new(self.storage, self.options.replicas);
         let total = tensors.iter().map(|places| places[0].entry.bytes()).sum();
-        let done = AtomicU64::new(0);
+        let tally = Tally::new(self.options, total);
         let overflows = Mutex::new(FxHashMap::<(String, StoredType), u64>::default());
 
         let prepare = |places: &Vec<_>| self.prepare(&reader, &filling, places);
@@ -55,10 +53,7 @@ impl<'a> Copier<'a> {
             job.copy(&filling, region, buffers, |dtype, count| {
                 *overflows.lock().entry((job.entry.name.clone(), dtype)).or_default() += count;
             })?;
-            if let Some(progress) = &self.options.progress {
-                let bytes = (region.len() * job.entry.dtype.size()) as u64;
-                progress(done.fetch_add(bytes, Ordering::Relaxed) + bytes, total);
-            }
+            tally.add(region.len() * job.entry.dtype.size());
             Ok(())
         })?;
         reader.finish()?;

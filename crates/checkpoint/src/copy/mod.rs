@@ -16,7 +16,9 @@ mod windows;
 
 pub use copier::Copier;
 pub use elements::cast;
+pub(crate) use options::Tally;
 pub use options::{CopyOptions, Progress, Replicas};
 pub use parallel::{Buffers, for_each_slab};
 pub use reader::{Reader, Scratch, TensorReader, read_whole};
 pub use slabs::Slabs;
+pub(crate) use slabs::index_in;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::num::NonZero;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::Result;
 use crate::error::refuse;
@@ -83,5 +83,25 @@ impl fmt::Debug for CopyOptions {
             .field("replicas", &self.replicas)
             .field("dry_run", &self.dry_run)
             .finish_non_exhaustive()
+    }
+}
+
+/// Counts the bytes that are done, for [`CopyOptions::progress`].
+pub(crate) struct Tally<'a> {
+    progress: Option<&'a Progress>,
+    done: AtomicU64,
+    total: u64,
+}
+
+impl<'a> Tally<'a> {
+    pub(crate) fn new(options: &'a CopyOptions, total: u64) -> Self {
+        Tally { progress: options.progress.as_ref(), done: AtomicU64::new(0), total }
+    }
+
+    pub(crate) fn add(&self, bytes: usize) {
+        if let Some(progress) = self.progress {
+            let bytes = bytes as u64;
+            progress(self.done.fetch_add(bytes, Ordering::Relaxed) + bytes, self.total);
+        }
     }
 }

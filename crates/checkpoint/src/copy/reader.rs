@@ -11,7 +11,7 @@ use super::parallel::room;
 use super::parts::{Located, Part, Share};
 use super::strided::{SLAB, Strided};
 use super::windows::Windows;
-use super::{Replicas, Slabs};
+use super::{Replicas, Slabs, index_in};
 use crate::error::{error, refuse};
 use crate::io::{BlobId, Block, Ledger, Storage};
 use crate::model::Entry;
@@ -227,11 +227,7 @@ impl TensorReader<'_> {
             let storage = self.reader.storage;
             storage.name(storage.file_of(self.located.view(part.shard).blob))
         });
-        let mut index: Vec<_> = region.shape().collect();
-        let mut rest = address;
-        for (at, range) in index.iter_mut().zip(region.ranges()).rev() {
-            (*at, rest) = (range.start + rest % range.len(), rest / range.len());
-        }
+        let index = index_in(region, address);
         error!(
             Format,
             "the replicas of {} differ at index {index:?}, in {first} and {other}; \

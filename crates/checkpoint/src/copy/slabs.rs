@@ -57,3 +57,12 @@ impl Slabs {
             .collect()
     }
 }
+
+/// The index in the tensor of the element at `address` in the row-major `region`.
+pub(crate) fn index_in(region: &Region, mut address: usize) -> Vec<usize> {
+    let mut index: Vec<_> = region.shape().collect();
+    for (at, range) in index.iter_mut().zip(region.ranges()).rev() {
+        (*at, address) = (range.start + address % range.len(), address / range.len());
+    }
+    index
+}
