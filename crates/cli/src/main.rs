@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod checkpoint;
 mod cholesky;
 mod effort;
 mod einsum;
@@ -49,7 +50,9 @@ Examples:
   isoshard layout --mesh x=4,y=2 --spec x,y --shape 8,4
   isoshard matmul
   isoshard einsum 'ij,jk->ik' A.npy B.npy -o C.npy
-  isoshard cholesky --size 4096";
+  isoshard cholesky --size 4096
+  isoshard convert run/ model.safetensors --to safetensors
+  isoshard reshard run/ resumed/ --ranks 6";
 
 #[derive(Debug, Subcommand)]
 enum Command {
@@ -61,19 +64,35 @@ enum Command {
     Einsum(einsum::Arguments),
     /// Factor a symmetric positive definite matrix, tile by tile
     Cholesky(cholesky::Arguments),
+    /// List a checkpoint's tensors, layouts and optimizer groups
+    Inspect(checkpoint::inspect::Arguments),
+    /// Check that a checkpoint is complete and undamaged
+    Verify(checkpoint::verify::Arguments),
+    /// Compare two checkpoints bit for bit, in any formats
+    Diff(checkpoint::diff::Arguments),
+    /// Write a checkpoint in another format
+    Convert(checkpoint::convert::Arguments),
+    /// Write a checkpoint for another number of ranks
+    Reshard(checkpoint::reshard::Arguments),
 }
 
 impl Invocation {
     fn run(&self) -> Result<Box<dyn Report>, Failure> {
         let mut runtime = Runtime::builder();
-        if let Some(threads) = self.threads {
-            runtime = runtime.threads(threads.into());
+        let threads = self.threads.map(usize::from);
+        if let Some(threads) = threads {
+            runtime = runtime.threads(threads);
         }
         Ok(match &self.command {
             Command::Layout(arguments) => Box::new(arguments.run()?),
             Command::Matmul(arguments) => Box::new(arguments.run(runtime)?),
             Command::Cholesky(arguments) => Box::new(arguments.run(runtime)?),
             Command::Einsum(arguments) => Box::new(arguments.run(runtime)?),
+            Command::Inspect(arguments) => Box::new(arguments.run()?),
+            Command::Verify(arguments) => Box::new(arguments.run(threads)),
+            Command::Diff(arguments) => Box::new(arguments.run(threads)?),
+            Command::Convert(arguments) => Box::new(arguments.run(threads)?),
+            Command::Reshard(arguments) => Box::new(arguments.run(threads)?),
         })
     }
 }

@@ -121,7 +121,11 @@ pub fn diff(
     let count = outcomes.len();
     let differences = outcomes.into_iter().filter_map(|(sides, mismatch)| {
         let Entry { name, role, .. } = present(sides);
-        Some(Difference { name: name.clone(), role: role.clone(), mismatch: mismatch.into_inner()? })
+        Some(Difference {
+            name: name.clone(),
+            role: role.clone(),
+            mismatch: mismatch.into_inner()?,
+        })
     });
     let differences: Vec<_> = differences.collect();
     Ok(Comparison { equal: count - differences.len(), differences, notes })
@@ -232,7 +236,11 @@ fn unlike_elements(dtype: StoredType, region: &Region, slabs: [&[u8]; 2]) -> Mis
     let mut unlike = a.zip(b).enumerate().filter(|(_, (a, b))| a != b);
     let (address, (a, b)) = unlike.next().expect("the slabs differ");
     let values = [a, b].map(|bytes| element::text(dtype, bytes));
-    Mismatch::Elements { index: index_in(region, address), values, count: 1 + unlike.count() as u64 }
+    Mismatch::Elements {
+        index: index_in(region, address),
+        values,
+        count: 1 + unlike.count() as u64,
+    }
 }
 
 /// Slabs finish in any order, so the lowest index is kept, not the first to arrive.

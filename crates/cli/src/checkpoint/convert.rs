@@ -1,0 +1,93 @@
+//! `isoshard convert`: a checkpoint in another format.
+
+use std::num::NonZeroUsize;
+
+use clap::Args;
+use isoshard::checkpoint::{Conversion, Format, StoredType};
+
+use super::names;
+use super::writing::Writing;
+use crate::failure::Failure;
+use crate::memory;
+use crate::report::Report;
+
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    writing: Writing,
+
+    /// The format to write: safetensors, hf, torch, dcp, zero1, zero2, zero3, universal, llama,
+    /// megatron, tp or isoshard
+    #[arg(long, value_name = "FORMAT", value_parser = names::parse_format)]
+    to: Format,
+
+    /// Keep the optimizer's state, as dcp, zero, universal and isoshard do unasked
+    #[arg(long)]
+    with_optimizer: bool,
+
+    /// Leave out the optimizer's state, as the other formats do unasked
+    #[arg(long, conflicts_with = "with_optimizer")]
+    weights_only: bool,
+
+    /// Cast floating-point tensors to bfloat16, float16, float32 or float64
+    #[arg(long, value_name = "TYPE", value_parser = names::parse_dtype)]
+    dtype: Option<StoredType>,
+
+    /// Keep only the tensors whose names match, as in 'layers.0.*'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
+
+    /// Most bytes of tensors in one file of the format hf, such as 2GB
+    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size)]
+    max_shard_size: Option<usize>,
+
+    /// Number of ranks that share the data [default: the source's]
+    #[arg(long, value_name = "N")]
+    ranks: Option<NonZeroUsize>,
+
+    /// Number of tensor-parallel ranks [default: the source's]
+    #[arg(long, value_name = "N")]
+    tp: Option<NonZeroUsize>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  isoshard convert run/ model.safetensors --to safetensors --dtype bf16
+  isoshard convert run/ export/ --to hf --max-shard-size 2GB
+  isoshard convert run/ resumed/ --to zero2 --ranks 6";
+
+impl Arguments {
+    pub(crate) fn run(&self, threads: Option<usize>) -> Result<impl Report + use<>, Failure> {
+        self.writing.run(threads, Some(self.to), |conversion| self.plan(conversion))
+    }
+
+    fn plan(&self, conversion: Conversion) -> Conversion {
+        let mut conversion = self.only.iter().fold(conversion, Conversion::only);
+        if self.with_optimizer || self.weights_only {
+            conversion = conversion.with_optimizer(self.with_optimizer);
+        }
+        if let Some(dtype) = self.dtype {
+            conversion = conversion.dtype(dtype);
+        }
+        if let Some(bytes) = self.max_shard_size {
+            conversion = conversion.max_shard_size(bytes as u64);
+        }
+        with_ranks(conversion, self.ranks, self.tp)
+    }
+}
+
+/// `conversion` with what `--ranks` and `--tp` say.
+pub(super) fn with_ranks(
+    mut conversion: Conversion,
+    ranks: Option<NonZeroUsize>,
+    degree: Option<NonZeroUsize>,
+) -> Conversion {
+    if let Some(ranks) = ranks {
+        conversion = conversion.ranks(ranks.get());
+    }
+    if let Some(degree) = degree {
+        conversion = conversion.tensor_parallel(degree.get());
+    }
+    conversion
+}

@@ -1,0 +1,38 @@
+//! `isoshard reshard`: a checkpoint in its own format, with all that it holds, for other ranks.
+
+use std::num::NonZeroUsize;
+
+use clap::{ArgGroup, Args};
+
+use super::convert::with_ranks;
+use super::writing::Writing;
+use crate::failure::Failure;
+use crate::report::Report;
+
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("count").required(true).multiple(true))]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    writing: Writing,
+
+    /// Number of ranks that share the data, for ZeRO and DCP
+    #[arg(long, value_name = "N", group = "count")]
+    ranks: Option<NonZeroUsize>,
+
+    /// Number of tensor-parallel ranks, for Llama, Megatron and files with --rules
+    #[arg(long, value_name = "N", group = "count")]
+    tp: Option<NonZeroUsize>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  isoshard reshard run/ resumed/ --ranks 6
+  isoshard reshard llama-70b/ llama-70b-tp4/ --tp 4";
+
+impl Arguments {
+    pub(crate) fn run(&self, threads: Option<usize>) -> Result<impl Report + use<>, Failure> {
+        self.writing.run(threads, None, |conversion| {
+            with_ranks(conversion.with_optimizer(true), self.ranks, self.tp)
+        })
+    }
+}
