@@ -13,9 +13,9 @@ mod error;
 pub mod formats;
 pub mod io;
 pub mod model;
+pub mod operations;
 pub mod pickle;
 pub mod torch;
-pub mod operations;
 
 pub use error::{Error, ErrorKind, Result, display_path, quoted};
 pub use model::Checkpoint;

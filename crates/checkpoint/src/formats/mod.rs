@@ -1,5 +1,6 @@
 //! The readers and the writers.
 
+mod deepspeed;
 mod destination;
 mod detect;
 pub(crate) mod listing;

@@ -33,6 +33,8 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Checkpoint> {
 
 fn read(format: Format, path: &Path, _options: &ReadOptions) -> Result<Checkpoint> {
     match format {
+        Format::Zero1 | Format::Zero2 | Format::Zero3 => super::deepspeed::read_zero(path),
+        Format::Universal => super::deepspeed::read_universal(path),
         Format::Safetensors => safetensors::read(path),
         _ => refuse!(Unsupported, "{}: the format {format} is not read", crate::display_path(path)),
     }

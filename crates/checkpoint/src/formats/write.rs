@@ -51,6 +51,10 @@ fn lay_out(
     copier: &Copier,
 ) -> Result<()> {
     match format {
+        Format::Zero1 | Format::Zero2 | Format::Zero3 => {
+            super::deepspeed::write_zero(source, format, options, output, copier)?
+        }
+        Format::Universal => super::deepspeed::write_universal(source, options, output, copier)?,
         _ => refuse!(Unsupported, "the format {format} is read, but not written"),
     }
     let mut companions = source.companions.iter().filter(|_| format.is_folder());

@@ -25,6 +25,8 @@ pub struct Checkpoint {
     pub tensor_parallel: usize,
     /// Small files that belong with the model, such as its configuration and its tokenizer.
     pub companions: Vec<PathBuf>,
+    /// Why the optimizer's state is not among the entries, although the job had some.
+    pub optimizer_obstacle: Option<crate::Error>,
     /// What the user should be told: whatever was left out, or assumed.
     pub notes: Vec<String>,
 }
@@ -41,6 +43,7 @@ impl Checkpoint {
             ranks: 1,
             tensor_parallel: 1,
             companions: Vec::new(),
+            optimizer_obstacle: None,
             notes: Vec::new(),
         }
     }

@@ -27,6 +27,8 @@ const TIME: u64 = 0x21 << 16;
 #[derive(Debug)]
 pub struct Archive<'a> {
     file: FileWriter<'a>,
+    /// The folder that holds all members.
+    name: String,
     /// Where the archive starts in the file.
     start: u64,
     /// What has yet to be written to the file.
@@ -42,9 +44,14 @@ pub struct Archive<'a> {
 impl<'a> Archive<'a> {
     /// An archive that starts where `file` now ends.
     pub fn new(file: FileWriter<'a>) -> Self {
+        Archive::named(file, "archive")
+    }
+
+    /// The same, with its members in the folder `name`.
+    pub fn named(file: FileWriter<'a>, name: &str) -> Self {
         let (pending, directory, members, storages, checksum_fields) = Default::default();
-        let start = file.position();
-        Archive { file, start, pending, directory, members, storages, checksum_fields }
+        let (name, start) = (name.to_owned(), file.position());
+        Archive { file, name, start, pending, directory, members, storages, checksum_fields }
     }
 
     /// Adds a storage that is a hole for one row-major tensor.
@@ -149,7 +156,7 @@ impl<'a> Archive<'a> {
     /// Adds both headers of a member. Gives the places of its checksum: in the file, and in the
     /// directory.
     fn headers(&mut self, name: &str, len: u64, checksum: u32) -> [u64; 2] {
-        let (name, position) = (format!("archive/{name}"), self.position());
+        let (name, position) = (format!("{}/{name}", self.name), self.position());
         let fields = [position + 14, self.directory.len() + 16];
         let common = |record: &mut Record, extra: &Record| {
             record.numbers(2, [VERSION, 0, 0]).numbers(4, [TIME, checksum.into(), len, len]);

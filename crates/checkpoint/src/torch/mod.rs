@@ -56,6 +56,16 @@ pub fn read(storage: &mut Storage, file: FileId, range: Range<u64>) -> Result<Va
     })
 }
 
+/// The top folder of a zip file, which `torch.save` names after the file that it writes.
+pub(crate) fn saved_name(storage: &Storage, file: FileId) -> Result<Option<String>> {
+    let start = storage.read(file, 0..storage.file_len(file).min(512))?;
+    let name = start
+        .get(zip::LOCAL_HEADER_LEN as usize..)
+        .filter(|_| start.starts_with(&zip::LOCAL_HEADER));
+    let name = name.and_then(|name| name.split(|&byte| byte == b'/').next());
+    Ok(name.and_then(|name| String::from_utf8(name.to_vec()).ok()))
+}
+
 fn read_zip(window: &mut Window) -> Result<Value> {
     let directory = zip::Directory::read(window)?;
     if directory.get("constants.pkl").is_some() {

@@ -16,12 +16,14 @@ pub(super) struct Window<'a> {
     range: Range<u64>,
     /// The last two reads and their offsets, the latest first.
     cache: [(u64, Vec<u8>); 2],
+    /// The one blob of all empty storages, of which each rank of ZeRO-3 saves one for each parameter.
+    empty: Option<BlobId>,
 }
 
 impl<'a> Window<'a> {
     pub(super) fn new(storage: &'a mut Storage, file: FileId, range: Range<u64>) -> Result<Self> {
         storage.check(file, &range)?;
-        Ok(Window { storage, file, range, cache: Default::default() })
+        Ok(Window { storage, file, range, cache: Default::default(), empty: None })
     }
 
     pub(super) fn len(&self) -> u64 {
@@ -62,7 +64,13 @@ impl<'a> Window<'a> {
     /// Adds a storage's bytes to the checkpoint.
     pub(super) fn blob(&mut self, offset: u64, len: u64, checksum: Option<u32>) -> Result<BlobId> {
         self.check(offset, len)?;
+        if let Some(empty) = self.empty.filter(|_| len == 0) {
+            return Ok(empty);
+        }
         let start = self.range.start + offset;
-        self.storage.add_blob(self.file, start..start + len, checksum.map(Checksums::whole))
+        let blob =
+            self.storage.add_blob(self.file, start..start + len, checksum.map(Checksums::whole))?;
+        self.empty = self.empty.or((len == 0).then_some(blob));
+        Ok(blob)
     }
 }
