@@ -23,8 +23,10 @@ impl Budget {
         Budget(SWEEP_STEPS.0 + SWEEP_STEPS.1 * pieces as u64)
     }
 
+    /// Once this has failed it always does, so that work which was skipped cannot go unnoticed.
+    #[inline]
     pub(super) fn spend(&mut self, steps: u64) -> Result<(), Spent> {
-        self.0 = self.0.checked_sub(steps).ok_or(Spent)?;
-        Ok(())
+        self.0 = self.0.saturating_sub(steps);
+        if self.0 == 0 { Err(Spent) } else { Ok(()) }
     }
 }

@@ -19,8 +19,15 @@ pub(super) fn first_gap(len: u64, mut intervals: Vec<Range<u64>>) -> Option<u64>
 pub(super) fn first_gap_in_plane(
     rows: u64,
     columns: u64,
-    boxes: Vec<(Range<u64>, Range<u64>)>,
+    mut boxes: Vec<(Range<u64>, Range<u64>)>,
 ) -> Option<(u64, u64)> {
+    // Most boxes continue another, and joining them is much cheaper than counting them.
+    boxes.sort_by_key(|(rows, columns)| (rows.start, rows.end, columns.start));
+    boxes.dedup_by(|next, kept| {
+        (next.0 == kept.0 && join(&mut kept.1, &next.1))
+            || (next.1 == kept.1 && join(&mut kept.0, &next.0))
+    });
+
     let sides = boxes.iter().flat_map(|(_, columns)| [columns.start, columns.end]);
     let mut edges: Vec<_> = sides.chain([0, columns]).collect();
     edges.sort_unstable();
@@ -43,6 +50,15 @@ pub(super) fn first_gap_in_plane(
         row.iter().for_each(|(_, change, cells)| counts.add(cells, *change));
         counts.first_zero().map(|cell| (row[0].0, edges[cell]))
     })
+}
+
+/// Extends `range` by `next` if that begins within it or at its end.
+fn join(range: &mut Range<u64>, next: &Range<u64>) -> bool {
+    let meets = (range.start..=range.end).contains(&next.start);
+    if meets {
+        range.end = range.end.max(next.end);
+    }
+    meets
 }
 
 /// How many boxes cover each cell of a row.

@@ -95,7 +95,10 @@ impl Lattice {
     /// An address that two indices share, if there is one.
     #[inline]
     pub(super) fn repeat(&self, budget: &mut Budget) -> Result<Option<u64>, Spent> {
-        let Some(first) = self.irregular_axis() else { return Ok(None) };
+        self.irregular_axis().map_or(Ok(None), |first| self.repeat_from(first, budget))
+    }
+
+    fn repeat_from(&self, first: usize, budget: &mut Budget) -> Result<Option<u64>, Spent> {
         if self.axes[0].stride == 0 {
             return Ok(Some(self.start));
         }

@@ -46,30 +46,12 @@ impl Ledger {
         Ledger { len, fractions: Vec::new(), by_denominator: FxHashMap::default(), recent: 0 }
     }
 
-    /// The first address of `0..len` that `lattices` do not have exactly once.
-    pub(super) fn first_not_once(
-        len: u64,
-        lattices: impl Iterator<Item = Lattice>,
-        budget: &mut Budget,
-    ) -> Result<Option<u64>, Spent> {
-        let mut ledger = Ledger::new(len);
-        for lattice in lattices {
-            ledger.add(Sign::Plus, &lattice, budget)?;
-        }
-        if len > 0 {
-            ledger.add(Sign::Minus, &Lattice::whole(len), budget)?;
-        }
-        ledger.first_imbalance(budget)
-    }
-
+    /// Adds a lattice, unless the budget is spent, which the question at the end will then find.
     #[inline]
-    pub(super) fn add(
-        &mut self,
-        sign: Sign,
-        lattice: &Lattice,
-        budget: &mut Budget,
-    ) -> Result<(), Spent> {
-        budget.spend(1 << lattice.axes.len())?;
+    pub(super) fn add(&mut self, sign: Sign, lattice: &Lattice, budget: &mut Budget) {
+        if budget.spend(1 << lattice.axes.len()).is_err() {
+            return;
+        }
         let strides = || lattice.axes.iter().map(|axis| axis.stride);
         if !self.fractions.get(self.recent).is_some_and(|(d, _)| d.iter().copied().eq(strides())) {
             self.recent = *self.by_denominator.entry(strides().collect()).or_insert_with(|| {
@@ -83,17 +65,23 @@ impl Ledger {
         for axis in &lattice.axes {
             multiply(terms, first, axis.len * axis.stride, self.len);
         }
-        Ok(())
+    }
+
+    /// The first address that was not added exactly once.
+    pub(super) fn first_not_once(mut self, budget: &mut Budget) -> Result<Option<u64>, Spent> {
+        if self.len > 0 {
+            self.add(Sign::Minus, &Lattice::whole(self.len), budget);
+        }
+        self.first_imbalance(budget)
     }
 
     /// The first address that was not added as often as it was subtracted.
     pub(super) fn first_imbalance(self, budget: &mut Budget) -> Result<Option<u64>, Spent> {
-        let mut widen = |terms: &mut Vec<Term>, stride: u64| {
+        budget.spend(0)?;
+        let widen = |terms: &mut Vec<Term>, stride: u64, budget: &mut Budget| {
             budget.spend(1 + terms.len() as u64)?;
             multiply(terms, 0, stride, self.len);
-            // The terms are two ascending runs, which the stable sort merges in one pass.
-            terms.sort();
-            cancel(terms);
+            merge(terms);
             Ok(())
         };
         let (mut common, mut sum) = (Denominator::new(), Vec::new());
@@ -101,17 +89,21 @@ impl Ledger {
             terms.sort_unstable();
             cancel(&mut terms);
             for &stride in common.iter().filter(|stride| !strides.contains(stride)) {
-                widen(&mut terms, stride)?;
+                widen(&mut terms, stride, budget)?;
             }
             for stride in strides {
                 if !common.contains(&stride) {
-                    widen(&mut sum, stride)?;
+                    widen(&mut sum, stride, budget)?;
                     common.push(stride);
                 }
             }
-            sum.append(&mut terms);
-            // Times `1 - x^len`, which is 1 below `len`: this only merges and cancels.
-            widen(&mut sum, self.len)?;
+            if sum.is_empty() {
+                sum = terms;
+            } else {
+                budget.spend(sum.len() as u64)?;
+                sum.append(&mut terms);
+                merge(&mut sum);
+            }
         }
         Ok(sum.first().map(|term| term >> 1))
     }
@@ -127,6 +119,12 @@ fn multiply(terms: &mut Vec<Term>, first: usize, shift: u64, len: u64) {
             terms.push(term);
         }
     }
+}
+
+/// Adds up two ascending runs of terms, which the stable sort merges in one pass.
+fn merge(terms: &mut Vec<Term>) {
+    terms.sort();
+    cancel(terms);
 }
 
 /// Removes opposite pairs from sorted terms.

@@ -6,6 +6,7 @@
 //! the pieces there tells what to say about it.
 
 mod budget;
+mod claims;
 mod cover;
 mod holders;
 mod lattice;
@@ -14,8 +15,9 @@ mod pieces;
 mod sweep;
 
 use self::budget::{Budget, Spent};
+use self::claims::Claims;
 use self::lattice::Lattice;
-use self::ledger::Ledger;
+use self::ledger::{Ledger, Sign};
 pub(super) use self::pieces::{check_scale, element_count};
 use self::sweep::{Goal, sweep};
 use super::{Fault, MapError, Piece, ShardMap, Side};
@@ -27,10 +29,12 @@ pub(super) fn validate(shape: &[usize], shards: &[ShardMap]) -> Result<(), MapEr
     {
         return Err(MapError::malformed(format!("rank {rank} has two shards")).naming(*rank, &[]));
     }
+    // All that a right map needs of its pieces is gathered in one pass, since many outgrow the cache.
+    let mut claims = Claims::new(validation.len, shards);
     for shard in shards {
-        validation.check_shard(shard)?;
+        validation.check_shard(shard, &mut claims)?;
     }
-    validation.check_holders()
+    validation.check_holders(claims)
 }
 
 struct Validation<'a> {
@@ -71,17 +75,28 @@ impl<'a> Validation<'a> {
     }
 
     /// Checks each piece of a shard, and that together they write each of its addresses once.
-    fn check_shard(&mut self, shard: &'a ShardMap) -> Result<(), MapError> {
+    fn check_shard(
+        &mut self,
+        shard: &'a ShardMap,
+        claims: &mut Claims<'a>,
+    ) -> Result<(), MapError> {
         let rank = shard.rank;
         let len = element_count(&shard.shape).map_err(|error| error.naming(rank, &[]))? as u64;
+        let mut written = Ledger::new(len);
         for (index, piece) in shard.pieces.iter().enumerate() {
-            pieces::check(Listed { rank, index, piece }, self.len, len, &mut self.sweeps)?;
+            let listed = Listed { rank, index, piece };
+            let lattices = pieces::check(listed, self.len, len, &mut self.sweeps)?;
+            let set = claims.set_of(listed)?;
+            if let Some([full, shard]) = &lattices {
+                written.add(Sign::Plus, shard, &mut self.ledgers);
+                claims.add(listed, set, full, &mut self.ledgers);
+            }
         }
         let shard = std::slice::from_ref(shard);
-        let lattices = || listed(shard).map(|piece| piece.lattice(Side::Shard));
+        let lattices = listed(shard).map(|piece| piece.lattice(Side::Shard));
         let undecided = |Spent| undecided(&format!("the shard of rank {rank}")).naming(rank, &[]);
-        let wrong = Ledger::first_not_once(len, lattices(), &mut self.ledgers).or_else(|Spent| {
-            sweep(len, lattices(), Goal::Where(&mut |there| there.len() != 1), &mut self.sweeps)
+        let wrong = written.first_not_once(&mut self.ledgers).or_else(|Spent| {
+            sweep(len, lattices, Goal::Where(&mut |there| there.len() != 1), &mut self.sweeps)
         });
         let Some(address) = wrong.map_err(undecided)? else { return Ok(()) };
         let error = match self.pieces_at(shard, Side::Shard, address).map_err(undecided)?[..] {

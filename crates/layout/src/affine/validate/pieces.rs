@@ -1,6 +1,7 @@
 //! The checks that concern one shape or one piece alone.
 
 use super::budget::{Budget, Spent};
+use super::lattice::Lattice;
 use super::{Listed, undecided};
 use crate::MAX_RANK;
 use crate::affine::{Fault, MapError, Piece, Side};
@@ -25,14 +26,15 @@ fn too_large(shape: &[usize]) -> MapError {
     })
 }
 
-/// Checks a piece against the numbers of elements of the full tensor and of its shard.
+/// Checks a piece against the numbers of elements of the full tensor and of its shard. Gives
+/// its lattices in those two, unless it is empty.
 #[inline]
 pub(super) fn check(
     listed: Listed,
     full_len: u64,
     shard_len: u64,
     budget: &mut Budget,
-) -> Result<(), MapError> {
+) -> Result<Option<[Lattice; 2]>, MapError> {
     let Listed { rank, index, piece } = listed;
     let axes = piece.shape.len();
     if piece.full.strides.len() != axes || piece.shard.strides.len() != axes {
@@ -42,11 +44,15 @@ pub(super) fn check(
     let len = element_count(&piece.shape)
         .map_err(|error| listed.refuse(Fault::Malformed, &format!("is refused: {error}")))?;
     check_scale(rank, index, piece)?;
-    if len > 0 {
-        check_side(listed, Side::Full, full_len, budget)?;
-        check_side(listed, Side::Shard, shard_len, budget)?;
+    if len == 0 {
+        return Ok(None);
     }
-    Ok(())
+    check_bounds(listed, Side::Full, full_len)?;
+    check_bounds(listed, Side::Shard, shard_len)?;
+    let lattices = [listed.lattice(Side::Full), listed.lattice(Side::Shard)];
+    check_repeats(listed, Side::Full, &lattices[0], budget)?;
+    check_repeats(listed, Side::Shard, &lattices[1], budget)?;
+    Ok(Some(lattices))
 }
 
 #[inline]
@@ -63,12 +69,8 @@ pub(in crate::affine) fn check_scale(
 }
 
 #[inline]
-fn check_side(listed: Listed, side: Side, len: u64, budget: &mut Budget) -> Result<(), MapError> {
-    let Listed { rank, index, piece } = listed;
-    let space = match side {
-        Side::Full => "the full tensor",
-        Side::Shard => "its shard",
-    };
+fn check_bounds(listed: Listed, side: Side, len: u64) -> Result<(), MapError> {
+    let (piece, space) = (listed.piece, space(side));
     let Some((low, high)) = piece.side(side).bounds(&piece.shape) else {
         let cause = format!("reaches outside {space}, to an address that overflows 64 bits");
         return Err(listed.refuse(Fault::OutOfBounds, &cause));
@@ -78,7 +80,18 @@ fn check_side(listed: Listed, side: Side, len: u64, budget: &mut Budget) -> Resu
         let cause = format!("reaches address {address} of {space}, which has {len} elements");
         return Err(listed.refuse(Fault::OutOfBounds, &cause).at(side, address));
     }
-    match listed.lattice(side).repeat(budget) {
+    Ok(())
+}
+
+#[inline]
+fn check_repeats(
+    listed: Listed,
+    side: Side,
+    lattice: &Lattice,
+    budget: &mut Budget,
+) -> Result<(), MapError> {
+    let (Listed { rank, index, .. }, space) = (listed, space(side));
+    match lattice.repeat(budget) {
         Ok(None) => Ok(()),
         Ok(Some(address)) => {
             let cause = format!("reaches address {address} of {space} twice");
@@ -87,6 +100,13 @@ fn check_side(listed: Listed, side: Side, len: u64, budget: &mut Budget) -> Resu
         Err(Spent) => {
             Err(undecided(&format!("piece {index} of rank {rank}")).naming(rank, &[index]))
         }
+    }
+}
+
+fn space(side: Side) -> &'static str {
+    match side {
+        Side::Full => "the full tensor",
+        Side::Shard => "its shard",
     }
 }
 

@@ -43,12 +43,12 @@ struct Sweep<'a, 'b> {
 
 impl Sweep<'_, '_> {
     fn window(&mut self, len: u64, parts: &[&Part]) -> Result<Option<u64>, Spent> {
-        let shared = |period, part: &&Part| least_multiple(period, part.0.period(), len);
-        let period = parts.iter().try_fold(1, shared).unwrap_or(len.div_ceil(2));
         if parts.iter().all(|part| part.0.period() == 1) {
             return self.runs(len, parts);
         }
-        let mut bands = Vec::new();
+        let shared = |period, part: &&Part| least_multiple(period, part.0.period(), len);
+        let period = parts.iter().try_fold(1, shared).unwrap_or(len.div_ceil(2));
+        let mut bands = Vec::with_capacity(parts.len());
         for part in parts {
             let before = bands.len();
             fold(part, period, &mut bands);
