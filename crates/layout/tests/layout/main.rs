@@ -3,6 +3,7 @@
 mod conformance;
 mod drawings;
 mod maps;
+mod plans;
 mod text;
 mod transfers;
 
