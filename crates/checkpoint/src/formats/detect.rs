@@ -125,7 +125,6 @@ fn whole_around(path: &Path) -> Result<Option<Found>> {
     }
     let format = marks::format_of(name);
     let is_listed = |list: &str| folder.join(list).is_file() && is_rank_file(folder, list, name);
-    let format = format.or_else(|| is_listed(marks::MANIFEST).then_some(Format::Isoshard));
     let format = format.or_else(|| is_listed(marks::RULES).then_some(Format::TensorParallel));
     if let Some(format) = format {
         let names = listing::names(folder)?;

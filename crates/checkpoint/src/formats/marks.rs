@@ -5,6 +5,8 @@ use crate::model::Format;
 
 /// The manifest of our own format.
 pub(crate) const MANIFEST: &str = "isoshard.json";
+/// What precedes and follows the rank in the names of its other files.
+pub(crate) const OWN_FILE: (&str, &str) = ("isoshard-", ".safetensors");
 /// The rules that we leave beside the tensor-parallel files that we write.
 pub(crate) const RULES: &str = "tensor_parallel.json";
 /// A Hugging Face model's configuration.
@@ -64,6 +66,7 @@ pub(crate) fn format_of(name: &str) -> Option<Format> {
         .is_some();
     Some(match name {
         MANIFEST => Format::Isoshard,
+        _ if is_numbered(OWN_FILE.0, OWN_FILE.1) => Format::Isoshard,
         RULES => Format::TensorParallel,
         ".metadata" => Format::Dcp,
         _ if name.ends_with(".distcp") || is_numbered("__", ".metadata") => Format::Dcp,

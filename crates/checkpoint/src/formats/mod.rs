@@ -5,12 +5,14 @@ mod destination;
 mod detect;
 pub(crate) mod listing;
 pub(crate) mod marks;
+mod native;
 mod options;
 mod read;
 pub(crate) mod safetensors;
 mod sniff;
 mod write;
 
+pub use native::check_manifest;
 pub use options::{ReadOptions, WriteOptions};
 pub use read::open;
 pub use write::write;

@@ -35,6 +35,7 @@ fn read(format: Format, path: &Path, _options: &ReadOptions) -> Result<Checkpoin
     match format {
         Format::Zero1 | Format::Zero2 | Format::Zero3 => super::deepspeed::read_zero(path),
         Format::Universal => super::deepspeed::read_universal(path),
+        Format::Isoshard => super::native::read(path),
         Format::Safetensors => safetensors::read(path),
         _ => refuse!(Unsupported, "{}: the format {format} is not read", crate::display_path(path)),
     }

@@ -55,6 +55,7 @@ fn lay_out(
             super::deepspeed::write_zero(source, format, options, output, copier)?
         }
         Format::Universal => super::deepspeed::write_universal(source, options, output, copier)?,
+        Format::Isoshard => super::native::write(source, options, output, copier)?,
         _ => refuse!(Unsupported, "the format {format} is read, but not written"),
     }
     let mut companions = source.companions.iter().filter(|_| format.is_folder());

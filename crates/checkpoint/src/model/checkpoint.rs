@@ -23,6 +23,8 @@ pub struct Checkpoint {
     pub ranks: usize,
     /// The number of tensor-parallel ranks.
     pub tensor_parallel: usize,
+    /// The version of the numerics under which it was written, if its format records that.
+    pub numerics: Option<u32>,
     /// Small files that belong with the model, such as its configuration and its tokenizer.
     pub companions: Vec<PathBuf>,
     /// Why the optimizer's state is not among the entries, although the job had some.
@@ -42,6 +44,7 @@ impl Checkpoint {
             metadata: BTreeMap::new(),
             ranks: 1,
             tensor_parallel: 1,
+            numerics: None,
             companions: Vec::new(),
             optimizer_obstacle: None,
             notes: Vec::new(),

@@ -2,4 +2,5 @@
 
 mod copier;
 mod deepspeed;
+mod native;
 mod support;

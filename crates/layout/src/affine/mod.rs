@@ -19,6 +19,7 @@ mod overlap;
 mod piece;
 mod plan;
 mod serial;
+mod thin;
 mod validate;
 
 pub use budget::{PLAN_STEPS, PLAN_STEPS_PER_PIECE, PlanError};

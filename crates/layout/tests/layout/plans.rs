@@ -164,6 +164,26 @@ fn a_search_finds_each_copy_of_each_element_once_and_replicas_alike() {
 }
 
 #[test]
+fn without_replicas_each_element_is_on_the_lowest_rank_that_held_it() {
+    let rng = &mut SmallRng::seed_from_u64(6);
+    for _ in 0..300 {
+        let shape = random_shape(rng);
+        let map = random_map(rng, &shape);
+        let held = |map: &AffineMap| -> Vec<_> {
+            let ranked =
+                |s: &ShardMap| contents(s).iter().map(|c| (c.0, s.rank)).collect::<Vec<_>>();
+            let mut held: Vec<_> = map.shards().iter().flat_map(ranked).collect();
+            held.sort_unstable();
+            held
+        };
+        let (thin, mut lowest) = (map.without_replicas().unwrap(), held(&map));
+        lowest.dedup_by_key(|(element, _)| *element);
+        assert_eq!(held(&thin), lowest);
+        assert!(thin.shards().iter().flat_map(contents).all(|(_, scale)| scale == 1.0));
+    }
+}
+
+#[test]
 fn an_interval_within_whole_rows_is_one_run() {
     let shape = [1 << 20, 1 << 10, 3];
     let map = AffineMap::flat(&shape, [(0, 0..1_000_001), (1, 1_000_001..3 << 30)]).unwrap();
@@ -186,7 +206,10 @@ fn a_view_readdresses_the_shard() {
                 let parts = piece.through(&sizes, &view);
                 assert!(parts.iter().all(|part| part.scale == piece.scale));
                 let found: BTreeMap<_, _> = parts.iter().flat_map(pairs).collect();
-                assert_eq!(found, pairs(piece).map(|(at, address)| (at, stored[address])).collect());
+                assert_eq!(
+                    found,
+                    pairs(piece).map(|(at, address)| (at, stored[address])).collect()
+                );
                 assert_eq!(parts.iter().map(Piece::len).sum::<usize>(), piece.len());
             }
         }
@@ -239,7 +262,8 @@ fn a_transposition_moves_the_elements_and_leaves_the_shards() {
         let strides: Vec<_> = order.iter().map(|&axis| before.strides[axis]).collect();
         let was = listed(moved.shape(), &addresses(0, &strides));
         for (old, new) in map.shards().iter().zip(moved.shards()) {
-            let undone: Vec<_> = contents(new).iter().map(|&(at, scale)| (was[at], scale)).collect();
+            let undone: Vec<_> =
+                contents(new).iter().map(|&(at, scale)| (was[at], scale)).collect();
             assert_eq!((old.rank, contents(old)), (new.rank, undone));
         }
     }
@@ -267,7 +291,8 @@ fn a_plan_writes_the_right_element_to_each_address_once_and_locally_if_it_can() 
         let (held, wanted) = (by_rank(&source), by_rank(&target));
         let mut written = BTreeMap::new();
         for copy in source.plan_to(&target).unwrap() {
-            let (read, write) = (listed(&copy.shape, &copy.source), listed(&copy.shape, &copy.target));
+            let (read, write) =
+                (listed(&copy.shape, &copy.source), listed(&copy.shape, &copy.target));
             for (read, write) in read.into_iter().zip(write) {
                 let (element, scale) = held[&copy.from][read];
                 assert_eq!(wanted[&copy.to][write], (element, scale * copy.scale));
@@ -359,7 +384,10 @@ fn regular_pieces_plan_whatever_their_size() {
     for (source, target) in maps.iter().flat_map(|a| maps.iter().map(move |b| (a, b))) {
         let plan = source.plan_to(target).unwrap();
         assert!(plan.len() < 64, "{} segments", plan.len());
-        assert_eq!(plan.iter().map(|copy| copy.shape.iter().product::<usize>()).sum::<usize>(), len);
+        assert_eq!(
+            plan.iter().map(|copy| copy.shape.iter().product::<usize>()).sum::<usize>(),
+            len
+        );
     }
 }
 

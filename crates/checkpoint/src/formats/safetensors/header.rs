@@ -130,9 +130,6 @@ pub(crate) struct Planned<'a> {
 }
 
 /// Lays out the file `name`, and gives a blob for each tensor, with checksums for each `block` bytes.
-///
-/// The header keeps the order of `tensors`. The data has the widest types first, so that each tensor
-/// is aligned with no padding, which the format forbids.
 pub(crate) fn lay_out(
     output: &mut Output,
     name: &str,
@@ -140,6 +137,25 @@ pub(crate) fn lay_out(
     metadata: &BTreeMap<String, String>,
     block: Option<u64>,
 ) -> Result<Vec<BlobId>> {
+    let (header, offsets) = encode(tensors, metadata)?;
+    let mut file = output.file(name)?;
+    file.write(&header)?;
+    let mut order: Vec<_> = (0..tensors.len()).collect();
+    order.sort_by_key(|&index| offsets[index]);
+    let blob = |index: usize| (index, file.blob(offsets[index][1] - offsets[index][0], block));
+    let mut blobs: Vec<_> = order.into_iter().map(blob).collect();
+    blobs.sort_unstable();
+    Ok(blobs.into_iter().map(|(_, blob)| blob).collect())
+}
+
+/// All of a file that precedes its data, and where in the data each tensor starts and ends.
+///
+/// The header keeps the order of `tensors`. The data has the widest types first, so that each tensor
+/// is aligned with no padding, which the format forbids.
+pub(crate) fn encode(
+    tensors: &[Planned],
+    metadata: &BTreeMap<String, String>,
+) -> Result<(Vec<u8>, Vec<[u64; 2]>)> {
     let mut order: Vec<_> = (0..tensors.len()).collect();
     order.sort_by_key(|&index| Reverse(tensors[index].dtype.size()));
     let (mut offsets, mut end) = (vec![[0; 2]; tensors.len()], 0u64);
@@ -167,13 +183,7 @@ pub(crate) fn lay_out(
             "a safetensors header of {len} bytes is over the limit, {LARGEST_HEADER}"
         );
     }
-    let mut file = output.file(name)?;
-    file.write(&len.to_le_bytes())?;
-    file.write(&text)?;
-    let blob = |index: usize| (index, file.blob(offsets[index][1] - offsets[index][0], block));
-    let mut blobs: Vec<_> = order.into_iter().map(blob).collect();
-    blobs.sort_unstable();
-    Ok(blobs.into_iter().map(|(_, blob)| blob).collect())
+    Ok(([&len.to_le_bytes(), &text[..]].concat(), offsets))
 }
 
 #[derive(Deserialize, Serialize)]
