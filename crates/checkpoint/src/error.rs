@@ -93,3 +93,13 @@ pub fn quoted(name: &str) -> String {
     let shown: String = name.chars().take(LONGEST).map(escaped).collect();
     format!("'{shown}{}'", if name.chars().nth(LONGEST).is_some() { "..." } else { "" })
 }
+
+/// The first few of `names`, for a message.
+pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 3;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| quoted(name.as_ref())).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

@@ -6,9 +6,10 @@
 use std::path::{Path, PathBuf};
 
 use super::ReadOptions;
-use super::listing::{self, file_name, number, parent};
-use super::marks::{self, CONFIG, INDEX, MEGATRON_FILE, MEGATRON_LATEST, PARAMS, ShardName};
+use super::listing::{self, file_name, number, parent, read_text};
+use super::marks::{self, CONFIG, MEGATRON_FILE, MEGATRON_LATEST, PARAMS, ShardName};
 use super::sniff::{self, Container, Sniffed};
+use super::tensor_parallel::ruled;
 use crate::error::refuse;
 use crate::io::{Storage, is_inside};
 use crate::model::Format;
@@ -52,10 +53,31 @@ impl Found {
 
 pub(super) fn detect(path: &Path, options: &ReadOptions) -> Result<Found> {
     let is_folder = path.metadata().map_err(|error| Error::from(error).in_file(path))?.is_dir();
-    if options.rules.is_some() {
-        let found = Found::new(Format::TensorParallel, if is_folder { path } else { parent(path) });
-        return Ok(if is_folder { found } else { as_whole(found, path) });
+    let Some(rules) = &options.rules else { return without_rules(path, is_folder) };
+    // The rules may be meant for an output, or for the other side of a comparison.
+    let folders =
+        if is_folder { vec![path.to_owned()] } else { vec![above(path, 1), above(path, 2)] };
+    let is_given =
+        |file: &PathBuf| is_folder || file.canonicalize().ok() == path.canonicalize().ok();
+    for folder in folders {
+        let (are_named, files) = ruled::files_of(rules, &folder)?;
+        let is_other = || without_rules(&folder, true).is_ok();
+        if files.iter().any(is_given) && (are_named || !is_other()) {
+            let found = Found::new(Format::TensorParallel, folder);
+            return Ok(if is_folder { found } else { as_whole(found, path) });
+        }
     }
+    let found =
+        without_rules(path, is_folder).map_err(|error| error.about("the rules fit no files"))?;
+    let note = format!(
+        "{} is not in the files of the rules, and was read as {}",
+        display_path(path),
+        found.format
+    );
+    Ok(if found.format == Format::TensorParallel { found } else { found.noting(note) })
+}
+
+fn without_rules(path: &Path, is_folder: bool) -> Result<Found> {
     if !is_folder {
         return of_file(path);
     }
@@ -93,7 +115,7 @@ fn of_file(path: &Path) -> Result<Found> {
     if POINTERS.contains(&name) {
         return follow(folder, name);
     }
-    if name.ends_with(INDEX) {
+    if marks::is_index(name) {
         return Ok(Found::new(Format::HuggingFace, path));
     }
     if name == CONFIG || name == PARAMS {
@@ -124,8 +146,12 @@ fn whole_around(path: &Path) -> Result<Option<Found>> {
         }
     }
     let format = marks::format_of(name);
-    let is_listed = |list: &str| folder.join(list).is_file() && is_rank_file(folder, list, name);
-    let format = format.or_else(|| is_listed(marks::RULES).then_some(Format::TensorParallel));
+    for folder in [above(path, 1), above(path, 2)] {
+        let (_, files) = ruled::files_of(&folder.join(marks::RULES), &folder).unwrap_or_default();
+        if files.iter().any(|file| file.canonicalize().ok() == path.canonicalize().ok()) {
+            return Ok(Some(as_whole(Found::new(Format::TensorParallel, folder), path)));
+        }
+    }
     if let Some(format) = format {
         let names = listing::names(folder)?;
         refuse_by_name(folder, &names)?;
@@ -144,20 +170,6 @@ fn whole_around(path: &Path) -> Result<Option<Found>> {
         let index = folder.join(format!("{}.{container}.index{variant}.json", shard.stem));
         as_whole(Found::new(Format::HuggingFace, if index.exists() { &index } else { path }), path)
     }))
-}
-
-/// Whether the manifest or the rules `list` in `folder` has `name` among its files.
-fn is_rank_file(folder: &Path, list: &str, name: &str) -> bool {
-    let Ok(text) = read_text(&folder.join(list), 256 << 20) else { return false };
-    // Rules give a pattern, so only what precedes the number is looked for.
-    let start = name.split(|letter: char| letter.is_ascii_digit()).next().unwrap_or(name);
-    text.contains(&format!("\"{name}\"")) || text.contains(&format!("\"{start}{{rank"))
-}
-
-fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let mut storage = Storage::default();
-    let file = storage.add_file(path)?;
-    storage.read_text(file, limit)
 }
 
 fn single_format(container: Container) -> Format {
@@ -275,11 +287,8 @@ fn hugging_face(folder: &Path, names: &[String]) -> Result<Option<Found>> {
         let note = |other| format!("{first} was read, as transformers would, and not {other}");
         return Ok(Some(Found { notes: usual.map(note).collect(), ..found(first) }));
     }
-    let is_index = |name: &&String| {
-        name.strip_suffix(INDEX)
-            .is_some_and(|name| name.ends_with(".safetensors") || name.ends_with(".bin"))
-    };
-    let mut candidates: Vec<_> = names.iter().filter(is_index).map(|name| found(name)).collect();
+    let mut candidates: Vec<_> =
+        names.iter().filter(|name| marks::is_index(name)).map(|name| found(name)).collect();
     if candidates.is_empty() {
         let mut shards: Vec<_> = (names.iter())
             .filter_map(|name| Some((ShardName::parse(name)?, name)))

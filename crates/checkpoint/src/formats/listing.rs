@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::error::refuse;
+use crate::io::Storage;
 use crate::{Error, Result, display_path};
 
 /// The names in `folder`, sorted, without the `._` files that macOS leaves beside others.
@@ -16,6 +17,13 @@ pub(crate) fn names(folder: &Path) -> Result<Vec<String>> {
     names.retain(|name| !name.starts_with("._"));
     names.sort_unstable();
     Ok(names)
+}
+
+/// The text of a file of at most `limit` bytes.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let mut storage = Storage::default();
+    let file = storage.add_file(path)?;
+    storage.read_text(file, limit)
 }
 
 /// The folder that holds `path`.

@@ -20,6 +20,12 @@ pub(crate) const MEGATRON_LATEST: &str = "latest_checkpointed_iteration.txt";
 /// The ending of a Hugging Face index.
 pub(crate) const INDEX: &str = ".index.json";
 
+/// Whether `name` is that of an index, such as `model.safetensors.index.json` or `….index.fp16.json`.
+pub(crate) fn is_index(name: &str) -> bool {
+    name.ends_with(".json")
+        && [".safetensors.index.", ".bin.index."].iter().any(|part| name.contains(part))
+}
+
 /// The parts of a name such as `model-00001-of-00003.safetensors`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ShardName<'a> {
@@ -40,6 +46,11 @@ impl<'a> ShardName<'a> {
             count,
             extension,
         })
+    }
+
+    /// Whether the two are files of one model.
+    pub(crate) fn is_with(self, other: ShardName) -> bool {
+        ShardName { number: other.number, ..self } == other
     }
 
     /// The rank that wrote it, if it is a file of DCP's.

@@ -3,6 +3,7 @@
 mod deepspeed;
 mod destination;
 mod detect;
+pub(crate) mod hugging_face;
 pub(crate) mod listing;
 pub(crate) mod marks;
 mod native;
@@ -10,6 +11,7 @@ mod options;
 mod read;
 pub(crate) mod safetensors;
 mod sniff;
+mod tensor_parallel;
 mod write;
 
 pub use native::check_manifest;

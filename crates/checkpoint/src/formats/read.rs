@@ -31,12 +31,17 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Checkpoint> {
     Ok(checkpoint)
 }
 
-fn read(format: Format, path: &Path, _options: &ReadOptions) -> Result<Checkpoint> {
+fn read(format: Format, path: &Path, options: &ReadOptions) -> Result<Checkpoint> {
     match format {
         Format::Zero1 | Format::Zero2 | Format::Zero3 => super::deepspeed::read_zero(path),
         Format::Universal => super::deepspeed::read_universal(path),
         Format::Isoshard => super::native::read(path),
         Format::Safetensors => safetensors::read(path),
+        Format::HuggingFace => super::hugging_face::read(path),
+        Format::DcpSafetensors => safetensors::distributed::read(path),
+        Format::Llama => super::tensor_parallel::llama::read(path),
+        Format::Megatron => super::tensor_parallel::megatron::read(path),
+        Format::TensorParallel => super::tensor_parallel::ruled::read(path, options),
         _ => refuse!(Unsupported, "{}: the format {format} is not read", crate::display_path(path)),
     }
 }
@@ -61,6 +66,7 @@ fn check(Checkpoint { entries, storage, .. }: &Checkpoint) -> Result<()> {
         if stored.map.shape() != &shape[..] {
             refuse!(Format, "its shape is {shape:?}, but its shards make {:?}", stored.map.shape());
         }
+        stored.check(storage, *dtype)?;
         Ok(bytes)
     };
     let mut total = 0u64;

@@ -56,6 +56,15 @@ fn lay_out(
         }
         Format::Universal => super::deepspeed::write_universal(source, options, output, copier)?,
         Format::Isoshard => super::native::write(source, options, output, copier)?,
+        Format::Safetensors => super::safetensors::write(source, options, output, copier)?,
+        Format::HuggingFace => super::hugging_face::write(source, options, output, copier)?,
+        Format::Llama => super::tensor_parallel::llama::write(source, options, output, copier)?,
+        Format::Megatron => {
+            super::tensor_parallel::megatron::write(source, options, output, copier)?
+        }
+        Format::TensorParallel => {
+            super::tensor_parallel::ruled::write(source, options, output, copier)?
+        }
         _ => refuse!(Unsupported, "the format {format} is read, but not written"),
     }
     let mut companions = source.companions.iter().filter(|_| format.is_folder());

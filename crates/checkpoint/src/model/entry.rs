@@ -37,6 +37,17 @@ impl Entry {
         Entry { name, key, role: Role::Weight, tied_to: None, dtype, shape, layout }
     }
 
+    /// A weight that shares this tensor's elements.
+    #[must_use]
+    pub fn alias(&self, name: &str) -> Self {
+        Entry {
+            name: name.into(),
+            key: name.into(),
+            tied_to: Some(self.name.clone()),
+            ..self.clone()
+        }
+    }
+
     /// The number of elements.
     pub fn elements(&self) -> u64 {
         self.shape.iter().fold(1, |count, &len| count.saturating_mul(len as u64))

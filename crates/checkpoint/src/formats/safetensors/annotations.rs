@@ -34,8 +34,12 @@ struct Annotation {
     tied_to: Option<String>,
 }
 
-/// The `__metadata__` of a file that holds `source`: its own, and annotations if it needs any.
-pub(crate) fn metadata_for(source: &Checkpoint) -> Result<BTreeMap<String, String>> {
+/// The `__metadata__` of a file: the source's `own`, and annotations if `entries` or `state` need any.
+pub(crate) fn metadata_for(
+    entries: &[&Entry],
+    state: &State,
+    own: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>> {
     let annotate = |Entry { name, key, role, tied_to, .. }: &Entry| {
         let annotation = Annotation {
             role: (*role != Role::Weight).then(|| role.clone()),
@@ -44,10 +48,10 @@ pub(crate) fn metadata_for(source: &Checkpoint) -> Result<BTreeMap<String, Strin
         };
         (annotation != Annotation::default()).then(|| (name.clone(), annotation))
     };
-    let tensors: BTreeMap<_, _> = source.entries.iter().filter_map(annotate).collect();
-    let mut metadata = source.metadata.clone();
-    if !tensors.is_empty() || !source.state.is_empty() {
-        let annotations = Annotations { version: VERSION, tensors, state: source.state.clone() };
+    let tensors: BTreeMap<_, _> = entries.iter().copied().filter_map(annotate).collect();
+    let mut metadata = own.clone();
+    if !tensors.is_empty() || !state.is_empty() {
+        let annotations = Annotations { version: VERSION, tensors, state: state.clone() };
         let text = serde_json::to_string(&annotations)
             .map_err(|cause| error!(Unsupported, "the state cannot be written as JSON: {cause}"))?;
         metadata.insert(KEY.into(), text);

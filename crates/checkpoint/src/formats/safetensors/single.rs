@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Annotations, Header, Planned, lay_out};
+use super::distributed::take_offsets;
+use super::{Annotations, Header, Planned, lay_out, metadata_for};
+use crate::copy::Copier;
 use crate::error::refuse;
 use crate::formats::WriteOptions;
 use crate::io::{FileId, Output, Placed, Storage};
@@ -28,12 +30,29 @@ pub(crate) fn read_entries(
     storage: &mut Storage,
     file: FileId,
 ) -> Result<(Vec<Entry>, BTreeMap<String, String>)> {
-    let Header { metadata, slots } = Header::read(storage, file)?;
+    let Header { mut metadata, slots } = Header::read(storage, file)?;
+    let offsets = take_offsets(&mut metadata).map_err(|error| error.in_file(storage.path(file)))?;
+    if offsets.iter().flatten().any(|(_, saved)| saved.saved_offsets.iter().any(|&at| at > 0)) {
+        let name = storage.name(file);
+        refuse!(Format, "{name}: this is one rank's part of a distributed checkpoint, renamed");
+    }
     let entries = slots.into_iter().map(|slot| {
         let layout = Layout::whole(&slot.shape, slot.view(storage, file, None)?);
         Ok(Entry::new(slot.name, slot.dtype, &slot.shape, layout))
     });
     Ok((entries.collect::<Result<_>>()?, metadata))
+}
+
+pub(crate) fn write(
+    source: &Checkpoint,
+    options: &WriteOptions,
+    output: &mut Output,
+    copier: &Copier,
+) -> Result<()> {
+    let entries: Vec<_> = source.entries.iter().collect();
+    let metadata = metadata_for(&entries, &source.state, &source.metadata)?;
+    let placed = place(output, "model.safetensors", &entries, &metadata, options)?;
+    copier.copy(output, &placed)
 }
 
 /// Lays out the file `name` with each of `entries` whole.

@@ -1,0 +1,194 @@
+//! The safetensors variant of PyTorch's distributed checkpoint: a file for each rank, whose metadata
+//! gives the offsets of its chunks. No full shape is stored, so the chunks' extent is taken for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use isoshard_layout::Region;
+use isoshard_layout::affine::{AffineMap, Sizes};
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+
+use super::{Annotations, Header};
+use crate::error::{error, refuse};
+use crate::formats::hugging_face::companions;
+use crate::formats::listing;
+use crate::formats::marks::ShardName;
+use crate::formats::sniff::container;
+use crate::io::{BlobId, Storage};
+use crate::model::{Checkpoint, Entry, Format, Layout, Stored, StoredType, View, checked_bytes};
+use crate::{Result, display_path, quoted};
+
+#[derive(Deserialize)]
+pub(super) struct Saved {
+    pub(super) saved_offsets: Vec<usize>,
+}
+
+/// Takes DCP's keys out of a file's `metadata`, and gives the offsets of the file's chunks.
+pub(super) fn take_offsets(
+    metadata: &mut BTreeMap<String, String>,
+) -> Result<Option<FxHashMap<String, Saved>>> {
+    const KEY: &str = "DCP_SHARDING_INFO";
+    metadata.remove("DCP_VERSION");
+    let offsets = metadata.remove(KEY).map(|text| serde_json::from_str(&text)).transpose();
+    offsets.map_err(|cause| error!(Format, "{KEY} in the metadata is damaged: {cause}"))
+}
+
+/// The chunks of one tensor.
+struct Chunks {
+    name: String,
+    dtype: StoredType,
+    shape: Sizes,
+    ranks: Vec<(usize, BlobId)>,
+    /// The offset and the length along each axis, for each chunk in turn.
+    extents: Vec<(usize, usize)>,
+    /// The number that its files have in their names, after the rank.
+    file_number: usize,
+}
+
+pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
+    let names = listing::names(folder)?;
+    let mut files: Vec<_> = (names.iter())
+        .filter_map(|name| {
+            ShardName::parse(name).and_then(|shard| Some((shard.dcp_rank()?, shard, name)))
+        })
+        .collect();
+    files.sort_by_key(|(rank, shard, _)| (*rank, shard.number));
+    let mut checkpoint = Checkpoint::new(Format::DcpSafetensors, Storage::default(), Vec::new());
+    let (mut tensors, mut positions) = (Vec::<Chunks>::new(), FxHashMap::default());
+    for &(rank, shard, name) in &files {
+        let path = folder.join(name);
+        let file = checkpoint.storage.add_file(&path)?;
+        container(&checkpoint.storage, file)?;
+        let Header { mut metadata, slots } = Header::read(&checkpoint.storage, file)?;
+        let offsets =
+            take_offsets(&mut metadata).map_err(|error| error.in_file(&path))?.unwrap_or_default();
+        Annotations::take(&mut metadata).map_err(|error| error.in_file(&path))?;
+        checkpoint.metadata.extend(metadata);
+        for slot in slots {
+            let position = *positions.entry(slot.name.clone()).or_insert_with_key(|name| {
+                let (name, dtype, shape) =
+                    (name.clone(), slot.dtype, Sizes::from_elem(0, slot.shape.len()));
+                tensors.push(Chunks {
+                    name,
+                    dtype,
+                    shape,
+                    ranks: Vec::new(),
+                    extents: Vec::new(),
+                    file_number: shard.number,
+                });
+                tensors.len() - 1
+            });
+            let (chunks, subject) = (&mut tensors[position], || {
+                format!("{}: {}", display_path(&path), quoted(&slot.name))
+            });
+            let Some(Saved { saved_offsets }) = offsets
+                .get(&slot.name)
+                .filter(|saved| saved.saved_offsets.len() == slot.shape.len())
+            else {
+                refuse!(Format, "{}: the metadata lacks an offset for each of its axes", subject());
+            };
+            if (slot.dtype, slot.shape.len()) != (chunks.dtype, chunks.shape.len()) {
+                refuse!(
+                    Format,
+                    "{}: its type or its number of axes differs between files",
+                    subject()
+                );
+            }
+            for ((end, &offset), &len) in
+                chunks.shape.iter_mut().zip(saved_offsets).zip(&slot.shape)
+            {
+                *end = offset.saturating_add(len).max(*end);
+                chunks.extents.push((offset, len));
+            }
+            checked_bytes(&chunks.shape, chunks.dtype).map_err(|error| error.about(subject()))?;
+            chunks.ranks.push((
+                rank.saturating_sub(1),
+                slot.view(&mut checkpoint.storage, file, None)?.blob,
+            ));
+        }
+    }
+    checkpoint.ranks = count_ranks(folder, &files, &tensors)?;
+    checkpoint.entries = tensors.into_iter().map(Chunks::into_entry).collect();
+    checkpoint.companions = companions(folder, &mut checkpoint.storage)?;
+    checkpoint.notes.push(format!(
+        "this format records neither shapes nor the number of ranks, so the {} ranks found were taken to be all",
+        checkpoint.ranks
+    ));
+    Ok(checkpoint)
+}
+
+/// The number of ranks, unless the names or the chunks show that a file is missing.
+fn count_ranks(
+    folder: &Path,
+    files: &[(usize, ShardName, &String)],
+    tensors: &[Chunks],
+) -> Result<usize> {
+    let Some(&(ranks, last, _)) = files.last() else {
+        refuse!(Format, "{}: there are no shards", display_path(folder))
+    };
+    if let Some((.., other)) = files.iter().find(|(_, shard, _)| shard.count != last.count) {
+        refuse!(
+            Format,
+            "{}: this is from another save than {last}",
+            display_path(&folder.join(other))
+        );
+    }
+    let present: BTreeSet<_> = files.iter().map(|(rank, shard, _)| (*rank, shard.number)).collect();
+    let with_rank: BTreeSet<_> = present.iter().map(|&(rank, _)| rank).collect();
+    let with_number: BTreeSet<_> = present.iter().map(|&(_, number)| number).collect();
+    // A rank writes no file in which it has no chunk. But a tensor that all the others share is
+    // split between all.
+    let mut on_all_but_one =
+        tensors.iter().filter(|chunks| ranks > 2 && chunks.ranks.len() + 1 == ranks);
+    let missing = ((1..=ranks)
+        .find(|rank| !with_rank.contains(rank))
+        .map(|rank| (rank, last.number)))
+    .or_else(|| Some((1, (1..=last.count).find(|number| !with_number.contains(number))?)))
+    .or_else(|| {
+        on_all_but_one.find_map(|chunks| {
+            (1..=ranks).map(|rank| (rank, chunks.file_number)).find(|file| !present.contains(file))
+        })
+    });
+    if let Some((rank, number)) = missing {
+        let name =
+            ShardName { stem: &format!("shard-{rank:05}-model"), number, ..last }.to_string();
+        refuse!(
+            Format,
+            "{}: this part of the checkpoint is missing",
+            display_path(&folder.join(name))
+        );
+    }
+    Ok(ranks)
+}
+
+impl Chunks {
+    fn into_entry(self) -> Entry {
+        let chunks = Arc::new(self);
+        let kept = Arc::clone(&chunks);
+        Entry::new(
+            chunks.name.clone(),
+            chunks.dtype,
+            &chunks.shape,
+            Layout::new(move || kept.stored()),
+        )
+    }
+
+    fn stored(&self) -> Result<Stored> {
+        let axes = self.shape.len();
+        let (mut regions, mut views) = (Vec::new(), Vec::new());
+        for (index, &(rank, blob)) in self.ranks.iter().enumerate() {
+            let extents = &self.extents[index * axes..][..axes];
+            let shape: Sizes = extents.iter().map(|&(_, len)| len).collect();
+            regions.push((
+                rank,
+                extents.iter().map(|&(offset, len)| offset..offset + len).collect::<Region>(),
+            ));
+            views.push(Some(View::dense(blob, 0, &shape)));
+        }
+        let map = AffineMap::from_regions(&self.shape, regions)
+            .map_err(|cause| error!(Format, "{cause}"))?;
+        Ok(Stored { map, views })
+    }
+}
