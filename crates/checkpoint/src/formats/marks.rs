@@ -72,9 +72,7 @@ pub(crate) fn format_of(name: &str) -> Option<Format> {
     let is_numbered = |prefix, suffix| number_between(name, prefix, suffix).is_some();
     let is_deepspeed = name.contains("mp_rank_")
         && (name.ends_with("_optim_states.pt") || name.ends_with("_model_states.pt"));
-    let is_dtensor = (name.split_once("_world_size_"))
-        .and_then(|(_, rest)| number_between(rest.split_once('_')?.1, "rank_", ".pt"))
-        .is_some();
+    let is_dtensor = super::dtensor::parse_name(name).is_some();
     Some(match name {
         MANIFEST => Format::Isoshard,
         _ if is_numbered(OWN_FILE.0, OWN_FILE.1) => Format::Isoshard,

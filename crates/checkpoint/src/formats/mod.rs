@@ -1,8 +1,11 @@
 //! The readers and the writers.
 
+mod boxes;
+mod dcp;
 mod deepspeed;
 mod destination;
 mod detect;
+mod dtensor;
 pub(crate) mod hugging_face;
 pub(crate) mod listing;
 pub(crate) mod marks;
@@ -12,6 +15,7 @@ mod read;
 pub(crate) mod safetensors;
 mod sniff;
 mod tensor_parallel;
+mod torch;
 mod write;
 
 pub use native::check_manifest;

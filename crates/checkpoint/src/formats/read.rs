@@ -36,13 +36,15 @@ fn read(format: Format, path: &Path, options: &ReadOptions) -> Result<Checkpoint
         Format::Zero1 | Format::Zero2 | Format::Zero3 => super::deepspeed::read_zero(path),
         Format::Universal => super::deepspeed::read_universal(path),
         Format::Isoshard => super::native::read(path),
+        Format::Torch => super::torch::read(path),
+        Format::Dcp => super::dcp::read(path),
+        Format::DTensor => super::dtensor::read(path),
         Format::Safetensors => safetensors::read(path),
         Format::HuggingFace => super::hugging_face::read(path),
         Format::DcpSafetensors => safetensors::distributed::read(path),
         Format::Llama => super::tensor_parallel::llama::read(path),
         Format::Megatron => super::tensor_parallel::megatron::read(path),
         Format::TensorParallel => super::tensor_parallel::ruled::read(path, options),
-        _ => refuse!(Unsupported, "{}: the format {format} is not read", crate::display_path(path)),
     }
 }
 

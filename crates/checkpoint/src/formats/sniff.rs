@@ -12,9 +12,6 @@ pub(crate) enum Container {
     Torch,
 }
 
-/// The pickled number with which PyTorch's older container starts, after the protocol.
-const TORCH_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
-
 /// Files that are taken for checkpoints: where their mark lies, the mark, and what they are.
 const FOREIGN: &[(usize, &[u8], &str)] = &[
     (0, b"version https://git-lfs", "a Git LFS pointer, not the data; run `git lfs pull`"),
@@ -57,13 +54,11 @@ pub(crate) fn sniff(storage: &Storage, file: FileId) -> Result<Sniffed> {
     let extension = storage.path(file).extension().unwrap_or_default();
     let by_mark = || FOREIGN.iter().find(|(at, mark, _)| has(*at, mark)).map(|found| found.2);
     let by_name = FOREIGN_EXTENSIONS.iter().find(|(known, _)| extension == *known);
-    // Protocol 4 puts a frame's length between the protocol and the number.
-    let is_older_torch = has(0, b"\x80") && (has(2, TORCH_MAGIC) || has(11, TORCH_MAGIC));
     Ok(if safetensors::starts_like(&bytes) {
         Sniffed::Container(Container::Safetensors)
     } else if let Some(what) = by_mark().or(by_name.map(|found| found.1)) {
         Sniffed::Foreign(what)
-    } else if has(0, b"PK\x03\x04") || is_older_torch {
+    } else if crate::torch::is_container(&bytes) {
         Sniffed::Container(Container::Torch)
     } else {
         Sniffed::Unknown

@@ -65,6 +65,8 @@ fn lay_out(
         Format::TensorParallel => {
             super::tensor_parallel::ruled::write(source, options, output, copier)?
         }
+        Format::Torch => super::torch::write(source, options, output, copier)?,
+        Format::Dcp => super::dcp::write(source, options, output, copier)?,
         _ => refuse!(Unsupported, "the format {format} is read, but not written"),
     }
     let mut companions = source.companions.iter().filter(|_| format.is_folder());

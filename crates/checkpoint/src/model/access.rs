@@ -63,6 +63,12 @@ impl Value {
         if let Value::Tensor(name) = self { Some(name) } else { None }
     }
 
+    /// Whether it is a view, the name of an entry, or a [`Value::DTENSOR`].
+    pub fn is_tensor(&self) -> bool {
+        let (module, name) = Value::DTENSOR;
+        matches!(self, Value::View(_) | Value::Tensor(_)) || self.is_instance(module, name)
+    }
+
     /// A `torch.dtype`.
     pub fn as_dtype(&self) -> Option<StoredType> {
         let Value::Global(global) = self else { return None };

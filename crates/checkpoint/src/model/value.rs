@@ -85,6 +85,10 @@ impl Value {
     /// The deepest that a value from a file may nest, so that recursion over it is safe.
     pub const DEEPEST: usize = 256;
 
+    /// The module and the class of the object that stands for one rank's part of a `DTensor`. Its
+    /// argument is the full shape.
+    pub const DTENSOR: (&str, &str) = ("torch.distributed.tensor", "DTensor");
+
     /// A `list`.
     pub fn list(elements: impl IntoIterator<Item = impl Into<Value>>) -> Self {
         Value::List(elements.into_iter().map(Into::into).collect())

@@ -16,7 +16,7 @@ const MOST_REPEATS: usize = 1 << 16;
 const MOST_NAME_BYTES: usize = 64 << 20;
 
 impl Value {
-    /// Replaces each [`Value::View`] and [`Value::Tensor`] with what `replace` gives for it and for
+    /// Replaces each [tensor](Value::is_tensor) with what `replace` gives for it and for
     /// the keys that lead to it. Parts without a change stay shared.
     ///
     /// `None` drops a tensor, and each container that this empties. In a sequence, `None` takes the
@@ -40,7 +40,7 @@ impl Value {
     /// Where two paths spell one name, the later ones end in `~2`, `~3` and so on.
     ///
     /// # Errors
-    /// If the nest repeats its tensors, or their names are long, beyond the limits.
+    /// If the nest repeats its tensors, or their names are long, beyond the limits, or it has a `DTensor`.
     pub fn take_tensors(
         &self,
         prefix: &str,
@@ -51,8 +51,17 @@ impl Value {
         let (mut names, mut name_bytes) = (HashMap::<String, usize>::new(), 0);
         let mut owners = HashMap::<Arc<TensorView>, usize>::new();
         let nest = self.map_tensors(&mut |path, tensor| {
-            let Value::View(view) = tensor else { return Ok(Some(tensor.clone())) };
             let mut name = Value::dotted(prefix, path);
+            let view = match tensor {
+                Value::View(view) => view,
+                Value::Tensor(_) => return Ok(Some(tensor.clone())),
+                _ => refuse!(
+                    Unsupported,
+                    "{} is one rank's part of a DTensor; those are read from a folder of files \
+                     named as model_world_size_W_rank_R.pt",
+                    crate::quoted(&name)
+                ),
+            };
             while let Some(count) = names.get_mut(&name) {
                 *count += 1;
                 name = format!("{name}~{count}");
@@ -163,7 +172,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn value(&mut self, value: &Value) -> Result<Change<Value>> {
         Ok(match value {
-            Value::View(_) | Value::Tensor(_) => match (self.replace)(&self.path, value)? {
+            _ if value.is_tensor() => match (self.replace)(&self.path, value)? {
                 Some(new) if new == *value => Change::Kept,
                 Some(new) => Change::Replaced(new),
                 None => Change::Dropped,

@@ -49,21 +49,26 @@ impl<'a> Pickler<'a> {
         self.write(value)
     }
 
-    /// Writes a dictionary that is too large to build first. `items` writes keys and values in turn.
-    pub(crate) fn dict(&mut self, items: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.bytes.extend([EMPTY_DICT, MARK]);
-        items(self).map(|()| self.bytes.push(SETITEMS))
+    /// Writes a dictionary that is too large to build first.
+    pub(crate) fn dict(&mut self, items: impl Iterator<Item = (Value, Value)>) -> Result<()> {
+        self.bytes.push(EMPTY_DICT);
+        for (key, value) in items {
+            self.value(&key)?;
+            self.value(&value)?;
+            self.bytes.push(SETITEM);
+        }
+        Ok(())
     }
 
-    /// Writes an instance of `class` in the same way, given its attributes.
+    /// Writes an instance of `class`. `attributes` writes their names and their values in turn.
     pub(crate) fn instance(
         &mut self,
         class: &Value,
         attributes: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         self.value(class)?;
-        self.bytes.extend([EMPTY_TUPLE, NEWOBJ]);
-        self.dict(attributes).map(|()| self.bytes.push(BUILD))
+        self.bytes.extend([EMPTY_TUPLE, NEWOBJ, EMPTY_DICT, MARK]);
+        attributes(self).map(|()| self.bytes.extend([SETITEMS, BUILD]))
     }
 
     fn write(&mut self, value: &Value) -> Result<()> {

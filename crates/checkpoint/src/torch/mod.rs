@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::path::Path;
 
 pub use archive::Archive;
-pub(crate) use tensors::{DTENSOR, check_shape};
+pub(crate) use tensors::{check_axes, check_shape};
 
 use crate::error::refuse;
 use crate::io::{FileId, Storage};

@@ -10,10 +10,6 @@ use crate::model::{Object, StoredType, TensorView, Value, View};
 use crate::pickle::{Graph, Interpreter};
 use crate::{Result, quoted};
 
-/// The module and the name of the object that stands for a `DTensor`. Its arguments are the full
-/// shape and the attributes.
-pub(crate) const DTENSOR: (&str, &str) = ("torch.distributed.tensor", "DTensor");
-
 /// The most axes of a tensor.
 const MOST_AXES: usize = 64;
 
@@ -115,9 +111,9 @@ impl<F: FnMut(&str, u64) -> Result<BlobId>> Interpreter for Rebuilder<F> {
                 [Value::Global(function), class, arguments, state],
             ) => match (&*function.name, arguments.to::<&[Value]>()?) {
                 ("_rebuild_wrapper_subclass", [_, _, shape, ..])
-                    if class.class().is_some_and(|class| class.name == DTENSOR.1) =>
+                    if class.class().is_some_and(|class| class.name == Value::DTENSOR.1) =>
                 {
-                    let class = Value::global(DTENSOR.0, DTENSOR.1);
+                    let class = Value::global(Value::DTENSOR.0, Value::DTENSOR.1);
                     let state = Some(state.clone());
                     Ok(Object { state, ..Object::call(class, [shape.clone()]) }.into())
                 }
@@ -209,11 +205,18 @@ fn view(
     Ok(TensorView { dtype, shape, view }.into())
 }
 
+/// Refuses too many axes.
+pub(crate) fn check_axes(count: usize) -> Result<()> {
+    if count > MOST_AXES {
+        refuse!(Unsupported, "a tensor has {count} axes, and the limit is {MOST_AXES}");
+    }
+    Ok(())
+}
+
 /// Refuses a shape whose addresses could overflow.
 pub(crate) fn check_shape(shape: &[usize]) -> Result<()> {
-    if shape.len() > MOST_AXES {
-        refuse!(Unsupported, "a tensor has {} axes, and the limit is {MOST_AXES}", shape.len());
-    } else if shape.iter().fold(1, |count, &len| len.max(1).saturating_mul(count)) > MOST_ELEMENTS {
+    check_axes(shape.len())?;
+    if shape.iter().fold(1, |count, &len| len.max(1).saturating_mul(count)) > MOST_ELEMENTS {
         refuse!(Format, "a tensor of shape {shape:?} has too many elements");
     }
     Ok(())

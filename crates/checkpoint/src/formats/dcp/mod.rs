@@ -1,0 +1,16 @@
+//! PyTorch's distributed checkpoint: a pickled index, and files in which each chunk of a tensor and
+//! each other value is a whole `torch.save` archive.
+
+mod metadata;
+mod nesting;
+mod read;
+mod write;
+
+pub(crate) use read::read;
+pub(crate) use write::write;
+
+/// The index.
+const METADATA: &str = ".metadata";
+
+/// The module of the index's classes.
+const MODULE: &str = "torch.distributed.checkpoint.metadata";

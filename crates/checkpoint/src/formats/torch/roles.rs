@@ -1,0 +1,191 @@
+//! Finds the model and the optimizers in a saved training state, by the forms that are usual.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::Result;
+use crate::copy::read_whole;
+use crate::io::Storage;
+use crate::model::{Checkpoint, Entry, Group, Layout, Role, StoredType, Value};
+
+/// The keys under which a model's state dictionary is saved, in order of preference.
+const MODEL_KEYS: [&str; 5] = ["model", "state_dict", "module", "model_state_dict", "model_state"];
+
+/// The most containers around a model or an optimizer, as in `app.optimizers.0`.
+const DEEPEST_WRAPPING: usize = 3;
+
+/// Makes `nest`, whose tensors are the entries of `checkpoint`, its state. Gives each entry its role
+/// and its key.
+pub(in crate::formats) fn adopt(checkpoint: &mut Checkpoint, nest: Value) -> Result<()> {
+    let Checkpoint { entries, storage, state, notes, .. } = checkpoint;
+    let positions = entries.iter().enumerate().map(|(index, entry)| (entry.name.clone(), index));
+    let mut roles = Roles { positions: positions.collect(), entries, storage };
+
+    if let Some(model) = find_model(&nest, 0) {
+        roles.entries.iter_mut().for_each(|entry| entry.role = Role::Other);
+        roles.assign(model, |path| Some((Role::Weight, Value::dotted("", path))))?;
+    }
+    let mut optimizers = Vec::new();
+    find_optimizers(&nest, 0, &mut optimizers);
+    for (index, optimizer) in optimizers.iter().enumerate() {
+        // Each optimizer numbers its own parameters from zero.
+        let prefix = if optimizers.len() > 1 { format!("optimizer{index}") } else { String::new() };
+        state.groups.extend(roles.optimizer(optimizer, &prefix)?);
+    }
+
+    let items = nest.as_items().filter(|_| nest.is_dictionary() && !is_optimizer(&nest));
+    for (key, value) in items.unwrap_or_default() {
+        let is_other = |leaf: &&Value| roles.entry(leaf).is_some_and(|it| it.role == Role::Other);
+        let is_in_groups = match value.as_sequence() {
+            Some(list @ [_, ..]) => list.iter().all(has_groups),
+            _ => has_groups(value),
+        };
+        let rest = value.map_tensors(&mut |_, leaf| Ok(Some(leaf).filter(is_other).cloned()))?;
+        let name = || Value::dotted("", std::slice::from_ref(key));
+        state.extras.extend(rest.filter(|_| !is_in_groups).map(|rest| (name(), rest)));
+    }
+    if roles.entries.iter().any(|entry| entry.name.split('.').any(|part| part == "_parameters")) {
+        notes.push(
+            "this is a pickled module, not its state_dict(): names follow its attributes, \
+             and its parameters are read as plain tensors"
+                .into(),
+        );
+    }
+    state.nest = Some(nest);
+    Ok(())
+}
+
+fn find_model(nest: &Value, depth: usize) -> Option<&Value> {
+    let is_model = |model: &&Value| model.as_items().is_some() && !model.tensor_names().is_empty();
+    if let Some(model) = MODEL_KEYS.iter().find_map(|key| nest.get(key).filter(is_model)) {
+        return find_model(model, DEEPEST_WRAPPING).or(Some(model));
+    }
+    // A model further in is the only one if no tensor lies outside the container around it.
+    let items = nest.as_items().filter(|_| depth < DEEPEST_WRAPPING)?;
+    let mut holders = items.iter().filter(|(_, value)| !value.tensor_names().is_empty());
+    match (holders.next(), holders.next()) {
+        (Some((_, wrapper)), None) => find_model(wrapper, depth + 1),
+        _ => None,
+    }
+}
+
+fn has_groups(value: &Value) -> bool {
+    let groups = value.get("param_groups").and_then(Value::as_sequence);
+    value.is_dictionary() && groups.is_some_and(|groups| groups.iter().all(Value::is_dictionary))
+}
+
+/// With `flatten_optimizer_state_dict`, the keys are `state.KEY.FIELD` and `param_groups.KEY.FIELD`.
+fn is_flattened(value: &Value) -> bool {
+    let keys = value.as_items().unwrap_or_default().iter().filter_map(|(key, _)| key.as_text());
+    ["param_groups.", "state."].iter().all(|start| keys.clone().any(|key| key.starts_with(start)))
+}
+
+fn is_optimizer(value: &Value) -> bool {
+    has_groups(value) || is_flattened(value)
+}
+
+fn find_optimizers<'a>(value: &'a Value, depth: usize, found: &mut Vec<&'a Value>) {
+    if is_optimizer(value) {
+        found.push(value);
+    } else if depth < DEEPEST_WRAPPING {
+        let items = value.as_items().filter(|_| value.is_dictionary()).unwrap_or_default();
+        for inner in items.iter().map(|item| &item.1).chain(value.as_sequence().unwrap_or_default())
+        {
+            find_optimizers(inner, depth + 1, found);
+        }
+    }
+}
+
+struct Roles<'a> {
+    entries: &'a mut [Entry],
+    positions: HashMap<String, usize>,
+    storage: &'a Storage,
+}
+
+impl Roles<'_> {
+    fn position(&self, tensor: &Value) -> Option<usize> {
+        self.positions.get(tensor.as_tensor()?).copied()
+    }
+
+    fn entry(&self, tensor: &Value) -> Option<&Entry> {
+        self.position(tensor).map(|position| &self.entries[position])
+    }
+
+    /// Gives each tensor in `part` the role and the key for its path there.
+    fn assign(
+        &mut self,
+        part: &Value,
+        describe: impl Fn(&[Value]) -> Option<(Role, String)>,
+    ) -> Result<()> {
+        let mut visit = |path: &[Value], tensor: &Value| {
+            if let Some((position, described)) = self.position(tensor).zip(describe(path)) {
+                (self.entries[position].role, self.entries[position].key) = described;
+            }
+            Ok(Some(tensor.clone()))
+        };
+        part.map_tensors(&mut visit).map(drop)
+    }
+
+    /// Describes the tensors of an optimizer's `state_dict()`, and gives its groups.
+    fn optimizer(&mut self, optimizer: &Value, prefix: &str) -> Result<Vec<Group>> {
+        self.assign(optimizer, |path| {
+            let name = Value::dotted("", path);
+            Some(match name.strip_prefix("state.").and_then(|rest| rest.rsplit_once('.')) {
+                Some((key, field)) => (Role::Optimizer(field.into()), key.into()),
+                None => (Role::Other, name),
+            })
+        })?;
+        let id_of = |id: &Value| Value::dotted("", std::slice::from_ref(id));
+        let states = optimizer.get("state").and_then(Value::as_items).unwrap_or_default();
+        let mut states: HashMap<_, _> =
+            states.iter().map(|(id, state)| (id_of(id), state)).collect();
+        let mut groups = Vec::new();
+        for saved in optimizer.get("param_groups").and_then(Value::as_sequence).unwrap_or_default()
+        {
+            let sequence = |key| saved.get(key).and_then(Value::as_sequence).unwrap_or_default();
+            let (ids, names) = (sequence("params"), sequence("param_names"));
+            let (mut group, mut steps) = (Group::default(), HashSet::new());
+            for (index, id) in ids.iter().enumerate() {
+                // Nothing else tells which parameter a number stands for. The order of the model's
+                // tensors does not, since groups are made in any order and leave some out.
+                let name = names.get(index).filter(|_| names.len() == ids.len());
+                let key = match id.as_text().or(name.and_then(Value::as_text)) {
+                    Some(name) => name.into(),
+                    None => Value::dotted(prefix, std::slice::from_ref(id)),
+                };
+                if let Some(state) = states.remove(&id_of(id)) {
+                    let role = |path: &[Value]| Role::Optimizer(Value::dotted("", path));
+                    self.assign(state, |path| Some((role(path), key.clone())))?;
+                    steps.insert(state.get("step").map_or(Ok(None), |step| self.step(step))?);
+                }
+                group.parameters.push(key);
+            }
+            group.step = steps.iter().next().copied().flatten().filter(|_| steps.len() == 1);
+            let items = saved.as_items().unwrap_or_default().iter();
+            group.settings = (items.map(|(key, value)| (id_of(key), value.clone())))
+                .filter(|(key, _)| key != "params" && key != "param_names")
+                .collect();
+            groups.push(group);
+        }
+        Ok(groups)
+    }
+
+    /// The count in a number, or in a tensor of one element.
+    fn step(&self, step: &Value) -> Result<Option<u64>> {
+        let count = |number: f64| Some(number as u64).filter(|&count| count as f64 == number);
+        let Some(entry) = self.entry(step).filter(|entry| entry.elements() == 1) else {
+            return Ok(step.as_float().and_then(count));
+        };
+        // One replica is enough here. Copying compares the others.
+        let view = entry.layout.stored()?.views.into_iter().flatten().next();
+        let layout = view.map_or(entry.layout.clone(), |view| Layout::whole(&entry.shape, view));
+        let bytes = read_whole(self.storage, &Entry { layout, ..entry.clone() })?;
+        let bits = crate::pickle::little_endian(&bytes[..bytes.len().min(8)]);
+        Ok(match entry.dtype {
+            StoredType::F32 => count(f32::from_bits(bits as u32).into()),
+            StoredType::F64 => count(f64::from_bits(bits)),
+            StoredType::I32 => (bits as i32).try_into().ok(),
+            StoredType::I64 => (bits as i64).try_into().ok(),
+            _ => None,
+        })
+    }
+}
