@@ -90,7 +90,11 @@ impl Conversion {
         }
         let settings: [(bool, &str, &[Format]); 4] = [
             (ranks.is_some(), "--ranks", &[Dcp, Zero1, Zero2, Zero3]),
-            (tensor_parallel.is_some(), "--tp", &[Llama, Megatron, TensorParallel]),
+            (
+                tensor_parallel.is_some(),
+                "--tp",
+                &[Zero1, Zero2, Zero3, Llama, Megatron, TensorParallel],
+            ),
             (max_shard_size.is_some(), "--max-shard-size", &[HuggingFace]),
             (rules.is_some(), "--rules", &[TensorParallel]),
         ];
@@ -128,6 +132,11 @@ pub fn convert(
     options: &CopyOptions,
 ) -> Result<Converted> {
     conversion.check()?;
+    if let Some(obstacle) =
+        source.optimizer_obstacle.take().filter(|_| !conversion.selection.is_weights_only)
+    {
+        return Err(obstacle.about("only the weights can be converted"));
+    }
     let mut notes = std::mem::take(&mut source.notes);
     notes.extend(select(&mut source, &conversion.selection)?);
     notes.extend(casts(&source.entries, &conversion.options));

@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", group = "count")]
     ranks: Option<NonZeroUsize>,
 
-    /// Number of tensor-parallel ranks, for Llama, Megatron and files with --rules
+    /// Number of tensor-parallel ranks, for AutoTP, Llama, Megatron and files with --rules
     #[arg(long, value_name = "N", group = "count")]
     tp: Option<NonZeroUsize>,
 }
