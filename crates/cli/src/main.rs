@@ -1,6 +1,6 @@
 //! The `isoshard` command: arguments and printing around the library.
 //!
-//! Each subcommand is a module with its `Arguments`. Running them gives a [`Report`] or a
+//! Each subcommand is a module with its `Arguments`. Running them gives a [`Report`](report::Report) or a
 //! [`Failure`], and only [`report`] prints either.
 
 #![forbid(unsafe_code)]
@@ -26,7 +26,7 @@ use clap::{Parser, Subcommand, value_parser};
 use isoshard::Runtime;
 
 use crate::failure::Failure;
-use crate::report::{Format, Report};
+use crate::report::{Format, Outcome};
 
 /// Tensors sharded across a mesh of devices, with the same bits on any mesh.
 #[derive(Debug, Parser)]
@@ -74,10 +74,12 @@ enum Command {
     Convert(checkpoint::convert::Arguments),
     /// Write a checkpoint for another number of ranks
     Reshard(checkpoint::reshard::Arguments),
+    /// Validate or print affine maps, in DeepSpeed's serialised form
+    Map(checkpoint::map::Arguments),
 }
 
 impl Invocation {
-    fn run(&self) -> Result<Box<dyn Report>, Failure> {
+    fn run(&self) -> Result<Box<dyn Outcome>, Failure> {
         let mut runtime = Runtime::builder();
         let threads = self.threads.map(usize::from);
         if let Some(threads) = threads {
@@ -93,6 +95,7 @@ impl Invocation {
             Command::Diff(arguments) => Box::new(arguments.run(threads)?),
             Command::Convert(arguments) => Box::new(arguments.run(threads)?),
             Command::Reshard(arguments) => Box::new(arguments.run(threads)?),
+            Command::Map(arguments) => arguments.run()?,
         })
     }
 }

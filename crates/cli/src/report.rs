@@ -29,6 +29,26 @@ pub(crate) trait Report: Display {
     }
 }
 
+/// What a subcommand leaves to be printed: a [`Report`], or what is too large to be kept as one.
+pub(crate) trait Outcome {
+    /// Prints it, and gives the reason if the command then fails.
+    fn print(&self, format: Format) -> Option<Failure>;
+}
+
+impl<R: Report> Outcome for R {
+    fn print(&self, format: Format) -> Option<Failure> {
+        if let Some(warning) = self.warning() {
+            // A warning that cannot be written is no reason to withhold the report.
+            let _ = writeln!(io::stderr(), "warning: {warning}");
+        }
+        let written = match format {
+            Format::Text => write_line(self),
+            Format::Json => write_line(self.to_json()),
+        };
+        self.fault().or(written.err().map(unwritable))
+    }
+}
+
 /// What goes to standard output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -42,19 +62,9 @@ impl Format {
     }
 
     /// Prints the outcome of a subcommand.
-    pub(crate) fn print(self, outcome: Result<Box<dyn Report>, Failure>) -> ExitCode {
+    pub(crate) fn print(self, outcome: Result<Box<dyn Outcome>, Failure>) -> ExitCode {
         let failure = match outcome {
-            Ok(report) => {
-                if let Some(warning) = report.warning() {
-                    // A warning that cannot be written is no reason to withhold the report.
-                    let _ = writeln!(io::stderr(), "warning: {warning}");
-                }
-                let written = match self {
-                    Format::Text => write_line(&report),
-                    Format::Json => write_line(report.to_json()),
-                };
-                report.fault().or(written.err().map(unwritable))
-            }
+            Ok(outcome) => outcome.print(self),
             Err(failure) => {
                 self.print_error_object(&failure);
                 Some(failure)
@@ -89,7 +99,7 @@ fn write_line(text: impl Display) -> io::Result<()> {
     writeln!(output, "{text}").and_then(|()| output.flush())
 }
 
-fn unwritable(error: io::Error) -> Failure {
+pub(crate) fn unwritable(error: io::Error) -> Failure {
     Failure::from(error).about("cannot write to standard output")
 }
 

@@ -138,6 +138,15 @@ pub mod layout {
     pub use isoshard_layout::{
         Device, Drawing, LayoutError, Mesh, NamedSharding, PartitionSpec, Region,
     };
+
+    /// Affine maps: where each element of a tensor lies in the shards that hold it, for layouts that
+    /// no spec describes. Addresses count elements, never bytes.
+    pub mod affine {
+        pub use isoshard_layout::affine::{
+            Addresses, AffineMap, Fault, Heads, MapError, MapWriter, Piece, PlanError, PlanSegment,
+            Projection, Segment, ShardMap, Side, StatedMap,
+        };
+    }
 }
 
 /// What nearly every program on tensors needs.
@@ -169,6 +178,7 @@ pub mod __private {
 #[doc = include_str!("../../../docs/arrays.md")]
 #[doc = include_str!("../../../docs/linalg.md")]
 #[doc = include_str!("../../../docs/flows.md")]
+#[doc = include_str!("../../../docs/maps.md")]
 #[doc = include_str!("../../../docs/memory.md")]
 #[doc = include_str!("../../../docs/random.md")]
 #[doc = include_str!("../../../docs/operations.md")]

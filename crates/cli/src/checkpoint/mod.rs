@@ -4,6 +4,7 @@ pub(crate) mod convert;
 pub(crate) mod diff;
 pub(crate) mod inspect;
 mod interrupt;
+pub(crate) mod map;
 mod names;
 pub(crate) mod reshard;
 pub(crate) mod verify;

@@ -3,6 +3,7 @@
 mod cholesky;
 mod einsum;
 mod layout;
+mod maps;
 mod matmul;
 #[cfg(unix)]
 mod paths;

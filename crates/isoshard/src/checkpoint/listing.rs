@@ -7,6 +7,7 @@ use isoshard_checkpoint::operations;
 
 use super::{Checkpoint, Format, OptimizerGroup, Role, Setting, StoredType, public};
 use crate::Error;
+use crate::layout::affine::AffineMap;
 
 impl Checkpoint {
     /// The format that it is stored in.
@@ -89,6 +90,14 @@ impl<'a> StoredTensor<'a> {
     /// The size of the full tensor.
     pub fn bytes(self) -> u64 {
         self.0.bytes()
+    }
+
+    /// Where each of its elements lies in its stored shards.
+    ///
+    /// # Errors
+    /// If its layout does not fit the files.
+    pub fn map(self) -> Result<AffineMap, Error> {
+        Ok(self.0.layout.stored().map_err(public)?.map)
     }
 
     /// How it is stored, in words that are for people: `4 shards along axis 0`.

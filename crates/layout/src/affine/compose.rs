@@ -11,6 +11,7 @@ use super::{Addresses, AffineMap, Piece, ShardMap, Sizes};
 impl Piece {
     /// The same elements, with their shard addresses as a strided `view` of the shard gives them.
     /// The view's strides may be anything, also zero, but its addresses must not overflow.
+    #[doc(hidden)]
     pub fn through(&self, shard_shape: &[usize], view: &Addresses) -> Vec<Piece> {
         if self.is_empty() {
             return Vec::new();

@@ -19,6 +19,7 @@ pub struct ShardMap {
     /// The rank.
     pub rank: usize,
     /// The shape of its shard.
+    #[doc(hidden)]
     pub shape: Sizes,
     /// The pieces that fill the shard.
     pub pieces: Vec<Piece>,
@@ -28,6 +29,11 @@ impl ShardMap {
     /// The shard of `rank`, which `pieces` fill.
     pub fn new(rank: usize, shape: &[usize], pieces: Vec<Piece>) -> Self {
         ShardMap { rank, shape: shape.into(), pieces }
+    }
+
+    /// The shape of the shard.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
     }
 }
 
@@ -53,7 +59,9 @@ impl AffineMap {
         AffineMap { shape: shape.into(), shards }
     }
 
-    /// The whole tensor on each of `ranks` ranks, of which there must be one at least.
+    /// The whole tensor on each of `ranks` ranks, of which there must be one at least. The shape
+    /// is not checked, so users have [`AffineMap::from_regions`] instead.
+    #[doc(hidden)]
     pub fn replicated(shape: &[usize], ranks: usize) -> Self {
         assert!(ranks > 0, "a map needs a rank");
         let addresses = Addresses::row_major(0, shape);

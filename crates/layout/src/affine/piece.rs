@@ -6,6 +6,9 @@ use smallvec::SmallVec;
 
 use super::Side;
 
+// Fields of these two types are hidden from users, who have methods that give slices. The containers
+// can then change.
+
 /// The length of each axis.
 pub type Sizes = SmallVec<[usize; 4]>;
 
@@ -18,6 +21,7 @@ pub struct Addresses {
     /// The address of the first element.
     pub offset: i64,
     /// The step along each axis.
+    #[doc(hidden)]
     pub strides: Strides,
 }
 
@@ -36,12 +40,19 @@ impl Addresses {
         Addresses { offset, strides }
     }
 
+    /// The step along each axis.
+    pub fn strides(&self) -> &[i64] {
+        &self.strides
+    }
+
     /// The address of `index`.
+    #[doc(hidden)]
     pub fn at(&self, index: &[usize]) -> i64 {
         index.iter().zip(&self.strides).fold(self.offset, |sum, (&i, step)| sum + i as i64 * step)
     }
 
     /// The lowest and the highest address of a box that is not empty, or `None` if one overflows.
+    #[doc(hidden)]
     pub fn bounds(&self, shape: &[usize]) -> Option<(i64, i64)> {
         shape.iter().zip(&self.strides).try_fold(
             (self.offset, self.offset),
@@ -58,6 +69,7 @@ impl Addresses {
 #[non_exhaustive]
 pub struct Piece {
     /// The box. It need not have as many axes as the tensor.
+    #[doc(hidden)]
     pub shape: Sizes,
     /// Where the elements lie in the full tensor. DeepSpeed calls this the source.
     pub full: Addresses,
@@ -74,6 +86,11 @@ impl Piece {
     /// A piece with a scale of 1.
     pub fn new(shape: &[usize], full: Addresses, shard: Addresses) -> Self {
         Piece { shape: shape.into(), full, shard, scale: 1.0, locations: None }
+    }
+
+    /// The box. It need not have as many axes as the tensor.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
     }
 
     /// The addresses on one side.

@@ -22,9 +22,17 @@ pub struct PlanSegment {
     /// The addresses in its shard. The strides are positive and descend.
     pub target: Addresses,
     /// The box of elements.
+    #[doc(hidden)]
     pub shape: Sizes,
     /// The target holds the source's values times this.
     pub scale: f64,
+}
+
+impl PlanSegment {
+    /// The box of elements.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
 }
 
 impl AffineMap {

@@ -177,7 +177,7 @@ fn validated(text: &str) -> Result<FxHashMap<String, AffineMap>> {
             refuse!(Format, "a map has no tensor's name")
         };
         let map =
-            stated.validate().map_err(|cause| error!(Format, "{}: {cause}", quoted(&name)))?;
+            stated.into_map().map_err(|cause| error!(Format, "{}: {cause}", quoted(&name)))?;
         Ok((name, map))
     });
     named.collect()

@@ -9,6 +9,7 @@ use serde::de::{self, Deserializer, MapAccess, Unexpected, Visitor};
 
 use super::python::quote_bare_words;
 use super::{VERSION, unescape_pattern};
+use crate::affine::validate::validate;
 use crate::affine::{Addresses, AffineMap, MapError, Piece, ShardMap};
 use crate::error::text_of;
 
@@ -42,7 +43,7 @@ impl StatedMap {
         &self.shape
     }
 
-    /// The shards, in the order of the file.
+    /// The shards, by ascending rank.
     pub fn shards(&self) -> &[ShardMap] {
         &self.shards
     }
@@ -51,7 +52,15 @@ impl StatedMap {
     ///
     /// # Errors
     /// As [`AffineMap::new`].
-    pub fn validate(self) -> Result<AffineMap, MapError> {
+    pub fn validate(&self) -> Result<(), MapError> {
+        validate(&self.shape, &self.shards)
+    }
+
+    /// The map, if it is valid.
+    ///
+    /// # Errors
+    /// As [`AffineMap::new`].
+    pub fn into_map(self) -> Result<AffineMap, MapError> {
         AffineMap::new(&self.shape, self.shards)
     }
 
@@ -66,7 +75,8 @@ impl StatedMap {
             }
             ShardMap::new(rank, &form.shard_shape, pieces)
         };
-        let shards = form.ranks.0.into_iter().map(shard).collect();
+        let mut shards: Vec<_> = form.ranks.0.into_iter().map(shard).collect();
+        shards.sort_by_key(|shard| shard.rank);
         StatedMap { name, shape: form.logical_shape, shards }
     }
 }

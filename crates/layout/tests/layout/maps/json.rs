@@ -43,14 +43,14 @@ fn what_is_written_is_read() {
     assert_eq!(read.len(), 2);
     for (stated, (name, map)) in read.into_iter().zip(maps) {
         assert_eq!(stated.name(), Some(name));
-        assert_eq!(stated.validate().unwrap(), map.located().unwrap());
+        assert_eq!(stated.into_map().unwrap(), map.located().unwrap());
     }
     assert_eq!(StatedMap::read_json(&written(&[])), Ok(Vec::new()));
 }
 
 #[test]
 fn every_wrapping_and_spelling_is_read() {
-    let expected = only(BARE).validate().unwrap();
+    let expected = only(BARE).into_map().unwrap();
     assert_eq!(expected.shards()[0].rank, 10);
     assert_eq!(expected.shards()[0].pieces[0].full.strides[..], [-1]);
     let document = format!(r#"{{"params": {{"^w.*$": {BARE}}}, "version": 1}}"#);
@@ -59,7 +59,7 @@ fn every_wrapping_and_spelling_is_read() {
     let file = format!(r#"{{"loss": NaN, "universal_checkpoint_info": {info}}}"#);
     let spellings = [BARE.replace(r#""10""#, "10"), BARE.replace("[10]", r#"["10"]"#)];
     for text in [document, info, file].iter().chain(&spellings) {
-        assert_eq!(only(text).validate().unwrap(), expected);
+        assert_eq!(only(text).into_map().unwrap(), expected);
     }
 }
 
