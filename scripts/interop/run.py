@@ -17,6 +17,7 @@ from pathlib import Path
 
 MODULES: list[str] = [
     "with_deepspeed",
+    "with_torch",
 ]
 
 

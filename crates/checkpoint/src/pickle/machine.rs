@@ -316,5 +316,6 @@ fn global(module: &str, name: &str) -> Step<Value> {
     if module.len().max(name.len()) > LONGEST_NAME {
         return Err(Halt::Damaged("the name of a class is too long"));
     }
-    Ok(Value::global(module, name))
+    // Protocol 2, which is what is written, has Python 2's name for this module.
+    Ok(Value::global(if module == "builtins" { "__builtin__" } else { module }, name))
 }

@@ -57,7 +57,7 @@ pub(in crate::formats) fn adopt(checkpoint: &mut Checkpoint, nest: Value) -> Res
 fn find_model(nest: &Value, depth: usize) -> Option<&Value> {
     let is_model = |model: &&Value| model.as_items().is_some() && !model.tensor_names().is_empty();
     if let Some(model) = MODEL_KEYS.iter().find_map(|key| nest.get(key).filter(is_model)) {
-        return find_model(model, DEEPEST_WRAPPING).or(Some(model));
+        return Some(model);
     }
     // A model further in is the only one if no tensor lies outside the container around it.
     let items = nest.as_items().filter(|_| depth < DEEPEST_WRAPPING)?;
