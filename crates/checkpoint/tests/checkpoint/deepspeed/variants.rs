@@ -1,0 +1,198 @@
+//! What other releases and options save, made by changing the fixtures.
+
+use std::fs;
+
+use isoshard_checkpoint::formats::WriteOptions;
+use isoshard_checkpoint::model::{Format, Role, StoredType, Value};
+use isoshard_checkpoint::operations::{Conversion, convert};
+
+use super::{Saved, edit_all, extra, files_with, on, tag_folder};
+use crate::support::{
+    assert_holds, copy_of, expected, fixture, open, tensors, try_written, written,
+};
+
+const STATE: [&str; 3] = ["optimizer_state_dict", "base_optimizer_state", "state"];
+
+#[test]
+fn keys_of_newer_releases_may_be_absent() {
+    let (_folder, path) = copy_of("ds_zero1_bf16");
+    for key in [
+        "zero_stage",
+        "loss_scaler",
+        "group_paddings",
+        "param_alignment_paddings",
+        "param_slice_mappings",
+    ] {
+        edit_all(&path, "optim_states", &["optimizer_state_dict", key], |_| None);
+    }
+    for key in ["frozen_param_shapes", "frozen_param_fragments", "ds_config", "ds_version"] {
+        edit_all(&path, "model_states", &[key], |_| None);
+    }
+    let source = open(&path);
+    assert_eq!((source.format, tensors(&source)), (Format::Zero1, expected("ds_zero1_bf16")));
+}
+
+#[test]
+fn round_robin_is_told_by_the_order_where_the_configuration_is_a_path() {
+    let (_folder, path) = copy_of("ds_zero2_roundrobin");
+    edit_all(&path, "model_states", &["ds_config"], |_| Some("config.json".into()));
+    let shapes = |path| {
+        let (_folder, path) = written(&open(path), Format::Zero2, &on(2));
+        Saved::load(&files_with(&path, "model_states")[0]).contents(&["param_shapes"])
+    };
+    let (known, plain) = (fixture("ds_zero2_roundrobin"), fixture("ds_zero2_fp32"));
+    assert_eq!(open(&path).state.groups, open(&plain).state.groups);
+    assert!(shapes(&path) == shapes(&known) && shapes(&path) != shapes(&plain));
+}
+
+#[test]
+fn state_of_any_name_and_client_state_come_through() {
+    let (_folder, path) = copy_of("ds_zero2_fp32");
+    edit_all(&path, "optim_states", &[&STATE[..], &["1"]].concat(), |state| {
+        let renamed = [("step", "step"), ("mu", "step"), ("velocity", "exp_avg")];
+        Some(Value::dict(renamed.map(|(new, old)| (new, state.get(old).cloned()))))
+    });
+    edit_all(&path, "model_states", &[], |file| {
+        let client = Value::dict([("seeds", file.get("module")?.get("counts").cloned())]);
+        Some(Value::dict([file.as_items()?, &[("client".into(), client)]].concat()))
+    });
+    edit_all(&path, "model_states", &["module", "norm._extra_state"], |_| Some("text".into()));
+    let (source, wanted) = (open(&path), expected("ds_zero2_fp32"));
+    let (_folder, path) = written(&source, Format::Zero3, &on(5));
+    let (copy, got) = (open(&path), tensors(&open(&path)));
+    assert!(got == tensors(&source));
+    assert_eq!(got["optim.velocity.gain"], wanted["optim.exp_avg.gain"]);
+    assert_eq!(got["client.seeds"], wanted["counts"]);
+    assert!(got["optim.mu.layers.0.qkv.bias"].1.is_empty());
+    assert_eq!(extra(&copy, "module_extra_state").get("norm._extra_state"), Some(&"text".into()));
+}
+
+#[test]
+fn a_checkpoint_from_before_the_first_step_has_no_state() {
+    let (_folder, path) = copy_of("ds_zero2_fp32");
+    edit_all(&path, "optim_states", &STATE, |_| Some(Value::dict([(0, 0); 0])));
+    let (_folder, path) = written(&open(&path), Format::Zero3, &on(2));
+    let mut wanted = expected("ds_zero2_fp32");
+    wanted.retain(|name, _| !name.starts_with("optim."));
+    assert!(tensors(&open(&path)) == wanted);
+    assert!(open(&path).state.groups.iter().map(|group| group.step).eq([None, None]));
+}
+
+#[test]
+fn an_elastic_checkpoint_has_moments_but_no_settings() {
+    let (_folder, path) = copy_of("ds_zero2_fp32");
+    edit_all(&path, "optim_states", &STATE[..2], |base| {
+        Some(Value::list(base.get("state")?.as_items()?.iter().map(|(_, state)| state.clone())))
+    });
+    let source = open(&path);
+    assert!(tensors(&source) == expected("ds_zero2_fp32") && source.notes[0].contains("elastic"));
+    assert!(try_written(&source, Format::Zero2, &on(2)).is_err());
+}
+
+/// Demands that the weights at `path` can be converted, and that its optimizer's state is refused.
+#[track_caller]
+fn assert_only_weights(path: &std::path::Path, words: &str) {
+    let source = open(path);
+    assert!(source.notes.iter().any(|note| note.contains(words)), "{:?}", source.notes);
+    assert!(source.entries.iter().all(|entry| !matches!(entry.role, Role::Optimizer(_))));
+    let run = |keeps| {
+        let conversion = Conversion::to(Format::Safetensors).with_optimizer(keeps);
+        convert(open(path), &path.with_file_name("weights"), &conversion, &Default::default())
+    };
+    assert!(run(true).unwrap_err().to_string().contains(words));
+    assert_eq!(run(false).unwrap().tensors, source.entries.len());
+}
+
+#[test]
+fn a_folder_without_optimizer_files_gives_the_working_weights() {
+    let (_folder, path) = copy_of("ds_zero2_bf16");
+    files_with(&path, "optim_states").iter().for_each(|file| fs::remove_file(file).unwrap());
+    assert_only_weights(&path, "optimizer files are missing");
+    assert_eq!(tensors(&open(&path))["head.weight"].0, StoredType::BF16);
+}
+
+#[test]
+fn state_in_blocks_is_refused() {
+    let (_folder, path) = copy_of("ds_zero2_fp32");
+    edit_all(&path, "optim_states", &[&STATE[..], &["0", "exp_avg"]].concat(), |moment| {
+        let mut blocks = moment.as_view()?.clone();
+        blocks.shape[0] = 3;
+        Some(blocks.into())
+    });
+    assert_only_weights(&path, "'exp_avg'");
+}
+
+#[test]
+fn a_scale_is_undone_for_weights_and_refused_for_moments() {
+    let (_folder, path) = copy_of("ds_autotp_fused");
+    let keys =
+        ["universal_checkpoint_info", "affine_map", "params", r"^model\.norm\.weight$", "ranks"];
+    edit_all(&path, "model_states", &keys, |ranks| {
+        let halved = |piece: &Value| {
+            Value::dict([piece.as_items().unwrap(), &[("scale".into(), 0.5.into())]].concat())
+        };
+        Some(Value::dict(ranks.as_items()?.iter().map(|(rank, shard)| {
+            let pieces = Value::list(shard.field::<&[Value]>("pieces").unwrap().iter().map(halved));
+            let items =
+                [("shard_shape", shard.get("shard_shape").cloned()), ("pieces", Some(pieces))];
+            (rank.clone(), Value::dict(items))
+        })))
+    });
+    assert_only_weights(&path, "'model.norm.weight' is stored times 0.5");
+    let stored = &expected("ds_autotp_fused")["model.norm.weight"].2;
+    let doubled =
+        stored.as_chunks().0.iter().flat_map(|&it| (f32::from_le_bytes(it) * 2.0).to_le_bytes());
+    assert_eq!(tensors(&open(&path))["model.norm.weight"].2, Vec::from_iter(doubled));
+}
+
+#[test]
+fn a_universal_model_file_need_not_list_the_parameters() {
+    let (_folder, path) = copy_of("ds_universal_autotp");
+    edit_all(&path, "model_states", &["param_shapes"], |_| None);
+    assert!(tensors(&open(&path)) == expected("ds_universal_autotp"));
+}
+
+#[test]
+fn an_even_cut_is_made_for_a_divisor_of_its_ranks() {
+    let mut source = open(&fixture("ds_autotp_fused"));
+    let key = "model.layers.0.self_attn.qkv_proj.weight";
+    source.retain(|entry| entry.key == key);
+    let (pattern, shape) =
+        (format!("^{}$", key.replace('.', r"\.")), source.entries[0].shape.clone());
+    // Two parts of equal height, each cut evenly between `ranks` ranks.
+    let info = |ranks: usize| {
+        let (rows, width) = (shape[0] / 2 / ranks, shape[1]);
+        let side = |row: usize| Value::list([Value::from(row * width), Value::list([width, 1])]);
+        let shard = |rank: usize| {
+            let pieces = (0..2).map(|part| {
+                Value::dict([
+                    ("shape", Value::list([rows, width])),
+                    ("source", side((part * ranks + rank) * rows)),
+                    ("dest", side(part * rows)),
+                    ("locations", Value::list([rank])),
+                ])
+            });
+            let items =
+                [("shard_shape", Value::list([2 * rows, width])), ("pieces", Value::list(pieces))];
+            (rank, Value::dict(items))
+        };
+        let map = [
+            ("logical_shape", Value::list(shape.to_vec())),
+            ("ranks", Value::dict((0..ranks).map(shard))),
+        ];
+        let params = Value::dict([(&*pattern, Value::dict(map))]);
+        let widths = Value::list([0, 1].map(|_| Value::list(vec![rows; ranks])));
+        Value::dict([
+            ("sub_param_shard_widths", Value::dict([(&*pattern, widths)])),
+            ("affine_map", Value::dict([("version", 1.into()), ("params", params)])),
+        ])
+    };
+    source.state.extras = vec![("universal_checkpoint_info".into(), info(4))];
+    let degree = |degree| WriteOptions { tensor_parallel: Some(degree), ..on(2) };
+    let (_folder, four) = written(&source, Format::Zero3, &degree(4));
+    let (_folder, two) = written(&open(&four), Format::Zero2, &degree(2));
+    assert_eq!(extra(&open(&two), "universal_checkpoint_info"), &info(2));
+    assert_holds(&tensors(&open(&two)), &tensors(&source), key);
+    assert!(tag_folder(&two).join("mp_rank_01_model_states.pt").exists());
+    assert!(try_written(&open(&four), Format::Zero2, &degree(3)).is_err());
+}
