@@ -6,7 +6,7 @@ use std::path::Path;
 use super::WriteOptions;
 use super::destination::Destination;
 use crate::copy::{Copier, CopyOptions};
-use crate::error::refuse;
+use crate::error::{refuse, some_of};
 use crate::io::{Output, Staging, Storage, Written};
 use crate::model::{Checkpoint, Format};
 use crate::{Error, ErrorKind, Result, display_path};
@@ -68,6 +68,12 @@ fn lay_out(
         Format::Torch => super::torch::write(source, options, output, copier)?,
         Format::Dcp => super::dcp::write(source, options, output, copier)?,
         _ => refuse!(Unsupported, "the format {format} is read, but not written"),
+    }
+    let keeps_metadata =
+        matches!(format, Format::Isoshard | Format::Safetensors | Format::HuggingFace);
+    if !keeps_metadata && !source.metadata.is_empty() {
+        let keys = some_of(&Vec::from_iter(source.metadata.keys()));
+        output.notes.push(format!("the source's metadata was left out: {keys}"));
     }
     let mut companions = source.companions.iter().filter(|_| format.is_folder());
     companions.try_for_each(|companion| copy_companion(companion, output))

@@ -44,7 +44,7 @@ pub(crate) fn write(
     if *state != source.state {
         output.notes.push("the values that are not tensors were left out".into());
     }
-    let annotated = metadata_for(&entries, state, &source.metadata)?;
+    let annotated = metadata_for(&entries, state, &source.metadata, &mut output.notes);
     let (mut placed, mut weight_map) = (Vec::new(), BTreeMap::new());
     for (index, shard) in shards.iter().enumerate() {
         let name = match shards.len() {

@@ -12,6 +12,8 @@ use crate::{Result, quoted};
 
 const KEY: &str = "isoshard";
 const VERSION: u32 = 1;
+/// The most bytes of annotations with a state. Escaping may double them, and they must fit a header.
+const LARGEST_TEXT: usize = 32 << 20;
 
 /// The value of the key `isoshard`, as JSON.
 #[derive(Debug, Deserialize, Serialize)]
@@ -39,7 +41,8 @@ pub(crate) fn metadata_for(
     entries: &[&Entry],
     state: &State,
     own: &BTreeMap<String, String>,
-) -> Result<BTreeMap<String, String>> {
+    notes: &mut Vec<String>,
+) -> BTreeMap<String, String> {
     let annotate = |Entry { name, key, role, tied_to, .. }: &Entry| {
         let annotation = Annotation {
             role: (*role != Role::Weight).then(|| role.clone()),
@@ -49,17 +52,31 @@ pub(crate) fn metadata_for(
         (annotation != Annotation::default()).then(|| (name.clone(), annotation))
     };
     let tensors: BTreeMap<_, _> = entries.iter().copied().filter_map(annotate).collect();
+    let mut annotations = Annotations { version: VERSION, tensors, state: state.clone() };
+    // The weights are what these files are for, so a state that does not fit must not hold them up.
+    let text = annotations.text().unwrap_or_else(|cause| {
+        notes.push(format!(
+            "the values that are not tensors were left out of the metadata: {cause}"
+        ));
+        annotations.state = State::default();
+        serde_json::to_string(&annotations).expect("names and roles are plain JSON")
+    });
     let mut metadata = own.clone();
-    if !tensors.is_empty() || !state.is_empty() {
-        let annotations = Annotations { version: VERSION, tensors, state: state.clone() };
-        let text = serde_json::to_string(&annotations)
-            .map_err(|cause| error!(Unsupported, "the state cannot be written as JSON: {cause}"))?;
+    if !annotations.tensors.is_empty() || !annotations.state.is_empty() {
         metadata.insert(KEY.into(), text);
     }
-    Ok(metadata)
+    metadata
 }
 
 impl Annotations {
+    fn text(&self) -> Result<String> {
+        match serde_json::to_string(self) {
+            Ok(text) if text.len() <= LARGEST_TEXT => Ok(text),
+            Ok(_) => refuse!(Unsupported, "it is over {LARGEST_TEXT} bytes"),
+            Err(cause) => refuse!(Unsupported, "{cause}"),
+        }
+    }
+
     /// Takes the annotations out of a file's `metadata`, and leaves what is the file's own.
     pub(crate) fn take(metadata: &mut BTreeMap<String, String>) -> Result<Option<Self>> {
         #[derive(Deserialize)]

@@ -50,7 +50,7 @@ pub(crate) fn write(
     copier: &Copier,
 ) -> Result<()> {
     let entries: Vec<_> = source.entries.iter().collect();
-    let metadata = metadata_for(&entries, &source.state, &source.metadata)?;
+    let metadata = metadata_for(&entries, &source.state, &source.metadata, &mut output.notes);
     let placed = place(output, "model.safetensors", &entries, &metadata, options)?;
     copier.copy(output, &placed)
 }
