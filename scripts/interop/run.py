@@ -18,6 +18,7 @@ from pathlib import Path
 MODULES: list[str] = [
     "with_deepspeed",
     "with_torch",
+    "with_transformers",
 ]
 
 

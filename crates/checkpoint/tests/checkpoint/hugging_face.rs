@@ -103,6 +103,17 @@ fn without_a_configuration_ties_are_stored_and_the_lack_is_noted() {
 }
 
 #[test]
+fn a_model_out_of_a_training_state_gets_its_own_names() {
+    let mut source = open(&fixture("dcp_fsdp2"));
+    source.retain(|entry| entry.name.starts_with("model."));
+    let (_folder, path) = written(&source, Format::HuggingFace, &WriteOptions::default());
+    let bare =
+        |(name, tensor): (String, _)| Some((name.strip_prefix("model.")?.to_owned(), tensor));
+    let wanted: Tensors = expected("dcp_fsdp2").into_iter().filter_map(bare).collect();
+    assert!(plain_tensors(&path.join("model.safetensors")) == wanted);
+}
+
+#[test]
 fn the_index_is_checked_against_the_files() {
     let (_folder, path) = copy_of(CASE);
     let (index, shards) = (path.join(INDEX), shards_in(&path));

@@ -112,6 +112,13 @@ fn a_state_beyond_the_limits_is_left_out_with_a_note() {
 }
 
 #[test]
+fn an_export_of_weights_says_what_else_it_carries() {
+    let notes =
+        notes_of(&open(&fixture("megatron_tp")), Format::Safetensors, &WriteOptions::default());
+    assert_says(&notes, &["metadata keeps", "'args'"]);
+}
+
+#[test]
 fn damage_is_noticed() {
     let (_folder, path) =
         written(&open(&fixture("ds_zero2_fp32")), Format::Safetensors, &WriteOptions::default());

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 
 use super::config::{HEAD, LARGEST_JSON, companion, owner_of_head, read_json, with_dtype};
-use crate::Result;
 use crate::copy::Copier;
 use crate::formats::marks::{CONFIG, INDEX, ShardName};
 use crate::formats::safetensors::{metadata_for, place};
 use crate::formats::{WriteOptions, listing, tensor_parallel};
 use crate::io::Output;
-use crate::model::{Checkpoint, Entry, State};
+use crate::model::{Checkpoint, Entry, Role, State};
+use crate::{Result, quoted};
 
 /// The most bytes of tensors in a file, unless the options say otherwise or one tensor has more.
 const USUAL_SHARD_SIZE: u64 = 5_000_000_000;
@@ -23,6 +23,7 @@ pub(crate) fn write(
     copier: &Copier,
 ) -> Result<()> {
     let translated = tensor_parallel::with_hugging_face_names(source, &mut output.notes)?;
+    let translated = translated.or_else(|| named_by_keys(&source.entries, &mut output.notes));
     let all = translated.as_deref().unwrap_or(&source.entries);
     let config = write_config(source, all, options, output)?;
 
@@ -41,7 +42,7 @@ pub(crate) fn write(
     // The state knows tensors by their old names.
     let no_state = State::default();
     let state = if translated.is_some() { &no_state } else { &source.state };
-    if *state != source.state {
+    if translated.is_some() && !(source.state.extras.is_empty() && source.state.groups.is_empty()) {
         output.notes.push("the values that are not tensors were left out".into());
     }
     let annotated = metadata_for(&entries, state, &source.metadata, &mut output.notes);
@@ -69,6 +70,22 @@ pub(crate) fn write(
             .write(format!("{index:#}\n").as_bytes())?;
     }
     copier.copy(output, &placed)
+}
+
+/// A model's tensors without the keys that lead to it in a larger state, if there are such keys and
+/// nothing but the model is to be written. transformers would load none of them otherwise.
+fn named_by_keys(entries: &[Entry], notes: &mut Vec<String>) -> Option<Vec<Entry>> {
+    let Entry { name, key, .. } = entries.first()?;
+    let prefix = name.strip_suffix(key).filter(|prefix| !prefix.is_empty())?;
+    let rename = |entry: &Entry| {
+        let is_model = !matches!(entry.role, Role::Optimizer(_) | Role::Other);
+        let name = entry.name.strip_prefix(prefix).filter(|name| is_model && *name == entry.key)?;
+        let tied_to = entry.tied_to.as_ref().and_then(|owner| owner.strip_prefix(prefix));
+        Some(Entry { name: name.into(), tied_to: tied_to.map(Into::into), ..entry.clone() })
+    };
+    let renamed = entries.iter().map(rename).collect::<Option<_>>()?;
+    notes.push(format!("the tensors have the model's own names, without {}", quoted(prefix)));
+    Some(renamed)
 }
 
 /// Writes the source's configuration, or one made from its description, and gives it; or else `null`.

@@ -6,7 +6,7 @@ use isoshard_layout::affine::AffineMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{error, refuse};
+use crate::error::{error, refuse, some_of};
 use crate::model::{Checkpoint, Entry, Layout, Role, State, Stored};
 use crate::{Result, quoted};
 
@@ -61,6 +61,14 @@ pub(crate) fn metadata_for(
         annotations.state = State::default();
         serde_json::to_string(&annotations).expect("names and roles are plain JSON")
     });
+    // Weights get published, and their owner may not think of the paths and settings that go along.
+    let keys: Vec<_> = annotations.state.extras.iter().map(|(key, _)| key).collect();
+    if !keys.is_empty() && !entries.iter().any(|entry| matches!(entry.role, Role::Optimizer(_))) {
+        notes.push(format!(
+            "the file's metadata keeps the source's other values: {}",
+            some_of(&keys)
+        ));
+    }
     let mut metadata = own.clone();
     if !annotations.tensors.is_empty() || !annotations.state.is_empty() {
         metadata.insert(KEY.into(), text);

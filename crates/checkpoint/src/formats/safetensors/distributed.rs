@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use isoshard_layout::Region;
-use isoshard_layout::affine::{AffineMap, Sizes};
+use isoshard_layout::affine::Sizes;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use super::{Annotations, Header};
+use super::{Annotations, Header, Slot};
 use crate::error::{error, refuse};
+use crate::formats::boxes::{Boxes, Forms};
 use crate::formats::hugging_face::companions;
 use crate::formats::listing;
 use crate::formats::marks::ShardName;
 use crate::formats::sniff::container;
-use crate::io::{BlobId, Storage};
-use crate::model::{Checkpoint, Entry, Format, Layout, Stored, StoredType, View, checked_bytes};
+use crate::io::Storage;
+use crate::model::{Checkpoint, Entry, Format, StoredType, TensorView, checked_bytes};
 use crate::{Result, display_path, quoted};
 
 #[derive(Deserialize)]
@@ -40,11 +40,41 @@ struct Chunks {
     name: String,
     dtype: StoredType,
     shape: Sizes,
-    ranks: Vec<(usize, BlobId)>,
-    /// The offset and the length along each axis, for each chunk in turn.
-    extents: Vec<(usize, usize)>,
-    /// The number that its files have in their names, after the rank.
+    boxes: Boxes,
+    /// How many files have one, even an empty one.
+    holders: usize,
+    /// The number that those files have in their names, after the rank.
     file_number: usize,
+}
+
+impl Chunks {
+    fn new(slot: &Slot, file_number: usize) -> Self {
+        let (name, shape) = (slot.name.clone(), Sizes::from_elem(0, slot.shape.len()));
+        Chunks { name, dtype: slot.dtype, shape, boxes: Boxes::default(), holders: 0, file_number }
+    }
+
+    fn add(
+        &mut self,
+        rank: usize,
+        saved: Option<&Saved>,
+        chunk: &TensorView,
+        forms: &mut Forms,
+    ) -> Result<()> {
+        if (chunk.dtype, chunk.shape.len()) != (self.dtype, self.shape.len()) {
+            refuse!(Format, "its type or its number of axes differs between files");
+        }
+        let corner = saved.map(|saved| &saved.saved_offsets[..]);
+        let Some(corner) = corner.filter(|corner| corner.len() == self.shape.len()) else {
+            refuse!(Format, "the metadata lacks an offset for each of its axes");
+        };
+        for ((end, &start), &len) in self.shape.iter_mut().zip(corner).zip(&chunk.shape) {
+            *end = start.saturating_add(len).max(*end);
+        }
+        checked_bytes(&self.shape, self.dtype)?;
+        self.boxes.push(rank, corner.into(), chunk, forms);
+        self.holders += 1;
+        Ok(())
+    }
 }
 
 pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
@@ -56,7 +86,8 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
         .collect();
     files.sort_by_key(|(rank, shard, _)| (*rank, shard.number));
     let mut checkpoint = Checkpoint::new(Format::DcpSafetensors, Storage::default(), Vec::new());
-    let (mut tensors, mut positions) = (Vec::<Chunks>::new(), FxHashMap::default());
+    let (mut tensors, mut positions, mut forms) =
+        (Vec::new(), FxHashMap::default(), Forms::default());
     for &(rank, shard, name) in &files {
         let path = folder.join(name);
         let file = checkpoint.storage.add_file(&path)?;
@@ -67,54 +98,30 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
         Annotations::take(&mut metadata).map_err(|error| error.in_file(&path))?;
         checkpoint.metadata.extend(metadata);
         for slot in slots {
-            let position = *positions.entry(slot.name.clone()).or_insert_with_key(|name| {
-                let (name, dtype, shape) =
-                    (name.clone(), slot.dtype, Sizes::from_elem(0, slot.shape.len()));
-                tensors.push(Chunks {
-                    name,
-                    dtype,
-                    shape,
-                    ranks: Vec::new(),
-                    extents: Vec::new(),
-                    file_number: shard.number,
-                });
+            let position = *positions.entry(slot.name.clone()).or_insert_with(|| {
+                tensors.push(Chunks::new(&slot, shard.number));
                 tensors.len() - 1
             });
-            let (chunks, subject) = (&mut tensors[position], || {
-                format!("{}: {}", display_path(&path), quoted(&slot.name))
-            });
-            let Some(Saved { saved_offsets }) = offsets
-                .get(&slot.name)
-                .filter(|saved| saved.saved_offsets.len() == slot.shape.len())
-            else {
-                refuse!(Format, "{}: the metadata lacks an offset for each of its axes", subject());
-            };
-            if (slot.dtype, slot.shape.len()) != (chunks.dtype, chunks.shape.len()) {
-                refuse!(
-                    Format,
-                    "{}: its type or its number of axes differs between files",
-                    subject()
-                );
-            }
-            for ((end, &offset), &len) in
-                chunks.shape.iter_mut().zip(saved_offsets).zip(&slot.shape)
-            {
-                *end = offset.saturating_add(len).max(*end);
-                chunks.extents.push((offset, len));
-            }
-            checked_bytes(&chunks.shape, chunks.dtype).map_err(|error| error.about(subject()))?;
-            chunks.ranks.push((
+            let view = slot.view(&mut checkpoint.storage, file, None)?;
+            let chunk = TensorView { dtype: slot.dtype, shape: slot.shape, view };
+            (tensors[position].add(
                 rank.saturating_sub(1),
-                slot.view(&mut checkpoint.storage, file, None)?.blob,
-            ));
+                offsets.get(&slot.name),
+                &chunk,
+                &mut forms,
+            ))
+            .map_err(|error| error.about(quoted(&slot.name)).in_file(&path))?;
         }
     }
-    checkpoint.ranks = count_ranks(folder, &files, &tensors)?;
-    checkpoint.entries = tensors.into_iter().map(Chunks::into_entry).collect();
+    let (ranks, blamed) = (count_ranks(folder, &files, &tensors)?, Arc::<Path>::from(folder));
+    let entry = |Chunks { name, dtype, shape, boxes, .. }| {
+        Entry::new(name, dtype, &shape, boxes.layout(&shape, blamed.clone()))
+    };
+    (checkpoint.entries, checkpoint.ranks) = (tensors.into_iter().map(entry).collect(), ranks);
     checkpoint.companions = companions(folder, &mut checkpoint.storage)?;
     checkpoint.notes.push(format!(
-        "this format records neither shapes nor the number of ranks, so the {} ranks found were taken to be all",
-        checkpoint.ranks
+        "this format records neither shapes nor the number of ranks, so the {ranks} ranks found were \
+         taken to be all"
     ));
     Ok(checkpoint)
 }
@@ -141,7 +148,7 @@ fn count_ranks(
     // A rank writes no file in which it has no chunk. But a tensor that all the others share is
     // split between all.
     let mut on_all_but_one =
-        tensors.iter().filter(|chunks| ranks > 2 && chunks.ranks.len() + 1 == ranks);
+        tensors.iter().filter(|chunks| ranks > 2 && chunks.holders + 1 == ranks);
     let missing = ((1..=ranks)
         .find(|rank| !with_rank.contains(rank))
         .map(|rank| (rank, last.number)))
@@ -161,34 +168,4 @@ fn count_ranks(
         );
     }
     Ok(ranks)
-}
-
-impl Chunks {
-    fn into_entry(self) -> Entry {
-        let chunks = Arc::new(self);
-        let kept = Arc::clone(&chunks);
-        Entry::new(
-            chunks.name.clone(),
-            chunks.dtype,
-            &chunks.shape,
-            Layout::new(move || kept.stored()),
-        )
-    }
-
-    fn stored(&self) -> Result<Stored> {
-        let axes = self.shape.len();
-        let (mut regions, mut views) = (Vec::new(), Vec::new());
-        for (index, &(rank, blob)) in self.ranks.iter().enumerate() {
-            let extents = &self.extents[index * axes..][..axes];
-            let shape: Sizes = extents.iter().map(|&(_, len)| len).collect();
-            regions.push((
-                rank,
-                extents.iter().map(|&(offset, len)| offset..offset + len).collect::<Region>(),
-            ));
-            views.push(Some(View::dense(blob, 0, &shape)));
-        }
-        let map = AffineMap::from_regions(&self.shape, regions)
-            .map_err(|cause| error!(Format, "{cause}"))?;
-        Ok(Stored { map, views })
-    }
 }
