@@ -95,7 +95,7 @@ pub fn quoted(name: &str) -> String {
 }
 
 /// The first few of `names`, for a message.
-pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 3;
     let shown: Vec<_> = names.iter().take(SHOWN).map(|name| quoted(name.as_ref())).collect();
     match names.len() - shown.len() {

@@ -17,5 +17,5 @@ pub mod operations;
 pub mod pickle;
 pub mod torch;
 
-pub use error::{Error, ErrorKind, Result, display_path, quoted};
+pub use error::{Error, ErrorKind, Result, display_path, quoted, some_of};
 pub use model::Checkpoint;

@@ -110,6 +110,17 @@ pub(crate) fn task_error(failure: Failure) -> Error {
     error.task_error::<Error>().cloned().unwrap_or(error)
 }
 
+/// The error of a checkpoint. Not a `From`, which would make the other type public.
+pub fn checkpoint_error(error: isoshard_checkpoint::Error) -> Error {
+    use isoshard_checkpoint::ErrorKind as Inner;
+    let kind = match error.kind() {
+        Inner::Io => ErrorKind::Io,
+        Inner::Format | Inner::Unsupported => ErrorKind::Format,
+        Inner::Argument => ErrorKind::Argument,
+    };
+    Error::new(kind, error)
+}
+
 /// The error of a flow, which names the failed task's spawn site.
 pub fn flow_error(failure: Failure) -> Error {
     match failure.cause {

@@ -7,10 +7,13 @@ use isoshard_runtime::{Executor, Part};
 
 pub use crate::array::{Indexed, copy_into_buffer, count, from_buffer, with_private_shards};
 pub use crate::array::{Roles, convolve, pool};
+pub use crate::array::{
+    Wanted, array_type, as_checkpoint, read_arrays, stored_type, within_runtime,
+};
 use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
-pub use crate::error::flow_error;
 use crate::error::or_panic;
+pub use crate::error::{checkpoint_error, flow_error};
 pub use crate::explanation::ByteSize;
 pub use crate::file::{display_path, link_target, write_atomically};
 use crate::graph::Function;
@@ -130,6 +133,11 @@ pub fn poisoned(
     sharding: &NamedSharding,
 ) -> Result<Array, Error> {
     Ok(Array::poisoned(ArrayType::new(dtype, shape, Some(sharding))?, error))
+}
+
+/// Whether `array` is known to be poisoned, without waiting.
+pub fn is_poisoned(array: &Array) -> bool {
+    array.clone().known_good().is_err()
 }
 
 /// Makes an error.

@@ -182,6 +182,7 @@ pub mod __private {
 #[doc = include_str!("../../../docs/memory.md")]
 #[doc = include_str!("../../../docs/random.md")]
 #[doc = include_str!("../../../docs/operations.md")]
+#[doc = include_str!("../../../docs/saving.md")]
 #[doc = include_str!("../../../docs/tensors.md")]
 #[doc = include_str!("../../../docs/transforms.md")]
 #[doc = include_str!("../../../docs/nn.md")]

@@ -108,6 +108,19 @@ fn everything_comes_back_at_any_number_of_ranks() {
 }
 
 #[test]
+fn the_checkpoints_of_other_programs_come_back_with_their_companions() {
+    for name in
+        ["ds_zero2_roundrobin", "ds_autotp_gqa", "dcp_mesh2d", "torch_train_state", "hf_sharded"]
+    {
+        let source = open(&support::fixture(name));
+        let (_folder, path) = written(&source, None);
+        let read = open(&path);
+        assert_same(&read, &source);
+        assert_eq!(read.companions.len(), source.companions.len(), "{name}");
+    }
+}
+
+#[test]
 fn version_one_is_read_and_written_as_it_was_released() {
     let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/native");
     assert_same(&open(&frozen), &sample());

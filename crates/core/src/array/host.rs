@@ -73,32 +73,34 @@ impl Array {
         &self,
         mut take: impl FnMut(&[T]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (placement, shards) = self.shards()?;
         let runtime = Runtime::current();
+        let room = runtime.room_for(self.shards()?.1.iter().flatten());
+        let (placement, shards) = self.readable_shards(&runtime)?;
+        for_each_chunk(self.shape(), room, |region, chunk: &mut [T]| {
+            for (within, part) in parts_of(region, placement, &shards) {
+                let whole = ViewMut::new(&mut *chunk, &region.shape().collect::<Dims>());
+                read_part(&runtime, part, narrowed(whole, &within, ViewMut::narrow))?;
+            }
+            chunk.iter_mut().for_each(|value| *value = value.outward());
+            take(chunk)
+        })
+    }
+
+    /// The shard of the first holder of each block, in a form that can be read by rows.
+    pub(super) fn readable_shards(&self, runtime: &Runtime) -> Result<(&Placement, Shards), Error> {
+        let (placement, shards) = self.shards()?;
         let room = runtime.room_for(shards.iter().flatten());
         // Rows that cross the grain of spilled tiles would have each of those read many times.
-        // Only the first holder of a block is read.
         let straighten = |(position, shard): (usize, &Option<Part>)| {
             let shard = shard.as_ref().filter(|_| placement.replicas(position)[0] == position)?;
             if room.is_none() || !shard.is_transposed() {
                 return Some(shard.clone());
             }
             let copy = runtime.allocate(&shard.shape(), self.dtype(), Device::cpu(0));
-            lower::copy(&runtime, self.dtype(), shard, &copy, false);
+            lower::copy(runtime, self.dtype(), shard, &copy, false);
             Some(copy)
         };
-        let shards: Shards = shards.iter().enumerate().map(straighten).collect();
-        for_each_chunk(self.shape(), room, |region, chunk: &mut [T]| {
-            for (within, part) in parts_of(region, placement, &shards) {
-                let whole = ViewMut::new(&mut *chunk, &region.shape().collect::<Dims>());
-                let to = narrowed(whole, &within, ViewMut::narrow);
-                Access::new([part], [])
-                    .run(|reads, _| kernels::copy(runtime.isa(), &reads[0].view(), to))
-                    .map_err(task_error)?;
-            }
-            chunk.iter_mut().for_each(|value| *value = value.outward());
-            take(chunk)
-        })
+        Ok((placement, shards.iter().enumerate().map(straighten).collect()))
     }
 
     /// Makes an array of the values that `fill` puts in one chunk after another.
@@ -107,8 +109,37 @@ impl Array {
         mut fill: impl FnMut(&Region, &mut [T]) -> Result<(), Error>,
     ) -> Result<Array, Error> {
         let runtime = Runtime::current();
+        let blank = Blank::new(of, &runtime)?;
+        for_each_chunk(&blank.of.shape, runtime.room_for([]), |region, chunk: &mut [T]| {
+            fill(region, chunk)?;
+            blank.fill::<T::Stored>(&runtime, region, bytemuck::cast_slice(chunk))
+        })?;
+        Ok(blank.into_array(&runtime))
+    }
+}
+
+/// Waits for the elements of `part`, and copies them out.
+pub(super) fn read_part<T: Element + Pod>(
+    runtime: &Runtime,
+    part: Part,
+    to: ViewMut<T>,
+) -> Result<(), Error> {
+    Access::new([part], [])
+        .run(|reads, _| kernels::copy(runtime.isa(), &reads[0].view(), to))
+        .map_err(task_error)
+}
+
+/// The shards of an array that is being filled from outside. Threads can fill disjoint boxes at once.
+pub(super) struct Blank {
+    of: ArrayType,
+    placement: Placement,
+    shards: Shards,
+}
+
+impl Blank {
+    pub(super) fn new(of: ArrayType, runtime: &Runtime) -> Result<Self, Error> {
         let placement = Placement::of(&of.sharding, &of.shape)?;
-        check_fits(&of, &runtime)?;
+        check_fits(&of, runtime)?;
         let devices = placement.mesh().devices();
         let mut shards: Shards = smallvec![None; devices.len()];
         for (position, block) in placement.blocks() {
@@ -118,28 +149,39 @@ impl Array {
                 || runtime.allocate(&block.shape().collect::<Dims>(), of.dtype, devices[position]);
             shards[position] = Some(shared.unwrap_or_else(new));
         }
-        for_each_chunk(&of.shape, runtime.room_for([]), |region, chunk: &mut [T]| {
-            fill(region, chunk)?;
-            for (within, part) in parts_of(region, &placement, &shards) {
-                let stored: &[T::Stored] = bytemuck::cast_slice(chunk);
-                let whole = View::new(stored, &region.shape().collect::<Dims>());
-                let from = narrowed(whole, &within, View::narrow);
-                Access::new([], [part])
-                    .overwriting()
-                    .run(|_, writes| kernels::copy(runtime.isa(), &from, writes[0].view()))
-                    .map_err(task_error)?;
-            }
-            Ok::<_, Error>(())
-        })?;
+        Ok(Blank { of, placement, shards })
+    }
+
+    /// Gives the row-major elements of `region` to the first holder of each.
+    pub(super) fn fill<T: Element + Pod>(
+        &self,
+        runtime: &Runtime,
+        region: &Region,
+        values: &[T],
+    ) -> Result<(), Error> {
+        for (within, part) in parts_of(region, &self.placement, &self.shards) {
+            let whole = View::new(values, &region.shape().collect::<Dims>());
+            let from = narrowed(whole, &within, View::narrow);
+            Access::new([], [part])
+                .overwriting()
+                .run(|_, writes| kernels::copy(runtime.isa(), &from, writes[0].view()))
+                .map_err(task_error)?;
+        }
+        Ok(())
+    }
+
+    /// The array, once every element has been filled.
+    pub(super) fn into_array(self, runtime: &Runtime) -> Array {
+        let Blank { of, placement, shards } = self;
         for (position, _) in placement.blocks().filter(|_| runtime.is_isolated()) {
             let first = placement.replicas(position)[0];
             if let (true, Some(from), Some(to)) =
                 (first != position, &shards[first], &shards[position])
             {
-                lower::copy(&runtime, of.dtype, from, to, false);
+                lower::copy(runtime, of.dtype, from, to, false);
             }
         }
-        Ok(Array::new(of, Data::Shards(Arc::new(placement), shards)))
+        Array::new(of, Data::Shards(Arc::new(placement), shards))
     }
 }
 
@@ -194,6 +236,11 @@ pub(super) fn parts_of(
     placement.sources(region).into_iter().map(part).collect()
 }
 
+/// The most elements that enter or leave an array at once.
+pub(super) fn chunk_len(room: Option<Room>) -> usize {
+    room.map_or(CHUNK, |room| CHUNK.min(8 * room.elements()))
+}
+
 /// Calls `visit` with boxes that are consecutive in row-major order, and room for their elements.
 fn for_each_chunk<T: Element, E>(
     shape: &[usize],
@@ -201,7 +248,7 @@ fn for_each_chunk<T: Element, E>(
     mut visit: impl FnMut(&Region, &mut [T]) -> Result<(), E>,
 ) -> Result<(), E> {
     // A chunk spans whole inner dimensions, part of one more, and one index of the rest.
-    let mut left = room.map_or(CHUNK, |room| CHUNK.min(8 * room.elements()));
+    let mut left = chunk_len(room);
     let mut steps = Dims::from(shape);
     for step in steps.iter_mut().rev() {
         *step = left.min(*step).max(1);

@@ -27,6 +27,7 @@ mod shards;
 mod slice;
 mod sliding;
 mod statistics;
+mod stored;
 mod subscripts;
 
 use std::fmt;
@@ -45,6 +46,9 @@ pub(crate) use self::promote::Domain;
 pub use self::reduce::{Keep, Reduced};
 pub use self::shards::Shard;
 pub use self::sliding::{Padding, Sliding};
+pub use self::stored::{
+    Wanted, array_type, as_checkpoint, read_arrays, stored_type, within_runtime,
+};
 pub use self::subscripts::{Position, Slice, Subscript, Subscripts, count};
 use crate::array_type::ArrayType;
 use crate::graph::{Id, Trace};

@@ -209,9 +209,13 @@ fn with_whole_lanes(x: &Array, dim: usize) -> Result<Array, Error> {
 
 /// The array of the type `of` that `numbers` makes, in one pass.
 fn draw(key: &Key, of: &ArrayType, numbers: impl FnOnce(&Source) -> Array) -> Result<Array, Error> {
-    let array = Array::composed([&key.near(&of.sharding)], |[key]| {
-        numbers(&Source::new(key, of, key)).convert(of.dtype)
-    });
+    // A poisoned key poisons what follows from it, whether or not its failure is known yet.
+    let key = match key.near(&of.sharding).known_good() {
+        Ok(key) => key,
+        Err(error) => return Ok(Array::poisoned(of.clone(), error)),
+    };
+    let array =
+        Array::composed([&key], |[key]| numbers(&Source::new(key, of, key)).convert(of.dtype));
     if of.sharding.is_unplaced() {
         return array.known_good();
     }

@@ -1,6 +1,9 @@
 //! Checkpoints on disk, in any layout and in the formats of PyTorch, DeepSpeed, Hugging Face, Llama
 //! and Megatron.
 //!
+//! [`save`] writes a [`Tree`](trait@crate::Tree) of tensors, and [`load`] reads one from any format onto
+//! any mesh.
+//!
 //! [`Checkpoint::open`] tells the format from the path, and reads headers only. Tensors are then
 //! streamed in bounded memory, to be verified, compared or converted. None of that starts a
 //! [`Runtime`](crate::Runtime).
@@ -19,9 +22,13 @@
 //! # Ok::<(), isoshard::Error>(())
 //! ```
 
+mod constants;
 mod listing;
+mod load;
 mod open;
 mod operations;
+mod save;
+mod source;
 
 pub use isoshard_checkpoint::copy::Replicas;
 pub use isoshard_checkpoint::model::{Format, Role, StoredType};
@@ -29,18 +36,9 @@ pub use isoshard_checkpoint::operations::{
     Comparison, Conversion, Converted, Difference, Mismatch, OptimizerGroup, Selection, Setting,
     Verified,
 };
+use isoshard_core::internal::checkpoint_error as public;
 pub use listing::StoredTensor;
+pub use load::{Loader, load, placeholder};
 pub use open::{Checkpoint, OpenOptions};
-
-use crate::{Error, ErrorKind};
-
-/// The error as users see it. Not a `From`, which would make the other type public.
-fn public(error: isoshard_checkpoint::Error) -> Error {
-    use isoshard_checkpoint::ErrorKind as Inner;
-    let kind = match error.kind() {
-        Inner::Io => ErrorKind::Io,
-        Inner::Format | Inner::Unsupported => ErrorKind::Format,
-        Inner::Argument => ErrorKind::Argument,
-    };
-    isoshard_core::internal::error(kind, error.to_string())
-}
+pub use save::{SaveOptions, save};
+pub use source::Source;

@@ -1,5 +1,7 @@
 //! The state of an optimizer, and the rules that turn gradients into steps.
 
+use isoshard_core::internal::is_poisoned;
+
 use super::{Schedule, wide, widened};
 use crate::{Array, DType, Tensor, Tree};
 
@@ -75,10 +77,12 @@ impl<P: Tree> Optimizer<P> {
         assert!(is_size(rate), "an optimizer cannot have the rate {rate}");
         let is_sound = fractions.iter().all(|each| (0.0..1.0).contains(each)) && is_size(epsilon);
         assert!(is_sound, "an optimizer cannot follow {rule:?}: a number is out of range");
+        // The moments of a checkpoint's placeholder are to take no memory either.
+        let start = |leaf: &Array| if is_poisoned(leaf) { leaf.clone() } else { leaf.zeros_like() };
         Optimizer {
             rate: Tensor::full((), rate),
             steps: Tensor::full((), 0),
-            moments: (0..moments).map(|_| parameters.map_leaves(Array::zeros_like)).collect(),
+            moments: (0..moments).map(|_| parameters.map_leaves(start)).collect(),
             rule,
             schedule: Schedule::CONSTANT,
             decays: Vec::new(),

@@ -35,7 +35,7 @@ pub trait MapKey: Clone + Ord + Debug + Display + Send + Sync + 'static {}
 impl<K: Clone + Ord + Debug + Display + Send + Sync + 'static> MapKey for K {}
 
 /// A constant or a key without its type.
-pub(super) trait Value: Any + Debug + Send + Sync {
+pub(crate) trait Value: Any + Debug + Send + Sync {
     fn is(&self, other: &dyn Value) -> bool;
 }
 

@@ -177,18 +177,31 @@ impl<A> Node<A> {
     /// Every leaf with its path, in order.
     pub(crate) fn leaves(&mut self) -> Vec<(String, &mut Leaf<A>)> {
         let mut leaves = Vec::new();
-        self.collect(String::new(), &mut leaves);
+        self.visit(String::new(), &mut |path, leaf| leaves.push((path, leaf)), &mut |_, _| ());
         leaves
     }
 
-    fn collect<'a>(&'a mut self, path: String, leaves: &mut Vec<(String, &'a mut Leaf<A>)>) {
+    /// Every constant with its path, in order.
+    pub(crate) fn constants(&mut self) -> Vec<(String, &mut Arc<dyn Value>)> {
+        let mut constants = Vec::new();
+        self.visit(String::new(), &mut |_, _| (), &mut |path, value| constants.push((path, value)));
+        constants
+    }
+
+    fn visit<'a>(
+        &'a mut self,
+        path: String,
+        on_leaf: &mut impl FnMut(String, &'a mut Leaf<A>),
+        on_constant: &mut impl FnMut(String, &'a mut Arc<dyn Value>),
+    ) {
         match &mut self.0 {
-            Kind::Leaf(leaf) => leaves.push((path, leaf)),
-            Kind::Constant(_) | Kind::Optional(None) => {}
-            Kind::Optional(Some(node)) => node.collect(path, leaves),
+            Kind::Leaf(leaf) => on_leaf(path, leaf),
+            Kind::Constant(value) => on_constant(path, value),
+            Kind::Optional(None) => {}
+            Kind::Optional(Some(node)) => node.visit(path, on_leaf, on_constant),
             Kind::Branch(children) => {
                 for (step, child) in children {
-                    child.collect(step.after(&path), leaves);
+                    child.visit(step.after(&path), on_leaf, on_constant);
                 }
             }
         }

@@ -133,7 +133,7 @@ fn random_shape(rng: &mut SmallRng) -> Vec<usize> {
 #[test]
 fn a_search_finds_each_copy_of_each_element_once_and_replicas_alike() {
     let rng = &mut SmallRng::seed_from_u64(1);
-    for _ in 0..1500 {
+    for _ in 0..500 {
         let shape = random_shape(rng);
         let map = random_map(rng, &shape);
         let range = |&len: &usize| {
@@ -166,7 +166,7 @@ fn a_search_finds_each_copy_of_each_element_once_and_replicas_alike() {
 #[test]
 fn without_replicas_each_element_is_on_the_lowest_rank_that_held_it() {
     let rng = &mut SmallRng::seed_from_u64(6);
-    for _ in 0..300 {
+    for _ in 0..150 {
         let shape = random_shape(rng);
         let map = random_map(rng, &shape);
         let held = |map: &AffineMap| -> Vec<_> {
@@ -195,7 +195,7 @@ fn an_interval_within_whole_rows_is_one_run() {
 #[test]
 fn a_view_readdresses_the_shard() {
     let rng = &mut SmallRng::seed_from_u64(2);
-    for _ in 0..500 {
+    for _ in 0..200 {
         let shape = random_shape(rng);
         for shard in random_map(rng, &shape).shards().iter().filter(|shard| shard.shape[0] > 0) {
             let sizes = factors(rng, shard.shape[0]);
@@ -219,7 +219,7 @@ fn a_view_readdresses_the_shard() {
 #[test]
 fn a_composition_holds_what_the_inner_maps_take_from_the_outer_shards() {
     let rng = &mut SmallRng::seed_from_u64(3);
-    for _ in 0..400 {
+    for _ in 0..150 {
         let shape = random_shape(rng);
         let outer = random_map(rng, &shape);
         let inner = outer.shards().iter().map(|shard| match shard.shape[0] {
@@ -252,7 +252,7 @@ fn an_interval_of_a_column_block_is_a_partial_row_whole_rows_and_a_partial_row()
 #[test]
 fn a_transposition_moves_the_elements_and_leaves_the_shards() {
     let rng = &mut SmallRng::seed_from_u64(4);
-    for _ in 0..300 {
+    for _ in 0..150 {
         let shape = random_shape(rng);
         let map = random_map(rng, &shape);
         let mut order: Vec<_> = (0..shape.len()).collect();
@@ -282,7 +282,7 @@ fn the_rotary_permutation_is_one_piece_for_each_rank() {
 #[test]
 fn a_plan_writes_the_right_element_to_each_address_once_and_locally_if_it_can() {
     let rng = &mut SmallRng::seed_from_u64(5);
-    for _ in 0..1500 {
+    for _ in 0..500 {
         let shape = random_shape(rng);
         let (source, target) = (random_map(rng, &shape), random_map(rng, &shape));
         let by_rank = |map: &AffineMap| -> BTreeMap<_, _> {

@@ -131,7 +131,7 @@ impl Manifest {
         // A later version may guard itself in another way.
         check_version(text)?;
         let sealed = text.strip_suffix(END.as_bytes()).and_then(<[u8]>::split_last_chunk::<DIGITS>);
-        if !sealed.is_some_and(|(body, seal)| to_hex(&[crc32fast::hash(body)]).as_bytes() == seal) {
+        if sealed.is_none_or(|(body, seal)| to_hex(&[crc32fast::hash(body)]).as_bytes() != seal) {
             refuse!(Format, "the manifest is damaged or was edited: it fails its CRC-32 checksum");
         }
         Manifest::parse(text)

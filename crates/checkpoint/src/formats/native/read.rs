@@ -9,6 +9,7 @@ use super::manifest::{
     File, LARGEST_MANIFEST, Manifest, NUMERICS_VERSION, Tensor, from_hex, to_hex,
 };
 use crate::error::{error, refuse};
+use crate::formats::hugging_face::companions;
 use crate::formats::marks::MANIFEST;
 use crate::formats::safetensors::{Header, Slot};
 use crate::io::{BlobId, Checksums, Storage};
@@ -33,6 +34,7 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
 
     let entries = entries(tensors, starts);
     let mut checkpoint = Checkpoint {
+        companions: companions(folder, &mut storage)?,
         state,
         metadata,
         ranks,
