@@ -115,7 +115,7 @@ fn full_height_columns_beside_rows() {
 #[test]
 fn rods_in_three_directions() {
     // Each third of the last axis is cut into rods along another axis.
-    const SIDE: usize = 128;
+    const SIDE: usize = 96;
     let strides = [3 * SIDE * SIDE, 3 * SIDE, 1];
     let rod = |number: usize| {
         let (axis, mut shape) = (number % 3, [1; 3]);

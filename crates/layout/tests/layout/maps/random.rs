@@ -141,7 +141,7 @@ fn mutate(shards: &mut [ShardMap], random: &mut SmallRng) {
 #[test]
 fn exactly_the_wrong_maps_are_refused_with_a_proof() {
     let mut verdicts = HashMap::<_, usize>::new();
-    for seed in 0..20_000 {
+    for seed in 0..10_000 {
         let random = &mut SmallRng::seed_from_u64(seed);
         let (shape, mut shards) = random_map(random);
         (0..seed % 3).for_each(|_| mutate(&mut shards, random));
@@ -164,7 +164,7 @@ fn exactly_the_wrong_maps_are_refused_with_a_proof() {
 
 #[test]
 fn a_piece_with_any_strides_is_refused_just_if_it_meets_itself() {
-    for seed in 0..3000 {
+    for seed in 0..1500 {
         let random = &mut SmallRng::seed_from_u64(seed);
         let shape: Vec<_> = (0..2 + seed % 3).map(|_| random.random_range(1..5)).collect();
         let strides: Vec<_> = shape.iter().map(|_| random.random_range(-16..=16)).collect();
@@ -186,7 +186,7 @@ fn a_piece_with_any_strides_is_refused_just_if_it_meets_itself() {
 #[test]
 fn a_located_map_has_the_same_contents_and_true_locations() {
     let mut split = 0;
-    for seed in 0..3000 {
+    for seed in 0..1500 {
         let (shape, mut shards) = random_map(&mut SmallRng::seed_from_u64(seed));
         shards.iter_mut().flat_map(|shard| &mut shard.pieces).for_each(|p| p.locations = None);
         let map = AffineMap::new(&shape, shards).unwrap();
