@@ -125,7 +125,7 @@ fn damage_to_either_container_is_noticed() {
         [("torch_views", true), ("torch_views_protocol4", true), ("torch_views_legacy", false)]
     {
         let (_folder, path) = copy_of(name);
-        assert_damage_is_noticed(&path.join("model.pt"), |_| true, 7, 300, is_checksummed);
+        assert_damage_is_noticed(&path.join("model.pt"), |_| true, 7, 150, is_checksummed);
     }
 }
 

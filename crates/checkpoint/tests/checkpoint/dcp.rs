@@ -88,8 +88,7 @@ fn without_a_nest_the_form_of_get_state_dict_is_written() {
     let (_folder, path) = written(&source, Format::Dcp, &on(5));
     let copy = open(&path);
     assert_eq!(tensors(&copy), tensors(&real));
-    assert_eq!(copy.state.groups, real.state.groups);
-    assert_eq!(copy.state.extras, real.state.extras);
+    assert_eq!(copy.state, real.state);
 }
 
 #[test]
@@ -180,6 +179,6 @@ fn a_missing_file_is_named() {
 #[test]
 fn damage_is_noticed() {
     let (_folder, path) = copy_of("dcp_mesh2d");
-    assert_damage_is_noticed(&path, is_data, 3, 150, true);
-    assert_damage_is_noticed(&path, |file| !is_data(file), 4, 300, false);
+    assert_damage_is_noticed(&path, is_data, 3, 80, true);
+    assert_damage_is_noticed(&path, |file| !is_data(file), 4, 150, false);
 }

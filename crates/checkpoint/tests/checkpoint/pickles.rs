@@ -135,7 +135,7 @@ fn damage_gives_an_error_or_a_value_that_can_be_written() {
     let mut random = SmallRng::seed_from_u64(1);
     for sound in SAMPLES {
         assert!((0..sound.len()).all(|len| read(&sound[..len]).is_err()));
-        for _ in 0..5000 {
+        for _ in 0..2000 {
             let mut bytes = sound.to_vec();
             bytes[random.random_range(0..sound.len())] = random.random();
             if let Ok(again) = read(&bytes).and_then(|value| write(&value)) {

@@ -73,12 +73,17 @@ impl Metadata {
         let mut places = self.places().map_err(&locate)?;
         // A planner of the user's own may keep anything here.
         let paths = self.0.get("planner_data").and_then(|paths| paths.named_items().ok());
-        let paths: HashMap<&str, &[Value]> = paths.into_iter().flatten().collect();
+        let paths = paths.into_iter().flatten().enumerate();
+        let paths: HashMap<&str, (usize, &[Value])> =
+            paths.map(|(position, (name, path))| (name, (position, path))).collect();
         let items = self.0.field::<&Value>("state_dict_metadata").and_then(Value::named_items);
-        for (name, described) in items.map_err(&locate)? {
+        let mut items = items.map_err(&locate)?;
+        // The items are listed by the rank that wrote them, and only the paths in the saved order.
+        items.sort_by_cached_key(|(name, _)| paths.get(name).map_or(usize::MAX, |path| path.0));
+        for (name, described) in items {
             let content = content(name, described, &mut places);
             let content = content.map_err(|error| locate(error.about(quoted(name))))?;
-            visit(Item { name, path: paths.get(name).copied(), content })?;
+            visit(Item { name, path: paths.get(name).map(|path| path.1), content })?;
         }
         match places.keys().min() {
             Some((name, at)) => {
