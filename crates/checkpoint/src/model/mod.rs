@@ -5,6 +5,7 @@ mod checkpoint;
 mod entry;
 mod format;
 mod json;
+mod optimizers;
 mod retain;
 mod state;
 mod stored_type;

@@ -98,6 +98,8 @@ fn other_placements_are_refused() {
 #[test]
 fn the_optimizer_beside_the_model_is_read() {
     let folder = model(&[shard(), shard()], NESTED);
+    let config = folder.path().join("huggingface/config.json");
+    fs::create_dir(config.parent().unwrap()).and_then(|()| fs::write(&config, "{}")).unwrap();
     save_ranks(folder.path(), "extra_state", |_, rank| rank.into());
     save_ranks(folder.path(), "optim", |archive, rank| {
         let moment = dtensor(archive, rank, &[shard(), shard()], NESTED[rank]);
@@ -110,6 +112,7 @@ fn the_optimizer_beside_the_model_is_read() {
     assert_eq!(read["optim.state.0.exp_avg"], read["w"]);
     assert_eq!(entry(&source, "optim.state.0.exp_avg").role, Role::Optimizer("exp_avg".into()));
     assert_eq!((&entry(&source, "w").role, source.state.groups[0].step), (&Role::Weight, Some(6)));
+    assert_eq!(source.companions, [config]);
     assert!(source.notes.concat().contains("extra_state_world_size_4_rank_*.pt"));
 }
 

@@ -8,7 +8,7 @@ use isoshard_checkpoint::model::{Entry, Format, Role, StoredType, Value};
 use isoshard_checkpoint::torch::Archive;
 use tempfile::TempDir;
 
-use crate::containers::{floats, save};
+use crate::containers::{floats, places, save};
 use crate::support::{assert_matches, fixture, fixtures, open, tensors, written};
 
 pub(crate) fn entry<'a>(checkpoint: &'a Checkpoint, name: &str) -> &'a Entry {
@@ -124,6 +124,25 @@ fn without_a_nest_the_usual_form_is_written() {
     let (_folder, path) = written(&source, Format::Torch, &WriteOptions::default());
     let flat = open(&path).state.nest.unwrap();
     assert!(flat.named_items::<&Value>().unwrap().iter().all(|(_, value)| value.is_tensor()));
+}
+
+#[test]
+fn the_groups_go_with_the_optimizers_tensors() {
+    let (_folder, path) = saved(named_state);
+    let mut source = open(&path);
+    source.retain(|entry| entry.role != moment("exp_avg"));
+    let (_folder, path) = written(&source, Format::Torch, &WriteOptions::default());
+    let nest = open(&path).state.nest.unwrap();
+    let keys = nest.named_items::<&Value>().unwrap().into_iter().map(|(key, _)| key);
+    assert_eq!(Vec::from_iter(keys), ["state_dict", "random"]);
+}
+
+#[test]
+fn a_file_made_from_zero_needs_no_deepspeed_to_load() {
+    let source = open(&fixture("ds_zero2_fp32"));
+    let (_folder, path) = written(&source, Format::Torch, &WriteOptions::default());
+    assert!(places(&std::fs::read(&path).unwrap(), b"cdeepspeed.").is_empty());
+    assert_eq!(open(&path).state.groups, source.state.groups);
 }
 
 #[test]

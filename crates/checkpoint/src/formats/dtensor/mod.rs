@@ -9,6 +9,7 @@ use std::sync::Arc;
 pub(super) use part::Part;
 
 use super::boxes::{Boxes, Forms};
+use super::hugging_face::companions;
 use super::listing;
 use super::torch::adopt;
 use crate::error::{error, refuse};
@@ -60,6 +61,10 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
     let first = torch::load(&mut checkpoint.storage, &folder.join(&model_files[0]))?;
     let model = merge(&mut checkpoint, folder, &model_files, first, "")?;
     adopt(&mut checkpoint, model)?;
+    // verl keeps the configuration and the tokenizer in a folder of their own, and once did not.
+    let beside = Some(folder.join("huggingface")).filter(|inner| inner.is_dir());
+    checkpoint.companions =
+        companions(beside.as_deref().unwrap_or(folder), &mut checkpoint.storage)?;
     let mut unread: Vec<_> = sets.into_keys().collect();
     if let Some(files) = optimizer_files {
         let first = torch::load(&mut checkpoint.storage, &folder.join(&files[0]))?;

@@ -83,8 +83,13 @@ impl<'a> Contents<'a> {
         let mut items = vec![("model", weights)];
         let name = if convention == Convention::Torch { "optimizer" } else { "optim" };
         items.extend(self.optimizer(source, convention).map(|optimizer| (name, optimizer)));
+        let (foreign, extras): (Vec<_>, Vec<_>) = extras.iter().partition(|(_, value)| {
+            value.class().is_some_and(|class| class.module.starts_with("deepspeed."))
+        });
+        let keys = foreign.into_iter().map(|(key, _)| key).collect();
+        left_out(keys, "left out, since only DeepSpeed could load it");
         let (clashing, extras): (Vec<_>, Vec<_>) =
-            extras.iter().partition(|(key, _)| items.iter().any(|(taken, _)| taken == key));
+            extras.into_iter().partition(|(key, _)| items.iter().any(|(taken, _)| taken == key));
         let keys = clashing.into_iter().map(|(key, _)| key).collect();
         left_out(keys, "left out, since the model or the optimizer has the same key");
         items.extend(extras.into_iter().map(|(key, value)| (&**key, value.clone())));

@@ -10,7 +10,7 @@ use crate::model::{Checkpoint, Entry, Group, Layout, Role, StoredType, Value};
 /// The keys under which a model's state dictionary is saved, in order of preference.
 const MODEL_KEYS: [&str; 5] = ["model", "state_dict", "module", "model_state_dict", "model_state"];
 
-/// The most containers around a model or an optimizer, as in `app.optimizers.0`.
+/// The most containers around a model, as in `app.model`.
 const DEEPEST_WRAPPING: usize = 3;
 
 /// Makes `nest`, whose tensors are the entries of `checkpoint`, its state. Gives each entry its role
@@ -24,20 +24,19 @@ pub(in crate::formats) fn adopt(checkpoint: &mut Checkpoint, nest: Value) -> Res
         roles.entries.iter_mut().for_each(|entry| entry.role = Role::Other);
         roles.assign(model, |path| Some((Role::Weight, Value::dotted("", path))))?;
     }
-    let mut optimizers = Vec::new();
-    find_optimizers(&nest, 0, &mut optimizers);
+    let optimizers = nest.optimizers();
     for (index, optimizer) in optimizers.iter().enumerate() {
         // Each optimizer numbers its own parameters from zero.
         let prefix = if optimizers.len() > 1 { format!("optimizer{index}") } else { String::new() };
         state.groups.extend(roles.optimizer(optimizer, &prefix)?);
     }
 
-    let items = nest.as_items().filter(|_| nest.is_dictionary() && !is_optimizer(&nest));
+    let items = nest.as_items().filter(|_| nest.is_dictionary() && !nest.is_optimizer());
     for (key, value) in items.unwrap_or_default() {
         let is_other = |leaf: &&Value| roles.entry(leaf).is_some_and(|it| it.role == Role::Other);
         let is_in_groups = match value.as_sequence() {
-            Some(list @ [_, ..]) => list.iter().all(has_groups),
-            _ => has_groups(value),
+            Some(list @ [_, ..]) => list.iter().all(Value::has_groups),
+            _ => value.has_groups(),
         };
         let rest = value.map_tensors(&mut |_, leaf| Ok(Some(leaf).filter(is_other).cloned()))?;
         let name = || Value::dotted("", std::slice::from_ref(key));
@@ -65,33 +64,6 @@ fn find_model(nest: &Value, depth: usize) -> Option<&Value> {
     match (holders.next(), holders.next()) {
         (Some((_, wrapper)), None) => find_model(wrapper, depth + 1),
         _ => None,
-    }
-}
-
-fn has_groups(value: &Value) -> bool {
-    let groups = value.get("param_groups").and_then(Value::as_sequence);
-    value.is_dictionary() && groups.is_some_and(|groups| groups.iter().all(Value::is_dictionary))
-}
-
-/// With `flatten_optimizer_state_dict`, the keys are `state.KEY.FIELD` and `param_groups.KEY.FIELD`.
-fn is_flattened(value: &Value) -> bool {
-    let keys = value.as_items().unwrap_or_default().iter().filter_map(|(key, _)| key.as_text());
-    ["param_groups.", "state."].iter().all(|start| keys.clone().any(|key| key.starts_with(start)))
-}
-
-fn is_optimizer(value: &Value) -> bool {
-    has_groups(value) || is_flattened(value)
-}
-
-fn find_optimizers<'a>(value: &'a Value, depth: usize, found: &mut Vec<&'a Value>) {
-    if is_optimizer(value) {
-        found.push(value);
-    } else if depth < DEEPEST_WRAPPING {
-        let items = value.as_items().filter(|_| value.is_dictionary()).unwrap_or_default();
-        for inner in items.iter().map(|item| &item.1).chain(value.as_sequence().unwrap_or_default())
-        {
-            find_optimizers(inner, depth + 1, found);
-        }
     }
 }
 
