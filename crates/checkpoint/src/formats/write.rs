@@ -75,6 +75,9 @@ fn lay_out(
         let keys = some_of(&Vec::from_iter(source.metadata.keys()));
         output.notes.push(format!("the source's metadata was left out: {keys}"));
     }
+    if let Some(dtype) = options.dtype.filter(|_| format.is_folder()) {
+        super::hugging_face::write_cast_config(source, dtype, output)?;
+    }
     let mut companions = source.companions.iter().filter(|_| format.is_folder());
     companions.try_for_each(|companion| copy_companion(companion, output))
 }

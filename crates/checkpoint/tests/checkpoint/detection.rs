@@ -94,6 +94,13 @@ fn a_file_is_known_by_its_contents() {
 }
 
 #[test]
+fn a_trainers_own_configuration_does_not_make_a_hugging_face_folder() {
+    let (_folder, path) = copy_of("torch_train_state");
+    touch(&path.join("config.json"), br#"{"lr": 0.1}"#);
+    assert_eq!(open(&path).format, Format::Torch);
+}
+
+#[test]
 fn a_choice_is_noted_or_left_to_the_user() {
     let (_folder, path) = copy_of("ds_zero2_fp32");
     let tag = fs::read_to_string(path.join("latest")).unwrap();

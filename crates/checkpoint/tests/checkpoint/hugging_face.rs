@@ -85,10 +85,13 @@ fn a_cast_changes_the_configurations_type_and_nothing_else() {
     let config = r#"{"z": [0.0, Infinity], "torch_dtype" : "bfloat16", "t": {"dtype": "float16"}}"#;
     fs::write(path.join("config.json"), config).unwrap();
     let options = WriteOptions { dtype: Some(StoredType::F32), ..WriteOptions::default() };
-    let (_output, cast) = written(&open(&path), Format::HuggingFace, &options);
-    let wanted = r#"{"z": [0.0, Infinity], "torch_dtype" : "float32", "t": {"dtype": "float32"}}"#;
-    assert_eq!(fs::read_to_string(cast.join("config.json")).unwrap(), wanted);
-    assert!(open(&cast).entries.iter().all(|entry| entry.dtype == StoredType::F32));
+    for format in [Format::HuggingFace, Format::Isoshard] {
+        let (_output, cast) = written(&open(&path), format, &options);
+        let wanted =
+            r#"{"z": [0.0, Infinity], "torch_dtype" : "float32", "t": {"dtype": "float32"}}"#;
+        assert_eq!(fs::read_to_string(cast.join("config.json")).unwrap(), wanted);
+        assert!(open(&cast).entries.iter().all(|entry| entry.dtype == StoredType::F32));
+    }
 }
 
 #[test]

@@ -76,10 +76,10 @@ pub(super) fn of_folder(folder: &Path, depth: usize) -> Result<Option<Found>> {
         }
         candidates = in_subfolders(folder, &names, depth)?;
     }
-    let found = only(folder, candidates)?;
-    let note =
-        |found: &Found| format!("{} is the checkpoint that was read", display_path(&found.path));
-    Ok(found.map(|found| Found { notes: [&[note(&found)], &found.notes[..]].concat(), ..found }))
+    Ok(only(folder, candidates)?.map(|found| {
+        let note = format!("{} is the checkpoint that was read", display_path(&found.path));
+        if found.notes.contains(&note) { found } else { found.noting(note) }
+    }))
 }
 
 /// The checkpoints of several files that the `names` in `folder` show, other than Hugging Face's.
@@ -135,7 +135,11 @@ pub(super) fn hugging_face(folder: &Path, names: &[String]) -> Result<Option<Fou
         && names.iter().any(|name| name == CONFIG)
         && marked(folder, names).is_empty()
     {
-        let (loose, _) = loose_files(folder, names)?;
+        let (mut loose, _) = loose_files(folder, names)?;
+        // Any trainer may leave a config.json beside its own kind of `torch.save` file.
+        loose.retain(|loose| {
+            loose.format == Format::Safetensors || file_name(&loose.path).ends_with(".bin")
+        });
         candidates.extend(loose.iter().map(|loose| found(file_name(&loose.path))));
     }
     only(folder, candidates)

@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 use crate::Result;
 use crate::error::{error, refuse};
 use crate::formats::listing::{self, file_name};
-use crate::formats::marks::PARAMS;
-use crate::io::Storage;
+use crate::formats::marks::{CONFIG, PARAMS};
+use crate::io::{Output, Storage};
 use crate::model::{Checkpoint, Entry, StoredType};
 
 /// The most bytes in a configuration or an index.
@@ -19,7 +19,7 @@ pub(super) const HEAD: &str = "lm_head.weight";
 pub(crate) fn companions(folder: &Path, storage: &mut Storage) -> Result<Vec<PathBuf>> {
     const NAMES: [&str; 7] = [
         PARAMS,
-        "config.json",
+        CONFIG,
         "special_tokens_map.json",
         "added_tokens.json",
         "merges.txt",
@@ -96,9 +96,15 @@ pub(super) fn owner_of_head<'a>(
     owners.next().filter(|owner| is_certain && owner.tied_to.is_none() && owners.next().is_none())
 }
 
-/// The text of a configuration with `dtype` for each floating-point type that it gives its weights.
-/// The rest stays as it is, to the byte.
-pub(super) fn with_dtype(text: &str, dtype: StoredType) -> String {
+/// Writes the source's configuration with `dtype` for each floating-point type that it gives its
+/// weights, since transformers would cast them back. The rest stays as it is, to the byte.
+pub(crate) fn write_cast_config(
+    source: &Checkpoint,
+    dtype: StoredType,
+    output: &mut Output,
+) -> Result<()> {
+    let Some(path) = companion(source, CONFIG) else { return Ok(()) };
+    let text = listing::read_text(path, LARGEST_JSON)?;
     let mut pieces: Vec<_> = text.split('"').collect();
     for at in 2..pieces.len() {
         let is_value =
@@ -107,5 +113,5 @@ pub(super) fn with_dtype(text: &str, dtype: StoredType) -> String {
             pieces[at] = dtype.name();
         }
     }
-    pieces.join("\"")
+    output.file(CONFIG)?.write(pieces.join("\"").as_bytes())
 }

@@ -4,6 +4,6 @@ mod config;
 mod read;
 mod write;
 
-pub(crate) use config::{companion, companions, read_json};
+pub(crate) use config::{companion, companions, read_json, write_cast_config};
 pub(crate) use read::read;
 pub(crate) use write::write;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use super::config::{HEAD, LARGEST_JSON, companion, owner_of_head, read_json, with_dtype};
+use super::config::{HEAD, companion, owner_of_head, read_json};
 use crate::copy::Copier;
 use crate::formats::marks::{CONFIG, INDEX, ShardName};
 use crate::formats::safetensors::{metadata_for, place};
-use crate::formats::{WriteOptions, listing, tensor_parallel};
+use crate::formats::{WriteOptions, tensor_parallel};
 use crate::io::Output;
 use crate::model::{Checkpoint, Entry, Role, State};
 use crate::{Result, quoted};
@@ -25,7 +25,7 @@ pub(crate) fn write(
     let translated = tensor_parallel::with_hugging_face_names(source, &mut output.notes)?;
     let translated = translated.or_else(|| named_by_keys(&source.entries, &mut output.notes));
     let all = translated.as_deref().unwrap_or(&source.entries);
-    let config = write_config(source, all, options, output)?;
+    let config = configure(source, all, options, output)?;
 
     // transformers ties the head anew, and so does our reader.
     let others = all.iter().filter(|entry| entry.name != HEAD);
@@ -88,18 +88,14 @@ fn named_by_keys(entries: &[Entry], notes: &mut Vec<String>) -> Option<Vec<Entry
     Some(renamed)
 }
 
-/// Writes the source's configuration, or one made from its description, and gives it; or else `null`.
-fn write_config(
+/// The source's configuration; or one that is made from its description, and written; or else `null`.
+fn configure(
     source: &Checkpoint,
     entries: &[Entry],
     options: &WriteOptions,
     output: &mut Output,
 ) -> Result<Json> {
     if let Some(path) = companion(source, CONFIG) {
-        if let Some(dtype) = options.dtype {
-            let text = with_dtype(&listing::read_text(path, LARGEST_JSON)?, dtype);
-            output.file(CONFIG)?.write(text.as_bytes())?;
-        }
         return read_json(path);
     }
     let Some(config) = tensor_parallel::configuration(source, entries, options, &mut output.notes)

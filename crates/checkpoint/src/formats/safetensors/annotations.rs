@@ -135,9 +135,14 @@ impl Annotations {
 /// Ties whole tensors that are each stored in full. They become replicas, so that the tie is checked
 /// against the data whenever one is read.
 fn tie(entries: &mut [Entry], owner: usize, aliases: &[usize]) -> Result<()> {
-    let Entry { name, dtype, shape, .. } = entries[owner].clone();
-    let mut views = entries[owner].layout.stored()?.views;
-    for alias in aliases.iter().map(|&index| &entries[index]) {
+    let Entry { name, dtype, shape, layout, .. } = entries[owner].clone();
+    let replicas = |views: Vec<_>| {
+        let stored = Stored { map: AffineMap::replicated(&shape, views.len()), views };
+        Layout::new(move || Ok(stored.clone()))
+    };
+    let mut views = vec![layout.stored()?.views.swap_remove(0)];
+    for &index in aliases {
+        let alias = &mut entries[index];
         if (alias.dtype, &alias.shape) != (dtype, &shape) {
             refuse!(
                 Format,
@@ -146,13 +151,11 @@ fn tie(entries: &mut [Entry], owner: usize, aliases: &[usize]) -> Result<()> {
                 quoted(&name)
             );
         }
-        views.extend(alias.layout.stored()?.views);
+        let own = alias.layout.stored()?.views.swap_remove(0);
+        (alias.layout, alias.tied_to) =
+            (replicas(vec![views[0].clone(), own.clone()]), Some(name.clone()));
+        views.push(own);
     }
-    let stored = Stored { map: AffineMap::replicated(&shape, views.len()), views };
-    entries[owner].layout = Layout::new(move || Ok(stored.clone()));
-    for &alias in aliases {
-        entries[alias].layout = entries[owner].layout.clone();
-        entries[alias].tied_to = Some(name.clone());
-    }
+    entries[owner].layout = replicas(views);
     Ok(())
 }

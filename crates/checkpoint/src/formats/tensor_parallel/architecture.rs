@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::rules::Heads;
-use crate::Result;
 use crate::error::{error, refuse};
 use crate::model::{Entry, StoredType};
+use crate::{Result, quoted};
 
 /// The base of rotary embeddings wherever none is stated.
 pub(super) const USUAL_ROPE_BASE: f64 = 10_000.0;
@@ -60,61 +60,34 @@ impl Tensors<'_> {
     }
 }
 
-#[derive(Deserialize)]
-struct Params {
-    dim: usize,
-    n_layers: usize,
-    n_heads: usize,
-    n_kv_heads: Option<usize>,
-    head_dim: Option<usize>,
-    norm_eps: Option<f64>,
-    rope_theta: Option<f64>,
-    use_scaled_rope: Option<bool>,
-    rope_scaling_factor: Option<f64>,
-    max_seq_len: Option<usize>,
-    sliding_window: Option<usize>,
-}
-
-#[derive(Deserialize)]
-struct Config {
-    hidden_size: usize,
-    num_hidden_layers: usize,
-    num_attention_heads: usize,
-    num_key_value_heads: Option<usize>,
-    head_dim: Option<usize>,
-    rms_norm_eps: Option<f64>,
-    rope_theta: Option<f64>,
-    max_position_embeddings: Option<usize>,
-    sliding_window: Option<usize>,
-    use_sliding_window: Option<bool>,
-}
-
 /// The rest of Llama 3.1's scaling, which neither Llama's files nor Megatron's can vary.
 const ROPE_BANDS: [(&str, u32); 3] =
     [("low_freq_factor", 1), ("high_freq_factor", 4), ("original_max_position_embeddings", 8192)];
 
-fn wrong(cause: serde_json::Error) -> crate::Error {
-    error!(Format, "it does not describe a Llama-like model: {cause}")
+/// The value of `key`. An `Option` may be absent.
+fn field<'a, T: Deserialize<'a>>(json: &'a Json, key: &str) -> Result<T> {
+    T::deserialize(&json[key])
+        .map_err(|cause| error!(Format, "'{key}' is absent or wrong: {cause}"))
 }
 
 impl Architecture {
     /// From Llama's `params.json`.
-    pub(super) fn from_params(params: &Json) -> Result<Self> {
-        let params = Params::deserialize(params).map_err(wrong)?;
+    pub(super) fn from_params(json: &Json) -> Result<Self> {
+        let (hidden, heads): (usize, usize) = (field(json, "dim")?, field(json, "n_heads")?);
+        let is_scaled = field::<Option<_>>(json, "use_scaled_rope")? == Some(true);
         // Llama's code fixes the factor at 8.
-        let rope_factor = (params.use_scaled_rope == Some(true))
-            .then(|| params.rope_scaling_factor.unwrap_or(8.0));
+        let factor = field::<Option<_>>(json, "rope_scaling_factor")?.unwrap_or(8.0);
         Ok(Architecture {
-            layers: params.n_layers,
-            hidden: params.dim,
-            heads: params.n_heads,
-            key_value_heads: params.n_kv_heads.unwrap_or(params.n_heads),
-            head_width: params.head_dim.unwrap_or(params.dim / params.n_heads.max(1)),
-            norm_epsilon: params.norm_eps,
-            rope_base: params.rope_theta.unwrap_or(USUAL_ROPE_BASE),
-            rope_factor,
-            positions: params.max_seq_len,
-            window: params.sliding_window,
+            layers: field(json, "n_layers")?,
+            hidden,
+            heads,
+            key_value_heads: field::<Option<_>>(json, "n_kv_heads")?.unwrap_or(heads),
+            head_width: field::<Option<_>>(json, "head_dim")?.unwrap_or(hidden / heads.max(1)),
+            norm_epsilon: field(json, "norm_eps")?,
+            rope_base: field::<Option<_>>(json, "rope_theta")?.unwrap_or(USUAL_ROPE_BASE),
+            rope_factor: is_scaled.then_some(factor),
+            positions: field(json, "max_seq_len")?,
+            window: field(json, "sliding_window")?,
         })
     }
 
@@ -122,15 +95,17 @@ impl Architecture {
     pub(super) fn from_config(json: &Json) -> Result<Self> {
         const KINDS: [&str; 4] = ["llama", "mistral", "qwen2", "qwen3"];
         let kind = json["model_type"].as_str().unwrap_or_default();
-        if !KINDS.contains(&kind) || json["hidden_act"].as_str().is_some_and(|name| name != "silu")
-        {
-            let (kind, kinds) = (crate::quoted(kind), KINDS.join(", "));
+        if !KINDS.contains(&kind) {
+            let (kind, kinds) = (quoted(kind), KINDS.join(", "));
+            refuse!(Unsupported, "model_type is {kind}, and only {kinds} have built-in rules");
+        }
+        if let Some(other) = json["hidden_act"].as_str().filter(|name| *name != "silu") {
             refuse!(
                 Unsupported,
-                "the model's type is {kind}, and only {kinds} with SiLU have built-in rules"
+                "hidden_act is {}, and only silu has built-in rules",
+                quoted(other)
             );
         }
-        let config = Config::deserialize(json).map_err(wrong)?;
         let rope = if json["rope_parameters"].is_object() {
             &json["rope_parameters"]
         } else {
@@ -144,24 +119,24 @@ impl Architecture {
             Some(other) => refuse!(
                 Unsupported,
                 "this rotary scaling, {}, cannot be carried over",
-                crate::quoted(other)
+                quoted(other)
             ),
         };
+        let (hidden, heads): (usize, usize) =
+            (field(json, "hidden_size")?, field(json, "num_attention_heads")?);
+        let rope_base = field::<Option<_>>(rope, "rope_theta")?.or(field(json, "rope_theta")?);
+        let has_window = json["use_sliding_window"].as_bool().unwrap_or(kind == "mistral");
         Ok(Architecture {
-            layers: config.num_hidden_layers,
-            hidden: config.hidden_size,
-            heads: config.num_attention_heads,
-            key_value_heads: config.num_key_value_heads.unwrap_or(config.num_attention_heads),
-            head_width: config
-                .head_dim
-                .unwrap_or(config.hidden_size / config.num_attention_heads.max(1)),
-            norm_epsilon: config.rms_norm_eps.or(Some(1e-6)),
-            rope_base: rope["rope_theta"].as_f64().or(config.rope_theta).unwrap_or(USUAL_ROPE_BASE),
+            layers: field(json, "num_hidden_layers")?,
+            hidden,
+            heads,
+            key_value_heads: field::<Option<_>>(json, "num_key_value_heads")?.unwrap_or(heads),
+            head_width: field::<Option<_>>(json, "head_dim")?.unwrap_or(hidden / heads.max(1)),
+            norm_epsilon: field::<Option<_>>(json, "rms_norm_eps")?.or(Some(1e-6)),
+            rope_base: rope_base.unwrap_or(USUAL_ROPE_BASE),
             rope_factor,
-            positions: config.max_position_embeddings,
-            window: config
-                .sliding_window
-                .filter(|_| config.use_sliding_window.unwrap_or(kind == "mistral")),
+            positions: field(json, "max_position_embeddings")?,
+            window: if has_window { field(json, "sliding_window")? } else { None },
         })
     }
 

@@ -1,5 +1,6 @@
 //! Joins the ranks' files into full tensors, by rules.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub(super) struct RankFiles {
     ranks: usize,
     tensors: Vec<Shards>,
     positions: FxHashMap<String, usize>,
+    metadata: BTreeMap<String, String>,
     /// The first rank's values that hold no tensor.
     pub(super) extras: Vec<(String, Value)>,
     pub(super) notes: Vec<String>,
@@ -55,7 +57,9 @@ impl RankFiles {
             let file = files.storage.add_file(path)?;
             match container(&files.storage, file)? {
                 Container::Safetensors => {
-                    for slot in Header::read(&files.storage, file)?.slots {
+                    let Header { metadata, slots } = Header::read(&files.storage, file)?;
+                    files.metadata.extend(metadata.into_iter().filter(|(key, _)| key != "format"));
+                    for slot in slots {
                         let view = slot.view(&mut files.storage, file, None)?;
                         files.add(
                             slot.name,
@@ -89,14 +93,17 @@ impl RankFiles {
         if self.ranks > 0 {
             return Ok(());
         }
-        let mut left_out = Vec::new();
-        for (key, value) in root.named_items::<&Value>().unwrap_or_default() {
+        let (mut left_out, beside) =
+            (Vec::new(), if within.is_some() { Some(root) } else { rest.as_ref() });
+        for (key, value) in
+            beside.and_then(|beside| beside.named_items::<&Value>().ok()).unwrap_or_default()
+        {
             if Some(key) == within {
                 self.extras.extend(rest.clone().map(|rest| (key.into(), rest)));
-            } else if !holds_tensors(value) {
-                self.extras.push((key.into(), value.clone()));
-            } else if within.is_some() {
+            } else if holds_tensors(value) {
                 left_out.push(key);
+            } else {
+                self.extras.push((key.into(), value.clone()));
             }
         }
         if !left_out.is_empty() {
@@ -168,9 +175,10 @@ impl RankFiles {
                 (None, None, _) => unreachable!("every name has a map or a rule"),
             }
         }
-        for (names, what) in
-            [(ignored, "these are not weights, and were"), (padded, "the padding of these was")]
-        {
+        for (names, what) in [
+            (ignored, "the rules ignore these, so they were"),
+            (padded, "the padding of these was"),
+        ] {
             self.notes.extend(
                 (!names.is_empty()).then(|| format!("{what} left out: {}", some_of(&names))),
             );
@@ -178,6 +186,7 @@ impl RankFiles {
         let mut checkpoint = Checkpoint::new(format, self.storage, entries);
         checkpoint.tensor_parallel = self.ranks;
         checkpoint.state.extras = self.extras;
+        checkpoint.metadata = self.metadata;
         checkpoint.notes = self.notes;
         Ok(checkpoint)
     }

@@ -174,7 +174,7 @@ impl<'a> Scatter<'a> {
     ) -> Result<Vec<Placed<'a>>> {
         if !self.ignored.is_empty() {
             output.notes.push(format!(
-                "these are not weights, and were left out: {}",
+                "the rules ignore these, so they were left out: {}",
                 some_of(&self.ignored)
             ));
         }
