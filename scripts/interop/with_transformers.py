@@ -9,7 +9,7 @@ from harness import Check, Isoshard, Tensors, assert_same
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
-HEADS, KEY_VALUE_HEADS, HEAD_WIDTH, VOCABULARY = 8, 4, 4, 44
+HEADS, KEY_VALUE_HEADS, HEAD_WIDTH, VOCABULARY = 8, 4, 6, 44
 WIDTH = HEADS * HEAD_WIDTH
 TOKENS = torch.arange(3, 27).reshape(2, 12)
 
@@ -123,7 +123,7 @@ def through_megatron(isoshard: Isoshard, folder: Path) -> None:
         _model(attention_bias=True, mlp_bias=True, tie_word_embeddings=True),
         _model("mistral", sliding_window=5),
         _model("qwen2"),
-        _model("qwen3", head_dim=6),
+        _model("qwen3", head_dim=4),
     ]
     for index, model in enumerate(models):
         theirs, four, two, ours = (folder / f"{name}{index}" for name in "abcd")

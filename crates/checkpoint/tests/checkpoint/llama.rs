@@ -126,6 +126,20 @@ fn llama_gets_hugging_faces_names_and_rows_and_loses_them_again() {
     }
 }
 
+/// The fixture's heads have 4 rows, whose reordering is its own inverse.
+#[test]
+fn the_rows_of_a_wide_head_go_from_halves_to_pairs() {
+    let heads = json!({ "num_attention_heads": 2, "num_key_value_heads": 1 });
+    let (source, whole, _folder) = model(heads, &[GATE]);
+    let (llama, _, _folder) = through(&source, Format::Llama, 1);
+    let rows = [0, 4, 1, 5, 2, 6, 3, 7].map(|row| 3000 + 16 * row..3016 + 16 * row);
+    assert_eq!(
+        tensors(&llama)["layers.0.attention.wk.weight"],
+        integers(&[8, 16], rows.into_iter().flatten())
+    );
+    assert!(tensors(&through(&llama, Format::HuggingFace, 1).0) == whole);
+}
+
 #[test]
 fn the_fixtures_degree_gives_the_fixtures_shards() {
     for (name, format) in [(LLAMA, Format::Llama), (MEGATRON, Format::Megatron)] {
