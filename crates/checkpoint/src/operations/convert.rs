@@ -89,11 +89,11 @@ impl Conversion {
             refuse!(Argument, "a checkpoint needs one rank at least");
         }
         let settings: [(bool, &str, &[Format]); 4] = [
-            (ranks.is_some(), "--ranks", &[Dcp, Zero1, Zero2, Zero3]),
+            (ranks.is_some(), "--ranks", &[Dcp, Zero1, Zero2, Zero3, Isoshard]),
             (
                 tensor_parallel.is_some(),
                 "--tp",
-                &[Zero1, Zero2, Zero3, Llama, Megatron, TensorParallel],
+                &[Llama, Megatron, TensorParallel, Zero1, Zero2, Zero3],
             ),
             (max_shard_size.is_some(), "--max-shard-size", &[HuggingFace]),
             (rules.is_some(), "--rules", &[TensorParallel]),
@@ -102,7 +102,10 @@ impl Conversion {
             if is_given && !formats.contains(&self.format) {
                 let names: Vec<_> = formats.iter().map(|format| format.name()).collect();
                 let (format, names) = (self.format, names.join(", "));
-                refuse!(Argument, "{flag} does not apply to the format {format}, only to {names}");
+                refuse!(
+                    Argument,
+                    "{flag} does not apply to the format {format}; convert to one of {names}"
+                );
             }
         }
         Ok(())

@@ -105,7 +105,7 @@ impl fmt::Display for Setting {
                 let items: Vec<_> = items.iter().map(Setting::to_string).collect();
                 write!(f, "[{}]", items.join(", "))
             }
-            Setting::Other(kind) => write!(f, "<{}>", kind.escape_debug()),
+            Setting::Other(kind) => write!(f, "<{kind}>"),
         }
     }
 }

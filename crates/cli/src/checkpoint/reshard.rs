@@ -15,11 +15,11 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     writing: Writing,
 
-    /// Number of ranks that share the data, for ZeRO and DCP
+    /// Number of ranks that share the data, for ZeRO, DCP and isoshard
     #[arg(long, value_name = "N", group = "count")]
     ranks: Option<NonZeroUsize>,
 
-    /// Number of tensor-parallel ranks, for AutoTP, Llama, Megatron and files with --rules
+    /// Number of tensor-parallel ranks, for Llama, Megatron, AutoTP and files with rules
     #[arg(long, value_name = "N", group = "count")]
     tp: Option<NonZeroUsize>,
 }

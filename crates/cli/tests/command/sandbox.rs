@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use isoshard::{Array, Element};
@@ -72,18 +72,34 @@ impl Sandbox {
         for text in [&errors, &json_errors, message] {
             assert!(words.iter().all(|word| text.contains(word)), "{line}: {text}");
         }
-        assert_eq!(self.contents(), before, "{line}");
+        assert!(self.contents() == before, "{line} changed a file");
     }
 
-    fn run(&self, line: &str) -> (Option<i32>, String, String) {
+    /// The exit code, the standard output and the standard error.
+    pub(crate) fn run(&self, line: &str) -> (Option<i32>, String, String) {
         let Output { status, stdout, stderr } = self.command(line).output().unwrap();
         (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
     }
 
-    fn contents(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
-        let paths = fs::read_dir(self.0.path()).unwrap().map(|entry| entry.unwrap().path());
-        paths.map(|path| (path.clone(), fs::read(path).ok())).collect()
+    fn contents(&self) -> Contents {
+        contents(self.0.path())
     }
+}
+
+/// The bytes of each file in a folder and below it. Folders have none.
+pub(crate) type Contents = BTreeMap<PathBuf, Option<Vec<u8>>>;
+
+/// All that is in `folder`, by its path from there. Links to folders are not followed.
+pub(crate) fn contents(folder: &Path) -> Contents {
+    let mut all = Contents::new();
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let name = PathBuf::from(entry.file_name());
+        if entry.file_type().unwrap().is_dir() {
+            all.extend(contents(&entry.path()).into_iter().map(|(path, it)| (name.join(path), it)));
+        }
+        all.insert(name, fs::read(entry.path()).ok());
+    }
+    all
 }
 
 /// The value of `key` in each object of `list`.
