@@ -21,4 +21,5 @@ mod write;
 pub use native::check_manifest;
 pub use options::{ReadOptions, WriteOptions};
 pub use read::open;
+pub(crate) use tensor_parallel::with_hugging_face_names;
 pub use write::write;

@@ -135,11 +135,8 @@ pub fn convert(
     options: &CopyOptions,
 ) -> Result<Converted> {
     conversion.check()?;
-    if let Some(obstacle) =
-        source.optimizer_obstacle.take().filter(|_| !conversion.selection.is_weights_only)
-    {
-        return Err(obstacle.about("only the weights can be converted"));
-    }
+    conversion.selection.check_readable(&source)?;
+    source.optimizer_obstacle = None;
     let mut notes = std::mem::take(&mut source.notes);
     notes.extend(select(&mut source, &conversion.selection)?);
     notes.extend(casts(&source.entries, &conversion.options));

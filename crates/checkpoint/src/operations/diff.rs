@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::describe::{OptimizerGroup, groups};
-use super::pairing::pairs;
+use super::pairing::{pairs, translated};
 use super::select::is_weight;
 use super::{Selection, element, listed};
 use crate::copy::{CopyOptions, Reader, Tally, TensorReader, for_each_slab, index_in, read_whole};
@@ -69,14 +69,18 @@ type Sides<'a> = [Option<&'a Entry>; 2];
 /// it has the owner of a tied tensor, or keeps the same step count in a group.
 ///
 /// # Errors
-/// If a pattern matches nothing, or either checkpoint is damaged.
+/// If a pattern matches nothing, or what is selected is damaged or cannot be read.
 pub fn diff(
     checkpoints: [&Checkpoint; 2],
     selection: &Selection,
     options: &CopyOptions,
 ) -> Result<Comparison> {
     let mut notes = Vec::new();
-    let all = pair_up(checkpoints, selection)?;
+    checkpoints.iter().try_for_each(|checkpoint| selection.check_readable(checkpoint))?;
+    let translated = translated(checkpoints, &mut notes)?;
+    let entries =
+        [0, 1].map(|side| &translated[side].as_ref().unwrap_or(&checkpoints[side].entries)[..]);
+    let all = pair_up(entries, selection)?;
     let implied = Implied::new(checkpoints, &all);
     let (selected, skipped): (Vec<_>, Vec<_>) = all.into_iter().partition(|&(_, is)| is);
     if !skipped.is_empty() {
@@ -138,13 +142,13 @@ fn present<'a>([first, second]: Sides<'a>) -> &'a Entry {
 /// Every pair, and whether it is selected. One side is enough to match a pattern, or to tell that
 /// a tensor is no weight.
 fn pair_up<'a>(
-    [first, second]: [&'a Checkpoint; 2],
+    [first, second]: [&'a [Entry]; 2],
     selection: &Selection,
 ) -> Result<Vec<(Sides<'a>, bool)>> {
-    let entries: Vec<_> = first.entries.iter().chain(&second.entries).collect();
+    let entries: Vec<_> = first.iter().chain(second).collect();
     let matched = selection.matches(&entries)?;
-    let pairs = pairs(&first.entries, &second.entries).into_iter().map(|[a, b]| {
-        let places = [a, b.map(|at| first.entries.len() + at)];
+    let pairs = pairs(first, second).into_iter().map(|[a, b]| {
+        let places = [a, b.map(|at| first.len() + at)];
         let sides = places.map(|at| at.map(|at| entries[at]));
         let is_wanted = !selection.is_weights_only || sides.into_iter().flatten().all(is_weight);
         (sides, is_wanted && places.into_iter().flatten().any(|at| matched[at]))

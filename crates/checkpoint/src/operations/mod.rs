@@ -12,7 +12,7 @@ pub use convert::{Conversion, Converted, convert};
 pub use describe::{OptimizerGroup, Setting, describe_layout, groups, values};
 pub use diff::{Comparison, Difference, Mismatch, diff};
 pub use select::Selection;
-pub use verify::{Verified, verify};
+pub use verify::{Verified, verify, verify_data};
 
 use crate::model::Entry;
 use crate::quoted;

@@ -9,7 +9,22 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::select::is_weight;
+use crate::formats::with_hugging_face_names;
 use crate::model::{Entry, Role};
+use crate::{Checkpoint, Result};
+
+/// Llama's tensors with Hugging Face's names and order of rows, on a side that needs those to be
+/// compared with the other.
+pub(super) fn translated(
+    [first, second]: [&Checkpoint; 2],
+    notes: &mut Vec<String>,
+) -> Result<[Option<Vec<Entry>>; 2]> {
+    let is_whole = |pair: &Pair| pair.iter().all(Option::is_some);
+    if pairs(&first.entries, &second.entries).iter().any(is_whole) {
+        return Ok([None, None]);
+    }
+    Ok([with_hugging_face_names(first, notes)?, with_hugging_face_names(second, notes)?])
+}
 
 /// The index of a tensor in each list. One may be absent.
 pub(super) type Pair = [Option<usize>; 2];

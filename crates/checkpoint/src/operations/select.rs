@@ -3,9 +3,10 @@
 use glob::Pattern;
 use rustc_hash::FxHashSet;
 
+use super::verify;
 use crate::error::{error, refuse};
 use crate::model::{Entry, Role};
-use crate::{Result, quoted};
+use crate::{Checkpoint, Result, quoted};
 
 /// Which tensors to compare or to convert. By default, all.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,16 @@ impl Selection {
     /// Keeps only the model's own tensors: its parameters, frozen or not, and its buffers.
     pub fn weights_only(self, is_weights_only: bool) -> Self {
         Selection { is_weights_only, ..self }
+    }
+
+    /// Refuses to go on without an optimizer's state that is selected, but could not be read.
+    pub(super) fn check_readable(&self, checkpoint: &Checkpoint) -> Result<()> {
+        match verify(checkpoint) {
+            Err(why) if !self.is_weights_only => {
+                refuse!(Format, "{why}; --weights-only takes those")
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether the patterns admit each of `entries`.

@@ -1,4 +1,4 @@
-//! Reading every byte of a checkpoint, for its checksums and its replicas.
+//! Whether a checkpoint is complete, and whether its bytes agree with their checksums and replicas.
 
 use crate::copy::{CopyOptions, Reader, Replicas, Tally, TensorReader, for_each_slab};
 use crate::model::Entry;
@@ -15,12 +15,22 @@ pub struct Verified {
     pub bytes_unchecked: u64,
 }
 
+/// Refuses a checkpoint that opens, but only because its weights are of use without the rest.
+///
+/// # Errors
+/// If the job had an optimizer whose state cannot be read.
+pub fn verify(checkpoint: &Checkpoint) -> Result<()> {
+    let obstacle = checkpoint.optimizer_obstacle.clone();
+    obstacle.map_or(Ok(()), |why| Err(why.about("only the weights can be read")))
+}
+
 /// Reads every tensor and every replica, and checks every checksum, also of padding and of copies
 /// that no tensor is read from.
 ///
 /// # Errors
-/// If a file cannot be read, a checksum differs, or replicas do.
-pub fn verify(checkpoint: &Checkpoint, options: &CopyOptions) -> Result<Verified> {
+/// If a file cannot be read, a checksum differs, or replicas do, and as [`verify`].
+pub fn verify_data(checkpoint: &Checkpoint, options: &CopyOptions) -> Result<Verified> {
+    verify(checkpoint)?;
     let Checkpoint { storage, entries, .. } = checkpoint;
     let owners: Vec<_> = entries.iter().filter(|entry| entry.tied_to.is_none()).collect();
     let reader = Reader::new(storage, Replicas::Compare);

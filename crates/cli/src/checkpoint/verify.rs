@@ -39,12 +39,13 @@ impl Arguments {
         let verify = || {
             let checkpoint =
                 self.reading.opening.open(self.reading.options(threads), &self.path)?;
+            checkpoint.verify()?;
             Ok(Sound {
                 format: checkpoint.format(),
                 layout: names::format_and_ranks(&checkpoint),
                 tensors: checkpoint.tensors().len(),
                 files: checkpoint.files().count(),
-                data: self.data.then(|| checkpoint.verify()).transpose()?,
+                data: self.data.then(|| checkpoint.verify_data()).transpose()?,
                 notes: checkpoint.notes().to_vec(),
             })
         };

@@ -8,12 +8,22 @@ use super::{Checkpoint, Comparison, Conversion, Converted, Selection, Verified, 
 use crate::Error;
 
 impl Checkpoint {
+    /// Checks that the checkpoint is complete. [Opening](Checkpoint::open) it has done most of
+    /// that, but accepts one of which only the weights can be read.
+    ///
+    /// # Errors
+    /// If the optimizer's state is missing or cannot be read.
+    pub fn verify(&self) -> Result<(), Error> {
+        operations::verify(&self.inner).map_err(public)
+    }
+
     /// Reads every tensor, compares all replicas, and checks every checksum that the files have.
     ///
     /// # Errors
-    /// If a file cannot be read, a checksum differs, or replicas do.
-    pub fn verify(&self) -> Result<Verified, Error> {
-        operations::verify(&self.inner, &self.options).map_err(public)
+    /// If a file cannot be read, a checksum differs, or replicas do, and as
+    /// [`verify`](Checkpoint::verify).
+    pub fn verify_data(&self) -> Result<Verified, Error> {
+        operations::verify_data(&self.inner, &self.options).map_err(public)
     }
 
     /// Compares the selected tensors with those of `other`, bit for bit, whatever the two formats

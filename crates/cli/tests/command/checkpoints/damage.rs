@@ -111,3 +111,17 @@ fn a_pickle_that_names_a_callable_runs_nothing() {
     assert_refused(&sandbox, &[".metadata"]);
     assert!(!sandbox.path("ran").exists());
 }
+
+#[test]
+fn without_any_optimizer_file_only_the_weights_are_read() {
+    let sandbox = Sandbox::with_fixture("ds_zero2_fp32");
+    for file in sandbox.files("ckpt", "optim_states.pt") {
+        fs::remove_file(sandbox.path(&file)).unwrap();
+    }
+    for line in ["diff ckpt ckpt", "convert ckpt out --to dcp"] {
+        sandbox.refuses(line, 1, &["--weights-only"]);
+        assert!(sandbox.text(&format!("{line} --weights-only")).contains("optim"), "{line}");
+    }
+    let (code, _, errors) = sandbox.run("verify ckpt");
+    assert!(code == Some(1) && errors.contains("optim_states.pt"), "{errors}");
+}

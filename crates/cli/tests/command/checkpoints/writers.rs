@@ -16,7 +16,9 @@ fn assert_round_trip(sandbox: &Sandbox, name: &str, flags: &str, is_kept: impl F
     sandbox.text(&format!("convert ckpt {output} --with-optimizer --to {flags}"));
     sandbox.text(&format!("diff ckpt {output}"));
     let back = sandbox.all_tensors(output);
-    for (key, tensor) in sandbox.expected().iter().filter(|(key, _)| is_kept(key)) {
+    let is_translated = (name, output) == ("llama_consolidated", "hf");
+    let file = if is_translated { "expected_hf.safetensors" } else { "expected.safetensors" };
+    for (key, tensor) in sandbox.read_tensors(file).iter().filter(|(key, _)| is_kept(key)) {
         assert!(back.values().any(|other| other == tensor), "{name} as {flags} lost {key}");
     }
 }
@@ -59,6 +61,7 @@ fn llama_and_megatron_hold_any_model_whose_heads_are_known() {
                 continue;
             }
             sandbox.text(&line);
+            sandbox.text(&format!("diff ckpt {format}"));
             sandbox.text(&format!("convert {format} {format}-hf --to hf"));
             assert_holds(&sandbox.all_tensors(&format!("{format}-hf")), &expected, &line);
         }
