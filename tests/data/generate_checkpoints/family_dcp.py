@@ -12,7 +12,7 @@ import torch
 # FSDP imports this on first use, which would cost each forked rank several seconds.
 import torch._dynamo
 from fixture import Settings, start
-from ranks import launch
+from ranks import gather, launch
 from torch import Tensor, distributed
 from torch.distributed import checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import get_state_dict
@@ -35,6 +35,10 @@ def full_tensors(state: State, prefix: str = "") -> Iterator[tuple[str, Tensor]]
 
 def record_live(checkpoint: Path, state: State, **about: object) -> None:
     tensors = dict(full_tensors(state))
+    # With uneven shards and over two rows, tensor-parallel replicas add gradients in other orders.
+    for theirs in gather(tensors):
+        unlike = [name for name in tensors if not torch.equal(tensors[name], theirs[name])]
+        assert not unlike, f"the replicas of {unlike[0]} drifted apart; use --mesh-rows 2"
     if distributed.get_rank() == 0:
         record(checkpoint, tensors, ranks=distributed.get_world_size(), **about)
 
