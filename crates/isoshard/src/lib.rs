@@ -176,6 +176,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/arrays.md")]
+#[doc = include_str!("../../../docs/checkpoints.md")]
 #[doc = include_str!("../../../docs/linalg.md")]
 #[doc = include_str!("../../../docs/flows.md")]
 #[doc = include_str!("../../../docs/maps.md")]

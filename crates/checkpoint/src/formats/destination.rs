@@ -34,6 +34,9 @@ impl Destination {
         if destination.path.components().any(|part| part == Component::ParentDir) {
             refuse!(Argument, "the path goes through a folder that does not exist");
         }
+        if !format.is_folder() && path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            refuse!(Argument, "this names a folder, and the format {format} is one file");
+        }
         let Ok(existing) = fs::metadata(&destination.path) else { return Ok(destination) };
         if let Some(input) = input_within(&existing, inputs) {
             refuse!(Argument, "this would replace the input {}", display_path(input));

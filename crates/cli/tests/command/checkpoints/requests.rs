@@ -117,6 +117,7 @@ fn a_request_that_would_be_ignored_is_refused() {
     }
     sandbox.refuses("reshard ckpt out", 2, &["--ranks", "--tp"]);
     sandbox.refuses("reshard expected.safetensors out --ranks 2", 1, &["safetensors", "convert"]);
+    sandbox.refuses("convert ckpt out/ --to safetensors", 1, &["names a folder"]);
     sandbox.refuses("convert absent out --to hf", 1, &["absent"]);
 }
 
