@@ -109,12 +109,14 @@ fn any_degree_leads_to_any_other_and_back() {
         let shape =
             |len| (0..3).map(|at| if at == axis { len } else { 2 + at }).collect::<Vec<_>>();
         let projections = ["query", "key_value", "key_value"];
+        let by_group: [bool; 2] = random.random();
         let rules = json!({
             "files": if round % 2 == 0 { "{rank}/model.pt" } else { "model-{rank:03}.safetensors" },
             "heads": { "query": 12, "key_value": key_value },
             "tensors": [
-                { "match": "*.qkv", "split": axis, "parts": projections, "names": ["*.q", "*.k", "*.v"], "interleaved": random.random::<bool>() },
-                { "match": "fused", "split": axis, "parts": projections, "interleaved": random.random::<bool>() },
+                { "match": "*.qkv", "split": axis, "parts": projections, "interleaved": by_group[0],
+                  "names": ["*.q", "*.k", "*.v"] },
+                { "match": "fused", "split": axis, "parts": projections, "interleaved": by_group[1] },
                 { "match": "mlp", "split": axis, "parts": [1, 1] },
                 { "match": "table", "split": axis, "length": 13, "multiple": 4 },
                 { "match": "*", "split": "replicated" },
@@ -145,9 +147,8 @@ fn any_degree_leads_to_any_other_and_back() {
 
 #[test]
 fn layout_is_never_guessed_and_replicas_are_compared() {
-    let bench = Bench::new(
-        &json!({ "tensors": [{ "match": "ones", "split": 0 }, { "match": "s*", "split": "replicated" }] }),
-    );
+    let rules = json!([{ "match": "ones", "split": 0 }, { "match": "s*", "split": "replicated" }]);
+    let bench = Bench::new(&json!({ "tensors": rules }));
     let rank = |last| named([("ones", integers(&[2], [1, 1])), ("step", integers(&[], [last]))]);
     let whole = named([("ones", integers(&[4], [1; 4])), ("step", integers(&[], [5]))]);
     assert_eq!(tensors(&bench.read(&[rank(5), rank(5)]).unwrap()), whole);
@@ -182,7 +183,8 @@ fn a_missing_last_rank_is_refused() {
 
 #[test]
 fn deepspeeds_maps_are_rules() {
-    let piece = |offset| json!({ "shape": [2], "source": [offset, [2]], "dest": [0, [1]], "locations": [offset] });
+    let piece =
+        |at| json!({ "shape": [2], "source": [at, [2]], "dest": [0, [1]], "locations": [at] });
     let rank = |rank| json!({ "shard_shape": [2], "pieces": [piece(rank)] });
     let map = json!({ "logical_shape": [4], "ranks": { "0": rank(0), "1": rank(1) } });
     let bench = Bench::new(&json!({ "version": 1, "params": { r"^a\.w$": map } }));
@@ -197,7 +199,7 @@ fn deepspeeds_maps_are_rules() {
 
 #[test]
 fn rules_take_precedence_only_over_the_files_that_they_name() {
-    let all = json!([{ "match": "*_extra_state", "split": "ignored" }, { "match": "*norm*", "split": "replicated" }, { "match": "*", "split": 0 }]);
+    let all = json!([{ "match": "*norm*", "split": "replicated" }, { "match": "*", "split": 0 }]);
     let bench = Bench::new(
         &json!({ "files": "mp_rank_{rank:02}/model_optim_rng.pt", "within": "model", "tensors": all }),
     );

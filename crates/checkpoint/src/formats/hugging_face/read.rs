@@ -150,7 +150,10 @@ fn add_tied_head(checkpoint: &mut Checkpoint) -> Result<()> {
     } else if config["tie_word_embeddings"] == true
         && entries.iter().all(|entry| entry.name != HEAD)
     {
-        checkpoint.notes.push(format!("{CONFIG} ties weights whose names only the model's code knows; those that are not stored are not listed"));
+        checkpoint.notes.push(format!(
+            "{CONFIG} ties weights whose names only the model's code knows; those that are not \
+             stored are not listed"
+        ));
     }
     Ok(())
 }

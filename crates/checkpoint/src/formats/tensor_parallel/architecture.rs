@@ -261,7 +261,10 @@ impl Architecture {
         let assumed = assumed.iter().filter(|(_, is_assumed)| *is_assumed);
         let assumed: String =
             assumed.map(|(key, _)| format!(", and assumes {key} = {}", config[key])).collect();
-        notes.push(format!("config.json was made from the source's sizes; it lacks the special tokens' numbers{assumed}"));
+        notes.push(format!(
+            "config.json was made from the source's sizes; it lacks the special tokens' \
+             numbers{assumed}"
+        ));
         Some(config)
     }
 }

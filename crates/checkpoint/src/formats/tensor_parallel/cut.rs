@@ -76,7 +76,8 @@ impl Cut {
             {
                 refuse!(
                     Argument,
-                    "{query} query and {key_value} key-value heads cannot be shared between {ranks} ranks"
+                    "{query} query and {key_value} key-value heads cannot be shared between \
+                     {ranks} ranks"
                 )
             }
             Some(heads) => Deal::Heads { heads, width: 1, ranks },
@@ -111,7 +112,8 @@ impl Cut {
             let (shape, ranks) = (shapes[rank], shapes.len());
             refuse!(
                 Format,
-                "rank {rank} of {ranks} holds {shape:?}, which does not fit its rule's {} along axis {axis}",
+                "rank {rank} of {ranks} holds {shape:?}, which does not fit its rule's {} along \
+                 axis {axis}",
                 cut.terms()
             );
         }

@@ -34,7 +34,10 @@ impl TryFrom<String> for FileNames {
         };
         parse().ok_or_else(|| {
             let text = quoted(&text);
-            format!("{text} must be a path within the folder, with {{rank}} or {{rank:02}} in its first part")
+            format!(
+                "{text} must be a path within the folder, with {{rank}} or {{rank:02}} in its \
+                 first part"
+            )
         })
     }
 }

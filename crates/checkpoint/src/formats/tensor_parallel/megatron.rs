@@ -295,7 +295,11 @@ pub(crate) fn write(
     let scatter = Scatter::new(&entries, &rules, ranks, options)?.evenly("Megatron")?;
     let placed = scatter.lay_out(output, name_of, &Surroundings { within: Some(MODEL), values })?;
     output.file(MEGATRON_LATEST)?.write(iteration.to_string().as_bytes())?;
-    output.notes.push("the files hold no optimizer and no random states: load them with --no-load-optim and --no-load-rng".into());
+    output.notes.push(
+        "the files hold no optimizer and no random states: load them with \
+         --no-load-optim and --no-load-rng"
+            .into(),
+    );
     copier.copy(output, &placed)
 }
 
