@@ -157,11 +157,11 @@ fn every_nan_is_saved_as_the_one_nan() {
 fn a_poisoned_leaf_gives_its_error_and_leaves_the_old_checkpoint() {
     let (_folder, path) = new_path();
     let table = counting(&[3, 2]);
-    save(&path, &[table.clone()]).unwrap();
+    save(&path, &(table.clone(),)).unwrap();
     let poisoned = table.take(0, &Array::from_slice(&[9_i64], &[1], None).unwrap());
     let error = save(&path, &[table.clone(), poisoned]).unwrap_err();
     assert!(error.kind() == ErrorKind::Index && error.to_string().starts_with("'1': "), "{error}");
-    assert_eq!(bits(&load(&path, &[table.clone()]).unwrap()), bits(&table));
+    assert_eq!(bits(&load(&path, &(table.clone(),)).unwrap()), bits(&table));
 }
 
 #[test]
