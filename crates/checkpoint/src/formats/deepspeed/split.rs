@@ -46,7 +46,7 @@ impl Split {
             };
             let about = |error: crate::Error| error.about(format!("the map of {}", quoted(&key)));
             let map = parse_map(map).map_err(about)?;
-            let slices = *slices.get_or_insert(map.shards().len());
+            let slices = *slices.get_or_insert(map.shards().len().max(1));
             if !map.shards().iter().map(|shard| shard.rank).eq(0..slices) {
                 return Err(about(error!(Format, "its ranks are not the first {slices}")));
             }

@@ -24,10 +24,13 @@ pub(super) struct Places<'a, 'j> {
     pub(super) split: &'j Split,
     /// The slice whose files are being laid out. They come in order.
     pub(super) slice: usize,
-    places: Vec<(&'a Entry, StoredType, Vec<(Sizes, Place)>)>,
+    places: Vec<(&'a Entry, StoredType, Slices)>,
     /// The index in `places` for a name, a type, and whether the place is a flat buffer.
     indices: FxHashMap<(&'a str, StoredType, bool), usize>,
 }
+
+/// The shape and the place of each slice of a tensor.
+type Slices = Vec<(Sizes, Place)>;
 
 /// Where one slice of a tensor goes.
 enum Place {
@@ -45,12 +48,7 @@ impl<'a, 'j> Places<'a, 'j> {
         self.split.slice_shape(entry, self.slice)
     }
 
-    fn slices(
-        &mut self,
-        entry: &'a Entry,
-        dtype: StoredType,
-        is_packed: bool,
-    ) -> &mut Vec<(Sizes, Place)> {
+    fn slices(&mut self, entry: &'a Entry, dtype: StoredType, is_packed: bool) -> &mut Slices {
         let index =
             *self.indices.entry((&entry.name, dtype, is_packed)).or_insert(self.places.len());
         if index == self.places.len() {
