@@ -1,5 +1,6 @@
 """What every check needs: the command, ranks on loopback, and a comparison of bits."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -57,6 +58,8 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
 def launch(ranks: int, function: Callable[..., None], *arguments: object) -> None:
     """Calls `function` in each of `ranks` processes of one group. Raises if any of them fails."""
     sys.stdout.flush()
+    # A collection in a rank would otherwise walk, and so copy, all that the frameworks imported.
+    gc.freeze()
     with tempfile.TemporaryDirectory() as folder:
         # Forking spares each rank the import of the frameworks, which takes longer than a check.
         processes = [
