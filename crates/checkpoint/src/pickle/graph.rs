@@ -49,7 +49,14 @@ pub(super) struct Call {
     pub(super) class: Item,
     pub(super) arguments: Item,
     pub(super) is_new: bool,
+    pub(super) state: Option<Item>,
+    /// Few objects are containers, and DCP's index has six objects for each chunk.
+    pub(super) contents: Option<Box<Contents>>,
+}
+
+/// What is put into an object that is a container.
+#[derive(Debug, Default)]
+pub(super) struct Contents {
     pub(super) appended: Items,
     pub(super) items: Items,
-    pub(super) state: Option<Item>,
 }

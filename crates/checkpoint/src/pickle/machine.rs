@@ -263,7 +263,7 @@ impl<'a> Machine<'a> {
     fn append(&mut self, new: Items) -> Step {
         match self.top_node()? {
             Node::List(elements) | Node::Set(elements) => extend(elements, new),
-            Node::Call(call) => extend(&mut call.appended, new),
+            Node::Call(call) => extend(&mut call.contents.get_or_insert_default().appended, new),
             _ => return Err(Halt::Damaged("elements are added to what is no list")),
         }
         Ok(())
@@ -273,7 +273,7 @@ impl<'a> Machine<'a> {
         match self.top_node()? {
             _ if !new.len().is_multiple_of(2) => return Err(UNDERFLOW),
             Node::Dict(items) => extend(items, new),
-            Node::Call(call) => extend(&mut call.items, new),
+            Node::Call(call) => extend(&mut call.contents.get_or_insert_default().items, new),
             _ => return Err(Halt::Damaged("items are set in what is no dictionary")),
         }
         Ok(())
@@ -286,8 +286,7 @@ fn extend(items: &mut Items, new: Items) {
 }
 
 fn call(class: Item, arguments: Item, is_new: bool) -> Node {
-    let (appended, items) = Default::default();
-    Node::Call(Box::new(Call { class, arguments, is_new, appended, items, state: None }))
+    Node::Call(Box::new(Call { class, arguments, is_new, state: None, contents: None }))
 }
 
 /// The number in at most eight bytes.

@@ -153,10 +153,11 @@ impl Resolver<'_> {
             refuse!(Format, "the pickle is damaged: the arguments of a call are not a tuple");
         };
         self.count(arguments.len() as u64 * COPY_SIZE, depth)?;
+        let contents = call.contents.as_deref();
         let mut object = Object {
             is_new: call.is_new,
-            appended: self.sequence(&call.appended, depth + 1)?,
-            items: self.pairs(&call.items, depth + 1)?,
+            appended: self.sequence(contents.map_or(&[], |it| &it.appended), depth + 1)?,
+            items: self.pairs(contents.map_or(&[], |it| &it.items), depth + 1)?,
             state: call.state.map(|state| self.item(state, depth + 1)).transpose()?,
             ..Object::call(class, arguments.iter().cloned())
         };
