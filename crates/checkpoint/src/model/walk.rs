@@ -163,10 +163,12 @@ impl<T> Change<T> {
     }
 }
 
+type Replace<'a> = dyn FnMut(&[Value], &Value) -> Result<Option<Value>> + 'a;
+
 struct Walk<'a> {
     /// Only text and integers. Any other key is known by its position.
     path: Vec<Value>,
-    replace: &'a mut dyn FnMut(&[Value], &Value) -> Result<Option<Value>>,
+    replace: &'a mut Replace<'a>,
 }
 
 impl Walk<'_> {
