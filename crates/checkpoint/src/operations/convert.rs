@@ -78,7 +78,7 @@ impl Conversion {
         Conversion { is_dry_run, ..self }
     }
 
-    fn check(&self) -> Result<()> {
+    fn check(&self, source: &Checkpoint) -> Result<()> {
         use Format::*;
         let WriteOptions { dtype, ranks, tensor_parallel, max_shard_size, rules, .. } =
             &self.options;
@@ -87,6 +87,12 @@ impl Conversion {
         }
         if [ranks, tensor_parallel].contains(&&Some(0)) {
             refuse!(Argument, "a checkpoint needs one rank at least");
+        }
+        // Within its own format, whatever a checkpoint has is asked for without a flag.
+        let has_no_room = matches!(self.format, Llama | Megatron) && source.format != self.format;
+        let has_optimizer = source.entries.iter().any(|it| matches!(it.role, Role::Optimizer(_)));
+        if has_no_room && has_optimizer && !self.selection.is_weights_only {
+            refuse!(Argument, "--with-optimizer does not apply to the format {}", self.format);
         }
         let settings: [(bool, &str, &[Format]); 4] = [
             (ranks.is_some(), "--ranks", &[Dcp, Zero1, Zero2, Zero3, Isoshard]),
@@ -134,7 +140,7 @@ pub fn convert(
     conversion: &Conversion,
     options: &CopyOptions,
 ) -> Result<Converted> {
-    conversion.check()?;
+    conversion.check(&source)?;
     conversion.selection.check_readable(&source)?;
     source.optimizer_obstacle = None;
     let mut notes = std::mem::take(&mut source.notes);

@@ -14,10 +14,12 @@ use crate::formats::marks::{CONFIG, PARAMS};
 use crate::model::{Checkpoint, Entry, Role};
 use crate::{Result, quoted};
 
-/// The file `name` that came with `source`, or that lies beside its first file.
+/// The file `name` that came with `source`, or that lies beside its files.
 pub(super) fn described_in(source: &Checkpoint, name: &str) -> Option<PathBuf> {
+    // The last file is the one that points to the newest step, if there is such a one.
+    let ends = [source.storage.paths().next(), source.storage.paths().last()];
     let beside =
-        || Some(source.storage.paths().next()?.with_file_name(name)).filter(|path| path.is_file());
+        || ends.iter().flatten().map(|path| path.with_file_name(name)).find(|path| path.is_file());
     companion(source, name).map(PathBuf::from).or_else(beside)
 }
 

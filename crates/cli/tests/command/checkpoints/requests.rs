@@ -105,6 +105,7 @@ fn a_request_that_would_be_ignored_is_refused() {
         ("safetensors --only optim.*", 1, "matches no weight"),
         ("safetensors --only [", 1, "not a pattern"),
         ("safetensors --ranks 2", 1, "--ranks does not apply"),
+        ("megatron --with-optimizer", 1, "--with-optimizer does not apply"),
         ("dcp --tp 2", 1, "--tp does not apply"),
         ("torch --max-shard-size 1GB", 1, "--max-shard-size does not apply"),
         ("safetensors --rules absent.json", 1, "absent.json"),
