@@ -60,8 +60,11 @@ fn with_input() -> Sandbox {
     sandbox
 }
 
+/// A folder that is still empty does not count: it could be a live process's, so none removes it.
 fn is_staged(sandbox: &Sandbox) -> bool {
-    fs::read_dir(sandbox.path("place")).unwrap().any(|entry| entry.unwrap().file_name() != "out")
+    let entries = fs::read_dir(sandbox.path("place")).unwrap().map(Result::unwrap);
+    let mut others = entries.filter(|entry| entry.file_name() != "out");
+    others.any(|entry| fs::read_dir(entry.path()).is_ok_and(|mut inside| inside.next().is_some()))
 }
 
 /// What `place` holds of the destination, `place/out`.
