@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
 
     fn check(&self, block: &Block, checksum: u32) -> Result<()> {
         let blob = self.storage.blob(block.blob);
-        if blob.checksums.as_ref().is_some_and(|stored| stored.values[block.index] != checksum) {
+        if self.storage.checksum(block) != checksum {
             let (start, end) = (blob.start + block.range.start, blob.start + block.range.end);
             let name = self.storage.name(blob.file);
             refuse!(

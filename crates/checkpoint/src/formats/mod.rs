@@ -18,6 +18,7 @@ mod tensor_parallel;
 mod torch;
 mod write;
 
+pub use dcp::check_index;
 pub use native::check_manifest;
 pub use options::{ReadOptions, WriteOptions};
 pub use read::open;

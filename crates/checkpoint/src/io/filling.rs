@@ -11,23 +11,22 @@ use crate::Result;
 pub(crate) struct Filling<'a> {
     output: &'a Output,
     ledger: Ledger,
-    checksums: Mutex<Vec<Summed>>,
+    /// The checksum of each block, by its number.
+    checksums: Mutex<Vec<u32>>,
 }
-
-/// A blob, the index of a block in it, and that block's checksum.
-pub(crate) type Summed = (BlobId, usize, u32);
 
 impl<'a> Filling<'a> {
     pub(super) fn new(output: &'a Output) -> Self {
-        Filling { output, ledger: Ledger::default(), checksums: Mutex::default() }
+        let checksums = Mutex::new(vec![0; output.blobs.checksums.len()]);
+        Filling { output, ledger: Ledger::default(), checksums }
     }
 
     pub(crate) fn blob_len(&self, blob: BlobId) -> u64 {
-        self.output.blobs[blob.0 as usize].len
+        self.output.blobs[blob].len
     }
 
     pub(crate) fn write(&self, id: BlobId, offset: u64, bytes: &[u8]) -> Result<()> {
-        let blob = &self.output.blobs[id.0 as usize];
+        let blob = &self.output.blobs[id];
         self.ledger.record(id, blob, offset, bytes, |block, checksum| {
             self.note(block, checksum);
             Ok(())
@@ -36,13 +35,13 @@ impl<'a> Filling<'a> {
     }
 
     fn note(&self, block: &Block, checksum: u32) {
-        self.checksums.lock().push((block.blob, block.index, checksum));
+        self.checksums.lock()[block.number] = checksum;
     }
 
     /// The checksum of every block. Padding is read back for it.
-    pub(crate) fn finish(self) -> Result<Vec<Summed>> {
+    pub(crate) fn finish(self) -> Result<Vec<u32>> {
         let mut buffer = Vec::new();
-        for (id, blob) in (0..).map(BlobId).zip(&self.output.blobs) {
+        for (id, blob) in self.output.blobs.iter() {
             let read =
                 |at, bytes: &mut [u8]| self.output.read_at(blob.file, blob.start + at, bytes);
             for block in blob.blocks(id) {

@@ -25,16 +25,11 @@ pub(crate) struct Ledger(Mutex<Books>);
 
 #[derive(Debug, Default)]
 struct Books {
-    /// The blocks of which something has passed, by blob and index.
-    blocks: BTreeMap<(BlobId, usize), Tally>,
+    /// The blocks of which a part has passed, by number, with their disjoint runs by their starts.
+    begun: BTreeMap<usize, (Block, BTreeMap<u64, Run>)>,
+    /// Whether each block's checksum has been given, by number.
+    is_complete: Vec<bool>,
     runs: usize,
-}
-
-#[derive(Debug)]
-enum Tally {
-    /// The block's range, and its disjoint runs by their starts.
-    Begun(Range<u64>, BTreeMap<u64, Run>),
-    Complete,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,14 +51,24 @@ impl Run {
 }
 
 impl Books {
+    fn is_complete(&self, block: &Block) -> bool {
+        self.is_complete.get(block.number) == Some(&true)
+    }
+
+    /// Marks a block as complete, and takes its runs.
+    fn close(&mut self, block: &Block) -> BTreeMap<u64, Run> {
+        self.is_complete.resize(self.is_complete.len().max(block.number + 1), false);
+        self.is_complete[block.number] = true;
+        self.begun.remove(&block.number).map(|(_, runs)| runs).unwrap_or_default()
+    }
+
     /// Whether none of `range` has passed.
     fn is_new(&mut self, block: &Block, range: &Range<u64>) -> bool {
-        let begin = || Tally::Begun(block.range.clone(), BTreeMap::new());
-        let Tally::Begun(_, runs) =
-            self.blocks.entry((block.blob, block.index)).or_insert_with(begin)
-        else {
+        if self.is_complete(block) {
             return false;
-        };
+        }
+        let begin = || (block.clone(), BTreeMap::new());
+        let (_, runs) = self.begun.entry(block.number).or_insert_with(begin);
         runs.range(..range.end)
             .next_back()
             .is_none_or(|(start, run)| start + run.len <= range.start)
@@ -75,8 +80,7 @@ impl Books {
         if !self.is_new(block, &(start..start + run.len)) {
             return None;
         }
-        let tally = self.blocks.get_mut(&(block.blob, block.index))?;
-        let Tally::Begun(_, runs) = tally else { return None };
+        let (_, runs) = self.begun.get_mut(&block.number)?;
         self.runs -= runs.len();
         if let Some(next) = runs.remove(&(start + run.len)) {
             run = run.then(next);
@@ -88,7 +92,7 @@ impl Books {
             (start, run) = (before, previous.then(run));
         }
         if run.len == block.range.end - block.range.start {
-            *tally = Tally::Complete;
+            self.close(block);
             return Some(run.checksum);
         }
         if self.runs + runs.len() < MOST_RUNS {
@@ -125,11 +129,7 @@ impl Ledger {
 
     /// The blocks of which only a part has passed.
     pub(crate) fn begun(&self) -> Vec<Block> {
-        let begun = |(&(blob, index), tally): (&_, &Tally)| match tally {
-            Tally::Begun(range, _) => Some(Block { blob, index, range: range.clone() }),
-            Tally::Complete => None,
-        };
-        self.0.lock().blocks.iter().filter_map(begun).collect()
+        self.0.lock().begun.values().map(|(block, _)| block.clone()).collect()
     }
 
     /// The checksum of a block, with `read` to fill its gaps, or `None` if it has been given before.
@@ -141,11 +141,10 @@ impl Ledger {
     ) -> Result<Option<u32>> {
         let runs = {
             let mut books = self.0.lock();
-            let runs = match books.blocks.insert((block.blob, block.index), Tally::Complete) {
-                Some(Tally::Complete) => return Ok(None),
-                Some(Tally::Begun(_, runs)) => runs,
-                None => BTreeMap::new(),
-            };
+            if books.is_complete(block) {
+                return Ok(None);
+            }
+            let runs = books.close(block);
             books.runs -= runs.len();
             runs
         };

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit};
 
-use super::blob::Blob;
+use super::blob::Blobs;
 use super::files::{OpenFiles, is_inside};
-use super::filling::Summed;
 use super::{BlobId, Checksums, FileId, Filling};
 use crate::error::refuse;
 use crate::model::{Entry, Layout, StoredType};
@@ -21,7 +20,7 @@ pub struct Output {
     /// Where the files are made, or `None` in a dry run, which only counts.
     root: Option<PathBuf>,
     files: Vec<(PathBuf, u64)>,
-    pub(super) blobs: Vec<Blob>,
+    pub(super) blobs: Blobs,
     /// Where in its file each blob's checksum is to be written.
     checksum_fields: Vec<(BlobId, u64)>,
     open: OpenFiles,
@@ -83,9 +82,9 @@ impl Output {
         Ok(FileWriter { output: self, file })
     }
 
-    /// The checksums of a blob that was made with some, once its tensors have been copied.
-    pub fn checksums(&self, blob: BlobId) -> Option<&Checksums> {
-        self.blobs[blob.0 as usize].checksums.as_ref()
+    /// The checksum of each block of a blob, once its tensors have been copied.
+    pub fn checksums(&self, blob: BlobId) -> &[u32] {
+        self.blobs.checksums_of(blob)
     }
 
     /// Whether the file `name` has been started.
@@ -97,7 +96,7 @@ impl Output {
     /// nothing to fill.
     pub(crate) fn fill(&self) -> Result<Option<Filling<'_>>> {
         let Some(root) = &self.root else { return Ok(None) };
-        let needed = self.blobs.iter().fold(0, |sum: u64, blob| sum.saturating_add(blob.len));
+        let needed = self.blobs.iter().fold(0, |sum: u64, (_, blob)| sum.saturating_add(blob.len));
         // Some network file systems report no size at all.
         if let Some(disk) = rustix::fs::statvfs(root).ok().filter(|disk| disk.f_blocks > 0)
             && let free = disk.f_bfree.saturating_mul(disk.f_frsize)
@@ -112,17 +111,12 @@ impl Output {
     }
 
     /// Takes the checksums of a [`Filling`], and writes them where they were asked for.
-    pub(crate) fn seal(&mut self, checksums: Vec<Summed>) -> Result<()> {
-        for (blob, index, checksum) in checksums {
-            if let Some(checksums) = &mut self.blobs[blob.0 as usize].checksums {
-                checksums.values[index] = checksum;
-            }
-        }
+    pub(crate) fn seal(&mut self, checksums: Vec<u32>) -> Result<()> {
+        self.blobs.checksums = checksums;
         self.checksum_fields.iter().try_for_each(|&(blob, position)| {
             // An empty blob has no block, and the checksum of nothing is zero.
-            let checksum = self.checksums(blob).and_then(|checksums| checksums.values.first());
-            let file = self.blobs[blob.0 as usize].file;
-            self.write_at(file, position, &checksum.unwrap_or(&0).to_le_bytes())
+            let checksum = self.checksums(blob).first().unwrap_or(&0);
+            self.write_at(self.blobs[blob].file, position, &checksum.to_le_bytes())
         })
     }
 
@@ -224,8 +218,7 @@ impl FileWriter<'_> {
         let start = self.advance(len);
         let zeros = |block| std::iter::repeat_n(0, len.div_ceil(block) as usize).collect();
         let checksums = block.map(|block| Checksums { block, values: zeros(block) });
-        self.output.blobs.push(Blob { file: self.file, start, len, checksums });
-        BlobId(self.output.blobs.len() as u32 - 1)
+        self.output.blobs.push(self.file, start, len, checksums)
     }
 
     /// Tells the user something, once however many files it is true of.

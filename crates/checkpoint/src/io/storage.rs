@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::blob::Blob;
+use super::blob::{Blob, Blobs, Block};
 use super::files::{OpenFiles, is_inside};
 use super::{BlobId, Checksums, FileId};
 use crate::error::refuse;
@@ -34,7 +34,7 @@ impl Memory for Vec<u8> {
 #[derive(Default)]
 pub struct Storage {
     files: Vec<Input>,
-    blobs: Vec<Blob>,
+    blobs: Blobs,
     open: OpenFiles,
 }
 
@@ -76,8 +76,7 @@ impl Storage {
         memory: Arc<dyn Memory>,
     ) -> (FileId, BlobId) {
         let file = self.push(Input { path: name.into(), len, memory: Some(memory) });
-        self.blobs.push(Blob { file, start: 0, len, checksums: None });
-        (file, BlobId(self.blobs.len() as u32 - 1))
+        (file, self.blobs.push(file, 0, len, None))
     }
 
     fn push(&mut self, input: Input) -> FileId {
@@ -103,8 +102,7 @@ impl Storage {
             let name = self.name(file);
             refuse!(Format, "{name}: {} checksums do not fit {len} bytes", values.len());
         }
-        self.blobs.push(Blob { file, start: range.start, len, checksums });
-        Ok(BlobId(self.blobs.len() as u32 - 1))
+        Ok(self.blobs.push(file, range.start, len, checksums))
     }
 
     pub(crate) fn check(&self, file: FileId, range: &Range<u64>) -> Result<()> {
@@ -155,11 +153,20 @@ impl Storage {
     }
 
     pub(crate) fn blobs(&self) -> impl Iterator<Item = (BlobId, &Blob)> {
-        (0..).map(BlobId).zip(&self.blobs)
+        self.blobs.iter()
     }
 
     pub(crate) fn blob(&self, blob: BlobId) -> &Blob {
-        &self.blobs[blob.0 as usize]
+        &self.blobs[blob]
+    }
+
+    /// The stored checksum of each block of a blob.
+    pub(crate) fn checksums(&self, blob: BlobId) -> &[u32] {
+        self.blobs.checksums_of(blob)
+    }
+
+    pub(crate) fn checksum(&self, block: &Block) -> u32 {
+        self.blobs.checksums[block.number]
     }
 
     /// Fills `bytes` from `offset` in a file.
@@ -214,6 +221,6 @@ impl Storage {
 
 impl fmt::Debug for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Storage({} files, {} blobs)", self.files.len(), self.blobs.len())
+        write!(f, "Storage({} files, {} blobs)", self.files.len(), self.blobs.iter().len())
     }
 }

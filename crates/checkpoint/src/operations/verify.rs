@@ -50,7 +50,7 @@ pub fn verify_data(checkpoint: &Checkpoint, options: &CopyOptions) -> Result<Ver
             Ok(())
         },
     )?;
-    let unchecked = storage.blobs().filter(|(_, blob)| blob.checksums.is_none());
+    let unchecked = storage.blobs().filter(|(_, blob)| !blob.has_checksums());
     let bytes_unchecked = unchecked.map(|(_, blob)| blob.len).sum();
     Ok(Verified { bytes_checked: reader.finish_all()?, bytes_unchecked })
 }

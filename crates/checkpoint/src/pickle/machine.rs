@@ -1,50 +1,64 @@
 //! The stack machine that turns a pickle's bytes into a graph.
 
 use super::graph::{Call, Graph, Item, Items, Node};
+use super::instruction::{Instruction, Source, little_endian};
+use super::memo::Memo;
 use super::opcode::*;
-use crate::error::{error, refuse};
-use crate::model::Value;
+use crate::error::error;
+use crate::model::{Global, Value};
 use crate::{Error, Result};
-
-/// The most containers, and the most values that wait on the stack. A byte is enough to make either.
-const MOST_VALUES: usize = 1 << 25;
 
 /// The most bytes in the name of a module or a class.
 const LONGEST_NAME: usize = 1024;
 
+/// Takes objects out of a pickle as each is completed, so that millions need not be held at once.
+pub(crate) trait Digest {
+    /// Whether it takes the instances of this class.
+    fn takes(&self, class: &Global) -> bool;
+
+    /// Takes an instance, and gives the number that is to stand for it.
+    fn object(&mut self, object: &Value) -> Result<u32>;
+
+    /// Takes an item out of a dictionary, when it has taken both the key and the value.
+    fn item(&mut self, key: u32, value: u32);
+}
+
 impl Graph {
     /// The pickle at the start of `bytes`.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Graph> {
-        Graph::parse_prefix(bytes)?.ok_or_else(|| error!(Format, "the pickle is truncated"))
+        Graph::parse_prefix(bytes)?.ok_or_else(truncated)
     }
 
     /// The pickle at the start of `bytes`, or `None` if they end before it does.
     pub(crate) fn parse_prefix(bytes: &[u8]) -> Result<Option<Graph>> {
-        super::check_length(bytes.len() as u64)?;
-        if bytes.first().is_some_and(|&first| first != PROTO) {
-            refuse!(Format, "this is not a pickle of protocol 2 to 5");
-        }
-        let mut machine = Machine { bytes, ..Machine::default() };
-        loop {
-            let position = machine.position;
-            match machine.step() {
-                Ok(None) => {}
-                Ok(Some(root)) => {
-                    let Machine { nodes, is_shared, position: len, .. } = machine;
-                    return Ok(Some(Graph { nodes, is_shared, root, len }));
-                }
-                Err(Halt::Truncated) => return Ok(None),
-                Err(Halt::Damaged(cause)) => {
-                    refuse!(Format, "the pickle is damaged at byte {position}: {cause}");
-                }
-                Err(Halt::Refused(error)) => return Err(error),
-            }
-        }
+        run(Source::Memory(bytes), None)
+    }
+
+    /// The pickle at the start of `source`, without what `digest` takes.
+    pub(crate) fn digest(source: Source, digest: &mut dyn Digest) -> Result<Graph> {
+        run(source, Some(digest))?.ok_or_else(truncated)
     }
 }
 
+fn truncated() -> Error {
+    error!(Format, "the pickle is truncated or damaged: it has no end")
+}
+
+fn run(source: Source, digest: Option<&mut dyn Digest>) -> Result<Option<Graph>> {
+    let Some((memo, len)) = Memo::survey(source)? else { return Ok(None) };
+    let (mut graph, stack, marks): (Graph, _, _) = Default::default();
+    graph.len = len;
+    let mut machine = Machine { graph, stack, marks, memo, digest };
+    let end = source.for_each(|instruction| {
+        machine.step(instruction).map_err(|halt| match halt {
+            Halt::Damaged(cause) => instruction.damaged(cause),
+            Halt::Refused(error) => error,
+        })
+    })?;
+    Ok(end.map(|_| machine.graph))
+}
+
 enum Halt {
-    Truncated,
     Damaged(&'static str),
     Refused(Error),
 }
@@ -53,69 +67,78 @@ type Step<T = ()> = std::result::Result<T, Halt>;
 
 const UNDERFLOW: Halt = Halt::Damaged("an operand is missing");
 
-#[derive(Default)]
 struct Machine<'a> {
-    bytes: &'a [u8],
-    position: usize,
+    graph: Graph,
     stack: Vec<Item>,
     /// The height of the stack at each mark.
     marks: Vec<u32>,
-    memo: Vec<Option<Item>>,
-    nodes: Vec<Node>,
-    is_shared: Vec<bool>,
+    memo: Memo,
+    digest: Option<&'a mut dyn Digest>,
 }
 
-impl<'a> Machine<'a> {
-    /// Runs one opcode. The last gives the result.
-    fn step(&mut self) -> Step<Option<Item>> {
-        if self.nodes.len().max(self.stack.len()).max(self.marks.len()) > MOST_VALUES {
-            let error = error!(Unsupported, "the pickle has over {MOST_VALUES} values");
-            return Err(Halt::Refused(error));
-        }
-        match self.take(1)?[0] {
-            STOP => return self.pop().map(Some),
+impl Machine<'_> {
+    fn step(&mut self, instruction: Instruction) -> Step {
+        let values = self.graph.nodes.len().max(self.stack.len()).max(self.marks.len());
+        super::check_count(values).map_err(Halt::Refused)?;
+        match instruction.opcode {
+            STOP => self.graph.root = self.pop()?,
             PROTO => {
-                if !(2..=5).contains(&self.number(1)?) {
+                if !(2..=5).contains(&instruction.number()) {
                     return Err(Halt::Damaged("the protocol is not one of 2 to 5"));
                 }
             }
-            FRAME => _ = self.take(8)?,
+            FRAME => {}
             MARK => self.marks.push(self.stack.len() as u32),
             POP => _ = self.pop()?,
             POP_MARK => _ = self.pop_to_mark()?,
-            DUP => self.push_again(self.top()?),
-            MEMOIZE => self.remember(self.memo.len())?,
-            BINPUT => self.number(1).and_then(|index| self.remember(index))?,
-            LONG_BINPUT => self.number(4).and_then(|index| self.remember(index))?,
-            BINGET => self.number(1).and_then(|index| self.recall(index))?,
-            LONG_BINGET => self.number(4).and_then(|index| self.recall(index))?,
+            DUP => self.stack.push(self.graph.share(self.top()?)),
+            MEMOIZE => self.remember(self.memo.len)?,
+            BINPUT | LONG_BINPUT => self.remember(instruction.number())?,
+            BINGET | LONG_BINGET => {
+                let item = self.memo.recall(instruction.number());
+                self.stack.push(item.ok_or(Halt::Damaged("the memo has no such value"))?);
+            }
             APPEND => self.pop_some(1).and_then(|elements| self.append(elements))?,
             APPENDS | ADDITEMS => self.pop_to_mark().and_then(|elements| self.append(elements))?,
             SETITEM => self.pop_some(2).and_then(|items| self.set(items))?,
             SETITEMS => self.pop_to_mark().and_then(|items| self.set(items))?,
-            BUILD => {
-                let state = self.pop()?;
-                match self.top_node()? {
-                    Node::Call(call) if call.state.is_none() => call.state = Some(state),
-                    _ => return Err(Halt::Damaged("a state is given to what takes none")),
-                }
-            }
-            opcode => {
-                let item = self.make(opcode)?;
+            BUILD => self.build()?,
+            _ => {
+                let item = self.make(instruction)?;
                 self.stack.push(item);
             }
         }
-        Ok(None)
+        Ok(())
+    }
+
+    /// Gives an object its state, which completes it.
+    fn build(&mut self) -> Step {
+        let state = self.pop()?;
+        let class = match self.top_node()? {
+            Node::Call(call) if call.state.is_none() => {
+                call.state = Some(state);
+                call.class
+            }
+            _ => return Err(Halt::Damaged("a state is given to what takes none")),
+        };
+        if let Some(digest) = &mut self.digest
+            && let Some(Node::Leaf(Value::Global(class))) = self.graph.node(class)
+            && digest.takes(class)
+            && let Some(top @ &mut Item::Node(index)) = self.stack.last_mut()
+        {
+            let number = self.graph.resolve_part(*top).and_then(|object| digest.object(&object));
+            *top = self.graph.replace(index, number.map_err(Halt::Refused)?);
+        }
+        Ok(())
     }
 
     /// Runs an opcode that makes a value.
-    fn make(&mut self, opcode: u8) -> Step<Item> {
+    fn make(&mut self, instruction: Instruction) -> Step<Item> {
+        let opcode = instruction.opcode;
         let node = match opcode {
             NONE => return Ok(Item::None),
             NEWTRUE | NEWFALSE => return Ok(Item::Bool(opcode == NEWTRUE)),
-            BININT1 => return Ok(Item::Int(self.number(1)? as i32)),
-            BININT2 => return Ok(Item::Int(self.number(2)? as i32)),
-            BININT => return Ok(Item::Int(self.number(4)? as i32)),
+            BININT1 | BININT2 | BININT => return Ok(Item::Int(instruction.number() as i32)),
             EMPTY_TUPLE => return Ok(Item::EmptyTuple),
             EMPTY_LIST => Node::List(Items::new()),
             EMPTY_DICT => Node::Dict(Items::new()),
@@ -132,75 +155,22 @@ impl<'a> Machine<'a> {
             NEWOBJ_EX => {
                 let arguments = Node::Tuple(self.pop_some(3)?);
                 let function = Node::Leaf(Value::global("copyreg", "__newobj_ex__"));
-                call(self.add(function), self.add(arguments), false)
+                call(self.graph.add(function), self.graph.add(arguments), false)
             }
-            _ => Node::Leaf(self.leaf(opcode)?),
-        };
-        Ok(self.add(node))
-    }
-
-    fn leaf(&mut self, opcode: u8) -> Step<Value> {
-        let bytes = |bytes: &[u8]| Value::Bytes(bytes.into());
-        // Python 2 had one type for text and bytes.
-        let string = |data| str::from_utf8(data).map_or_else(|_| bytes(data), Value::from);
-        Ok(match opcode {
-            LONG1 => integer(self.counted(1)?),
-            LONG4 => integer(self.counted(4)?),
-            INT => Value::Int(self.line()?.parse().or(Err(Halt::Damaged("this is no integer")))?),
-            BINFLOAT => Value::Float(f64::from_bits(little_endian(self.take(8)?).swap_bytes())),
-            SHORT_BINUNICODE => text(self.counted(1)?),
-            BINUNICODE => text(self.counted(4)?),
-            BINUNICODE8 => text(self.counted(8)?),
-            SHORT_BINSTRING => string(self.counted(1)?),
-            BINSTRING => string(self.counted(4)?),
-            SHORT_BINBYTES => bytes(self.counted(1)?),
-            BINBYTES => bytes(self.counted(4)?),
-            BINBYTES8 => bytes(self.counted(8)?),
-            BYTEARRAY8 => Value::call("__builtin__", "bytearray", [bytes(self.counted(8)?)]),
-            GLOBAL => global(self.line()?, self.line()?)?,
             STACK_GLOBAL => {
                 let names = self.pop_some(2)?;
-                global(self.name(names[0])?, self.name(names[1])?)?
+                Node::Leaf(global(self.name(names[0])?, self.name(names[1])?)?)
             }
-            _ => return Err(Halt::Damaged("the opcode is unknown")),
-        })
-    }
-
-    fn take(&mut self, len: usize) -> Step<&'a [u8]> {
-        let bytes = self.bytes[self.position..].get(..len).ok_or(Halt::Truncated)?;
-        self.position += len;
-        Ok(bytes)
-    }
-
-    fn number(&mut self, width: usize) -> Step<usize> {
-        Ok(little_endian(self.take(width)?) as usize)
-    }
-
-    fn counted(&mut self, width: usize) -> Step<&'a [u8]> {
-        self.number(width).and_then(|len| self.take(len))
-    }
-
-    fn line(&mut self) -> Step<&'a str> {
-        let len = self.bytes[self.position..].iter().position(|&byte| byte == b'\n');
-        let line = self.take(len.ok_or(Halt::Truncated)? + 1)?;
-        str::from_utf8(&line[..line.len() - 1]).or(Err(Halt::Damaged("a name is not UTF-8")))
+            _ => Node::Leaf(leaf(instruction)?),
+        };
+        Ok(self.graph.add(node))
     }
 
     fn name(&self, item: Item) -> Step<&str> {
-        match item {
-            Item::Node(index) => match &self.nodes[index as usize] {
-                Node::Leaf(Value::Text(name)) => Some(&**name),
-                _ => None,
-            },
-            _ => None,
+        match self.graph.node(item) {
+            Some(Node::Leaf(Value::Text(name))) => Ok(name),
+            _ => Err(Halt::Damaged("a name is not text")),
         }
-        .ok_or(Halt::Damaged("a name is not text"))
-    }
-
-    fn add(&mut self, node: Node) -> Item {
-        self.nodes.push(node);
-        self.is_shared.push(false);
-        Item::Node(self.nodes.len() as u32 - 1)
     }
 
     /// Where the top `count` items start. They must lie above the last mark.
@@ -215,7 +185,7 @@ impl<'a> Machine<'a> {
 
     fn top_node(&mut self) -> Step<&mut Node> {
         match self.top()? {
-            Item::Node(index) => Ok(&mut self.nodes[index as usize]),
+            Item::Node(index) => Ok(&mut self.graph.nodes[index as usize]),
             _ => Err(Halt::Damaged("a constant is changed")),
         }
     }
@@ -238,26 +208,12 @@ impl<'a> Machine<'a> {
         self.marks.pop().map(|start| self.pop_from(start as usize)).ok_or(UNDERFLOW)
     }
 
-    fn push_again(&mut self, item: Item) {
-        if let Item::Node(index) = item {
-            self.is_shared[index as usize] = true;
-        }
-        self.stack.push(item);
-    }
-
     fn remember(&mut self, index: usize) -> Step {
-        // Picklers count up from 0 or 1, and spend at least a byte on each index.
-        if index > self.position.min(MOST_VALUES) + usize::from(u8::MAX) {
-            return Err(Halt::Damaged("an index of the memo is out of range"));
+        let top = self.top()?;
+        if let Some(slot) = self.memo.slot(index) {
+            *slot = Some(self.graph.share(top));
         }
-        self.memo.resize(self.memo.len().max(index + 1), None);
-        self.memo[index] = Some(self.top()?);
         Ok(())
-    }
-
-    fn recall(&mut self, index: usize) -> Step {
-        let item = self.memo.get(index).copied().flatten();
-        item.map(|item| self.push_again(item)).ok_or(Halt::Damaged("the memo has no such value"))
     }
 
     fn append(&mut self, new: Items) -> Step {
@@ -269,9 +225,16 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn set(&mut self, new: Items) -> Step {
+    fn set(&mut self, mut new: Items) -> Step {
+        let (pairs, []) = new.as_chunks() else { return Err(UNDERFLOW) };
+        if let Some(digest) = &mut self.digest {
+            let is_left = |&&[key, value]: &&[Item; 2]| {
+                let numbers = self.graph.digested(key).zip(self.graph.digested(value));
+                numbers.map(|(key, value)| digest.item(key, value)).is_none()
+            };
+            new = pairs.iter().filter(is_left).flatten().copied().collect();
+        }
         match self.top_node()? {
-            _ if !new.len().is_multiple_of(2) => return Err(UNDERFLOW),
             Node::Dict(items) => extend(items, new),
             Node::Call(call) => extend(&mut call.contents.get_or_insert_default().items, new),
             _ => return Err(Halt::Damaged("items are set in what is no dictionary")),
@@ -289,9 +252,27 @@ fn call(class: Item, arguments: Item, is_new: bool) -> Node {
     Node::Call(Box::new(Call { class, arguments, is_new, state: None, contents: None }))
 }
 
-/// The number in at most eight bytes.
-pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
+/// The value of an opcode that refers to no other.
+fn leaf(Instruction { opcode, operand, .. }: Instruction) -> Step<Value> {
+    let bytes = || Value::Bytes(operand.into());
+    let lines = || str::from_utf8(operand).or(Err(Halt::Damaged("a name is not UTF-8")));
+    Ok(match opcode {
+        LONG1 | LONG4 => integer(operand),
+        INT => Value::Int(lines()?.parse().or(Err(Halt::Damaged("this is no integer")))?),
+        BINFLOAT => Value::Float(f64::from_bits(little_endian(operand).swap_bytes())),
+        SHORT_BINUNICODE | BINUNICODE | BINUNICODE8 => text(operand),
+        // Python 2 had one type for text and bytes.
+        SHORT_BINSTRING | BINSTRING => {
+            str::from_utf8(operand).map_or_else(|_| bytes(), Value::from)
+        }
+        SHORT_BINBYTES | BINBYTES | BINBYTES8 => bytes(),
+        BYTEARRAY8 => Value::call("__builtin__", "bytearray", [bytes()]),
+        GLOBAL => {
+            let (module, name) = lines()?.split_once('\n').ok_or(UNDERFLOW)?;
+            global(module, name)?
+        }
+        _ => return Err(Halt::Damaged("the opcode is unknown")),
+    })
 }
 
 fn integer(bytes: &[u8]) -> Value {

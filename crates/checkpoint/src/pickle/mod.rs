@@ -5,14 +5,17 @@
 //! any depth, is then resolved into a [`Value`], which has neither.
 
 mod graph;
+mod instruction;
 mod machine;
+mod memo;
 mod opcode;
 mod resolve;
 mod write;
 
 pub(crate) use graph::Graph;
-pub(crate) use machine::little_endian;
-pub(crate) use resolve::Interpreter;
+pub(crate) use instruction::{Source, little_endian};
+pub(crate) use machine::Digest;
+pub(crate) use resolve::{Interpreter, Plain};
 pub(crate) use write::Pickler;
 
 use crate::Result;
@@ -21,6 +24,17 @@ use crate::model::Value;
 
 /// The most bytes in a pickle.
 pub const LONGEST: u64 = 1 << 30;
+
+/// The most containers, and the most values that wait on the stack or in the memo. A byte or two are
+/// enough to make one.
+const MOST_VALUES: usize = 1 << 25;
+
+fn check_count(values: usize) -> Result<()> {
+    if values > MOST_VALUES {
+        refuse!(Unsupported, "the pickle has over {MOST_VALUES} values");
+    }
+    Ok(())
+}
 
 /// Refuses a pickle that is too long to read.
 pub(crate) fn check_length(len: u64) -> Result<()> {
@@ -35,8 +49,6 @@ pub(crate) fn check_length(len: u64) -> Result<()> {
 /// # Errors
 /// If the pickle is damaged, or exceeds a limit.
 pub fn read(bytes: &[u8]) -> Result<Value> {
-    struct Plain;
-    impl Interpreter for Plain {}
     Graph::parse(bytes)?.resolve(&mut Plain)
 }
 

@@ -30,18 +30,29 @@ pub(crate) trait Interpreter {
     }
 }
 
+/// Takes each object as it is, and no tensors.
+pub(crate) struct Plain;
+
+impl Interpreter for Plain {}
+
 impl Graph {
     /// The value. What the graph shares, the value shares.
     pub(crate) fn resolve(&self, interpreter: &mut dyn Interpreter) -> Result<Value> {
-        let mut resolver = Resolver {
-            graph: self,
-            interpreter,
-            shared: FxHashMap::default(),
-            identities: 0,
-            size: 0,
-            deepest: 0,
-        };
-        resolver.item(self.root, 0)
+        self.resolver(interpreter).item(self.root, 0)
+    }
+
+    /// The value of a part that is complete while the rest is still being built.
+    pub(super) fn resolve_part(&mut self, item: Item) -> Result<Value> {
+        let mut plain = Plain;
+        let mut resolver = self.resolver(&mut plain);
+        let value = resolver.item(item, 0)?;
+        self.resolved = resolver.size;
+        Ok(value)
+    }
+
+    fn resolver<'a>(&'a self, interpreter: &'a mut dyn Interpreter) -> Resolver<'a> {
+        let (shared, identities, deepest) = Default::default();
+        Resolver { graph: self, interpreter, shared, identities, size: self.resolved, deepest }
     }
 }
 
@@ -87,6 +98,7 @@ impl Resolver<'_> {
             Item::None => Ok(Value::None),
             Item::Bool(flag) => Ok(flag.into()),
             Item::Int(number) => Ok(number.into()),
+            Item::Digested(number) => Ok(Value::Int(number.into())),
             Item::EmptyTuple => Ok(Value::Tuple([].into())),
             Item::Node(index) if self.graph.is_shared[index as usize] => self.shared(index, depth),
             Item::Node(index) => self.node(index, depth),
@@ -133,6 +145,7 @@ impl Resolver<'_> {
                 let id = self.item(*id, depth + 1)?;
                 self.interpreter.persistent(&id)?
             }
+            &Node::Digested(number) => Value::Int(number.into()),
             Node::Call(call) => self.object(index, call, depth)?,
         })
     }

@@ -10,6 +10,9 @@ use crate::Result;
 use crate::error::refuse;
 use crate::model::{Global, Object, TensorView, Value};
 
+/// The bytes that a large dictionary gathers before it hands them on.
+const MOST_PENDING: usize = 64 << 10;
+
 /// A pickle that is being written.
 pub(crate) struct Pickler<'a> {
     bytes: Vec<u8>,
@@ -34,7 +37,7 @@ impl<'a> Pickler<'a> {
         Pickler { bytes, persistent_id, memo_len: 0, texts, globals, shared, open, has_cut_cycle }
     }
 
-    /// The pickle, once one value has been written.
+    /// The pickle, or the rest of it, once one value has been written.
     pub(crate) fn finish(mut self) -> Vec<u8> {
         self.bytes.push(STOP);
         self.bytes
@@ -49,13 +52,22 @@ impl<'a> Pickler<'a> {
         self.write(value)
     }
 
-    /// Writes a dictionary that is too large to build first.
-    pub(crate) fn dict(&mut self, items: impl Iterator<Item = (Value, Value)>) -> Result<()> {
+    /// Writes a dictionary that is too large to build first, and hands the bytes so far to `sink`
+    /// whenever there are many.
+    pub(crate) fn dict(
+        &mut self,
+        items: impl Iterator<Item = (Value, Value)>,
+        mut sink: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         self.bytes.push(EMPTY_DICT);
         for (key, value) in items {
             self.value(&key)?;
             self.value(&value)?;
             self.bytes.push(SETITEM);
+            if self.bytes.len() >= MOST_PENDING {
+                sink(&self.bytes)?;
+                self.bytes.clear();
+            }
         }
         Ok(())
     }

@@ -154,7 +154,7 @@ fn any_layout_is_copied_to_any_other_with_its_checksums() {
                 Placed { entry: &entry, dtype, layout: Layout::new(move || Ok(target.clone())) };
             Copier::new(&storage, &options).copy(&mut output, &[placed]).map(|()| {
                 let sums: Vec<_> =
-                    blobs.iter().map(|&blob| output.checksums(blob).unwrap().clone()).collect();
+                    blobs.iter().map(|&blob| output.checksums(blob).to_vec()).collect();
                 (fs::read(folder.path().join("all")).unwrap(), sums)
             })
         };
@@ -162,7 +162,7 @@ fn any_layout_is_copied_to_any_other_with_its_checksums() {
         assert!(bytes == wanted.concat(), "seed {seed}");
         assert_eq!(
             sums,
-            Vec::from_iter(wanted.iter().map(|blob| checksums(blob, block))),
+            Vec::from_iter(wanted.iter().map(|blob| checksums(blob, block).values.to_vec())),
             "seed {seed}"
         );
 

@@ -4,8 +4,10 @@
 mod metadata;
 mod nesting;
 mod read;
+mod tables;
 mod write;
 
+pub use metadata::check_index;
 pub(crate) use read::read;
 pub(crate) use write::write;
 

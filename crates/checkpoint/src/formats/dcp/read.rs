@@ -11,7 +11,8 @@ use crate::formats::boxes::{Boxes, Forms};
 use crate::formats::{listing, torch::adopt};
 use crate::io::{FileId, Storage};
 use crate::model::{Checkpoint, Entry, Format, Role, StoredType, Value};
-use crate::{Error, Result, display_path, pickle, quoted, torch};
+use crate::pickle::Source;
+use crate::{Error, Result, display_path, quoted, torch};
 
 pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
     let names = listing::names(folder)?;
@@ -33,9 +34,8 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
     let locate = |error: Error| error.in_file(&index);
     let mut storage = Storage::default();
     let file = storage.add_file(&index)?;
-    pickle::check_length(storage.file_len(file)).map_err(locate)?;
-    let metadata =
-        Metadata::parse(storage.read(file, 0..storage.file_len(file))?).map_err(locate)?;
+    let read = |offset, bytes: &mut [u8]| storage.read_at(file, offset, bytes);
+    let metadata = Metadata::parse(Source::File(storage.file_len(file), &read)).map_err(locate)?;
 
     let mut files = DataFiles { folder, storage, known: HashMap::new(), forms: Forms::default() };
     let (mut entries, mut items) = (Vec::new(), Vec::new());

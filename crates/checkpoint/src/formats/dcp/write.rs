@@ -12,9 +12,9 @@ use crate::error::refuse;
 use crate::formats::WriteOptions;
 use crate::formats::boxes::{Boxes, Forms};
 use crate::formats::torch::{Contents, Convention, Storages, Tensor};
-use crate::io::{Output, Placed};
+use crate::io::{FileWriter, Output, Placed};
 use crate::model::{Checkpoint, StoredType, Value};
-use crate::pickle::Pickler;
+use crate::pickle::{self, Pickler};
 use crate::torch::Archive;
 use crate::{Result, quoted};
 
@@ -81,7 +81,7 @@ pub(crate) fn write(
             item.ranges.push(start..file.position());
         }
     }
-    output.file(METADATA)?.write(&metadata(&items, ranks)?)?;
+    write_metadata(&items, ranks, output.file(METADATA)?)?;
     for item in items {
         if let Some((Tensor::Entry(entry), dtype, shape)) = item.tensor {
             let layout = item.boxes.layout(shape, Path::new(METADATA).into());
@@ -112,22 +112,24 @@ fn items_of<'a>(contents: &'a Contents, options: &WriteOptions) -> Result<Vec<It
     nesting::flatten(&contents.nest)?.into_iter().map(item).collect()
 }
 
-/// The index, pickled an item at a time: as one value it would take twenty times the memory.
-fn metadata(items: &[Item], ranks: usize) -> Result<Vec<u8>> {
+/// Writes the index an item at a time: as one value it would take twenty times its size.
+fn write_metadata(items: &[Item], ranks: usize, mut file: FileWriter) -> Result<()> {
     let mut pickler = Pickler::new(&|_| None);
     pickler.instance(&Value::global(MODULE, "Metadata"), |pickler| {
+        let mut sink = |bytes: &[u8]| file.write(bytes);
         pickler.value(&"state_dict_metadata".into())?;
-        pickler
-            .dict(items.iter().map(|item| (item.name.clone().into(), described(item, ranks))))?;
+        let described = |item: &Item| (item.name.clone().into(), described(item, ranks));
+        pickler.dict(items.iter().map(described), &mut sink)?;
         pickler.value(&"planner_data".into())?;
         let path = |item: &Item| (item.name.clone().into(), Value::tuple(item.path.clone()));
-        pickler.dict(items.iter().map(path))?;
+        pickler.dict(items.iter().map(path), &mut sink)?;
         pickler.value(&"storage_data".into())?;
-        pickler.dict(items.iter().flat_map(|item| places(item, ranks)))?;
+        pickler.dict(items.iter().flat_map(|item| places(item, ranks)), &mut sink)?;
         pickler.value(&"version".into())?;
         pickler.value(&"1.0.0".into())
     })?;
-    Ok(pickler.finish())
+    file.write(&pickler.finish())?;
+    pickle::check_length(file.position()).map_err(|error| error.about(METADATA))
 }
 
 fn instance<const N: usize>(class: &str, attributes: [(&str, Value); N]) -> Value {

@@ -65,8 +65,8 @@ pub(crate) fn write(
     copier.copy(output, &placed.collect::<Vec<_>>())?;
 
     let files = laid_out.into_iter().map(|(rank, header, blob)| {
-        let checksums = output.checksums(blob).expect("the blob was made with checksums");
-        File { rank, header_crc32: to_hex(&[header]), block, data_crc32: to_hex(&checksums.values) }
+        let data_crc32 = to_hex(output.checksums(blob));
+        File { rank, header_crc32: to_hex(&[header]), block, data_crc32 }
     });
     let manifest = Manifest {
         numerics: source.numerics.unwrap_or(NUMERICS_VERSION),

@@ -65,3 +65,16 @@ fn a_thousand_ranks_need_few_open_files_and_little_memory() {
     assert_eq!(sandbox.files("two", "optim_states.pt").len(), 1024);
     assert_holds(&sandbox.read_tensors("out.safetensors"), &sandbox.expected(), "on 1024 ranks");
 }
+
+#[test]
+fn a_hundred_thousand_chunks_of_dcp_need_little_memory() {
+    let sandbox = Sandbox::new();
+    let tensor = |number| (format!("layer{number}"), floats(&[1024], |at| (number + at) as f32));
+    let tensors = (0..100).map(tensor).collect();
+    sandbox.write_tensors("0", &tensors);
+    for (line, output) in [("0 1 --to dcp --ranks 1024", "1"), ("1 2 --to safetensors", "2")] {
+        let peak = peak_memory(&sandbox, &format!("convert {line} --memory 1MiB"), output);
+        assert!(peak <= MIB + ALLOWANCE, "{line} took {peak} bytes");
+    }
+    assert_holds(&sandbox.read_tensors("2"), &tensors, "through 1024 ranks");
+}

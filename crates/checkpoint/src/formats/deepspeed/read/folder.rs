@@ -87,8 +87,8 @@ impl<'a> Folder<'a> {
         let summary = |value: &Value| {
             value.map_tensors(&mut |_, tensor| {
                 Ok(tensor.as_view().map(|tensor| {
-                    let checksums = self.storage.blob(tensor.view.blob).checksums.iter();
-                    let checksums = checksums.flat_map(|it| &it.values).map(|&it| u64::from(it));
+                    let checksums = self.storage.checksums(tensor.view.blob).iter();
+                    let checksums = checksums.map(|&checksum| u64::from(checksum));
                     Value::tuple([Value::size(&tensor.shape), Value::list(checksums)])
                 }))
             })
