@@ -8,6 +8,9 @@ pub const PLAN_STEPS: usize = 1 << 18;
 /// and regular strides need fewer.
 pub const PLAN_STEPS_PER_PIECE: usize = 64;
 
+/// The further steps for a map whose replicas are cut differently, and so cut each other.
+const REPLICA_STEPS: usize = 1 << 22;
+
 /// Why maps cannot be searched, composed or planned between.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -58,6 +61,11 @@ impl Budget {
     /// Adds the allowance of one piece.
     pub(super) fn earn(&mut self) {
         self.0 = self.0.saturating_add(PLAN_STEPS_PER_PIECE);
+    }
+
+    /// Adds the allowance for replicas that are cut differently.
+    pub(super) fn earn_for_replicas(&mut self) {
+        self.0 = self.0.saturating_add(REPLICA_STEPS);
     }
 
     pub(super) fn spend(&mut self, steps: usize) -> Result<(), PlanError> {

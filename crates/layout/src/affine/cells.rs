@@ -88,6 +88,7 @@ impl Cells {
         // They cover the tensor, so they are disjoint if they are no larger than it.
         let held: u128 = cells.iter().map(|cell| cell.block.len() as u128).sum();
         if !cells.is_empty() && held > shape.iter().product::<usize>() as u128 {
+            budget.earn_for_replicas();
             cells.sort_by_key(|cell| cell.block.len());
             cells = Cells::indexed(shape, cells).disjoint(budget)?;
         }

@@ -392,6 +392,17 @@ fn regular_pieces_plan_whatever_their_size() {
 }
 
 #[test]
+fn replicas_that_are_cut_differently_plan_on_hundreds_of_ranks() {
+    let (shape, ranks) = ([1024, 1024], 256);
+    let whole = Region::whole(&shape);
+    let block = |rank: usize| whole.with(rank / ranks, rank % ranks * 4..rank % ranks * 4 + 4);
+    let crossed = AffineMap::from_regions(&shape, (0..2 * ranks).map(|r| (r, block(r)))).unwrap();
+    let plan = crossed.plan_to(&AffineMap::split(&shape, 0, &[4; 256]).unwrap()).unwrap();
+    let copies = plan.iter().map(|copy| (copy.from, copy.to, copy.shape().to_vec()));
+    assert!(copies.eq((0..ranks).map(|rank| (rank, rank, vec![4096]))));
+}
+
+#[test]
 fn what_cannot_be_planned_is_refused() {
     // Columns of two shapes that have no common rows meet in a part for each row.
     let (a, b) = (1_000_003, 999_983);
