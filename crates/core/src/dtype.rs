@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytemuck::Pod;
 pub use half::{bf16, f16};
+use isoshard_checkpoint::copy::round_to_odd;
 pub use isoshard_kernels::DType;
 
 /// A Rust type that arrays can hold: `bool`, an [`Integer`] or a [`Float`]. This trait is sealed.
@@ -161,14 +162,6 @@ impl Literal {
     pub(crate) fn get<T: Element>(self) -> T {
         bytemuck::checked::pod_read_unaligned(&self.0[..size_of::<T>()])
     }
-}
-
-/// `value` cut short, with its last bit set if anything was lost, so that rounding it further is
-/// rounding once. `half` rounds an `f64` twice, and not alike on all processors.
-fn round_to_odd(value: f64) -> f32 {
-    let nearest = value as f32;
-    let (given, got) = (value.abs(), f64::from(nearest).abs());
-    f32::from_bits((nearest.to_bits() - u32::from(got > given)) | u32::from(got != given))
 }
 
 /// Evaluates an expression with a name bound to the Rust type of a [`DType`]. That is `any` type as

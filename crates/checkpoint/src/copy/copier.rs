@@ -7,13 +7,14 @@ use rustc_hash::FxHashMap;
 use super::elements::{cast, rescale};
 use super::parallel::room;
 use super::parts::Located;
+use super::stack::stacked;
 use super::strided::BLOB;
 use super::windows::Windows;
 use super::{Buffers, CopyOptions, Reader, Scratch, Tally, TensorReader, for_each_slab};
 use crate::error::refuse;
 use crate::io::{Filling, Output, Placed, Storage};
 use crate::model::{Entry, StoredType};
-use crate::{Result, quoted};
+use crate::{Error, Result, quoted};
 
 /// Copies tensors out of one checkpoint.
 #[derive(Clone, Copy, Debug)]
@@ -86,13 +87,23 @@ impl<'a> Copier<'a> {
             let stored = layout.stored()?;
             assert_eq!(stored.map.shape(), &entry.shape[..], "a writer changed a tensor's shape");
             stored.check_within(dtype, |blob| filling.blob_len(blob), |_, error| error)?;
-            Ok((dtype, Located::new(stored)?))
+            Ok((dtype, stored))
         };
-        let targets = places.iter().map(target).collect::<Result<_>>();
-        let targets = targets.map_err(|error| error.about(quoted(&entry.name)))?;
+        let locate = || {
+            let mut targets = places.iter().map(target).collect::<Result<Vec<_>>>()?;
+            let mut source = reader.checked(entry)?;
+            if let [(_, target)] = &mut targets[..]
+                && let Some([from, to]) = stacked(&source, target)
+            {
+                (source, *target) = (from, to);
+            }
+            let targets = targets.into_iter().map(|(dtype, to)| Ok((dtype, Located::new(to)?)));
+            Ok((reader.located(entry, source)?, targets.collect::<Result<_>>()?))
+        };
+        let (source, targets) =
+            locate().map_err(|error: Error| error.about(quoted(&entry.name)))?;
         let widest =
             places.iter().map(|place| place.dtype.size()).fold(entry.dtype.size(), usize::max);
-        let source = reader.tensor(entry)?;
         let slabs = source.slabs(self.options.slab_elements(widest));
         Ok((Job { entry, source, targets }, slabs))
     }

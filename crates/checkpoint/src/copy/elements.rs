@@ -46,7 +46,11 @@ fn widen(from: StoredType, values: &[u8], to: StoredType, block: &mut [f32]) {
         StoredType::F64 => read(values, block, |x| round_to_odd(f64::from_le_bytes(x))),
         _ => unreachable!("{from} is not cast"),
     }
-    block.iter_mut().for_each(|x| *x = if x.is_nan() { f32::from_bits(0x7fc0_0000) } else { *x });
+    block.iter_mut().for_each(|x| *x = with_one_nan(*x));
+}
+
+fn with_one_nan(value: f32) -> f32 {
+    if value.is_nan() { f32::from_bits(0x7fc0_0000) } else { value }
 }
 
 fn narrow(block: &[f32], to: StoredType, results: &mut [u8]) {
@@ -66,7 +70,10 @@ fn narrow(block: &[f32], to: StoredType, results: &mut [u8]) {
     }
 }
 
-fn round_to_odd(value: f64) -> f32 {
+/// `value` cut short, with its last bit set if anything was lost, so that rounding it further is
+/// rounding once. `half` rounds an `f64` twice, and not alike on all processors.
+#[inline]
+pub fn round_to_odd(value: f64) -> f32 {
     let nearest = value as f32;
     let (given, got) = (value.abs(), f64::from(nearest).abs());
     f32::from_bits((nearest.to_bits() - u32::from(got > given)) | u32::from(got != given))
@@ -106,12 +113,15 @@ pub(super) fn rescale(
         }
         return;
     }
-    for value in values.chunks_exact_mut(dtype.size()) {
-        let mut x = [0.0];
-        widen(dtype, value, dtype, &mut x);
-        // An `f64` has so many more digits that rounding through it is rounding once.
-        let x = operation(x[0].into(), (scale as f32).into()) as f32;
-        narrow(&[if x.is_nan() { f32::from_bits(0x7fc0_0000) } else { x }], dtype, value);
+    let mut block = [0.0; BLOCK];
+    for values in values.chunks_mut(BLOCK * dtype.size()) {
+        let block = &mut block[..values.len() / dtype.size()];
+        widen(dtype, values, dtype, block);
+        for x in block.iter_mut() {
+            // An `f64` has so many more digits that rounding through it is rounding once.
+            *x = with_one_nan(operation((*x).into(), (scale as f32).into()) as f32);
+        }
+        narrow(block, dtype, values);
     }
 }
 

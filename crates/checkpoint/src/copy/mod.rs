@@ -11,13 +11,13 @@ mod parallel;
 mod parts;
 mod reader;
 mod slabs;
+mod stack;
 mod strided;
 mod windows;
 
 pub use copier::Copier;
-pub use elements::cast;
-pub(crate) use options::Tally;
-pub use options::{CopyOptions, Progress, Replicas};
+pub use elements::{cast, round_to_odd};
+pub use options::{CopyOptions, Progress, Replicas, Tally};
 pub use parallel::{Buffers, for_each_slab};
 pub use reader::{Reader, Scratch, TensorReader, read_whole};
 pub use slabs::Slabs;

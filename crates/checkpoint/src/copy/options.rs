@@ -87,21 +87,29 @@ impl fmt::Debug for CopyOptions {
 }
 
 /// Counts the bytes that are done, for [`CopyOptions::progress`].
-pub(crate) struct Tally<'a> {
+pub struct Tally<'a> {
     progress: Option<&'a Progress>,
     done: AtomicU64,
     total: u64,
 }
 
 impl<'a> Tally<'a> {
-    pub(crate) fn new(options: &'a CopyOptions, total: u64) -> Self {
+    /// A count from zero to `total`.
+    pub fn new(options: &'a CopyOptions, total: u64) -> Self {
         Tally { progress: options.progress.as_ref(), done: AtomicU64::new(0), total }
     }
 
-    pub(crate) fn add(&self, bytes: usize) {
+    /// Reports that so many more bytes are done.
+    pub fn add(&self, bytes: usize) {
         if let Some(progress) = self.progress {
             let bytes = bytes as u64;
             progress(self.done.fetch_add(bytes, Ordering::Relaxed) + bytes, self.total);
         }
+    }
+}
+
+impl fmt::Debug for Tally<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tally({:?} of {})", self.done, self.total)
     }
 }

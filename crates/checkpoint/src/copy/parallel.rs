@@ -1,6 +1,7 @@
 //! The loop over the slabs of many tensors, on several threads.
 
 use std::sync::Arc;
+use std::thread::{Builder, Scope};
 
 use isoshard_layout::Region;
 use parking_lot::Mutex;
@@ -54,6 +55,11 @@ impl<'a, T, P> Queue<'a, T, P> {
         }
         Ok(None)
     }
+
+    fn has_more(&self) -> bool {
+        self.waiting.len() > 0
+            || self.current.as_ref().is_some_and(|(_, slabs, next)| *next < slabs.len())
+    }
 }
 
 /// Has `work` done on each slab of each item. An item is prepared when its turn comes, and dropped after
@@ -68,15 +74,19 @@ pub fn for_each_slab<'a, T: Sync, P: Send + Sync>(
     work: impl Fn(&P, &Region, &mut Buffers) -> Result<()> + Sync,
 ) -> Result<()> {
     let queue = Mutex::new(Queue { waiting: items.iter(), current: None, turns: 0, failure: None });
-    let serve = || {
+    let serve = |on_more: &mut dyn FnMut()| {
         let mut buffers = Buffers::default();
         loop {
-            let (turn, next) = {
+            let (turn, next, has_more) = {
                 let mut queue = queue.lock();
                 queue.turns += 1;
-                (queue.turns, options.check_stop().and_then(|()| queue.next(&prepare)))
+                let next = options.check_stop().and_then(|()| queue.next(&prepare));
+                (queue.turns, next, queue.has_more())
             };
             let Some(next) = next.transpose() else { return };
+            if has_more && next.is_ok() {
+                on_more();
+            }
             if let Err(error) = next.and_then(|(item, slab)| work(&item, &slab, &mut buffers)) {
                 let failure = &mut queue.lock().failure;
                 if failure.as_ref().is_none_or(|(earliest, _)| turn < *earliest) {
@@ -86,12 +96,21 @@ pub fn for_each_slab<'a, T: Sync, P: Send + Sync>(
             }
         }
     };
-    std::thread::scope(|scope| {
-        for _ in 1..options.threads() {
-            // A thread that cannot be started only leaves more to the others.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, serve);
-        }
-        serve();
-    });
+    std::thread::scope(|scope| relay(scope, options.threads() - 1, &serve));
     queue.into_inner().failure.map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// Serves on this thread, and starts the first of `more` others once there is a slab for it. A small
+/// tensor thus starts none.
+fn relay<'a>(
+    scope: &'a Scope<'a, '_>,
+    mut more: usize,
+    serve: &'a (dyn Fn(&mut dyn FnMut()) + Sync),
+) {
+    serve(&mut || {
+        if let Some(more) = std::mem::take(&mut more).checked_sub(1) {
+            // A thread that cannot be started only leaves more to the others.
+            let _ = Builder::new().spawn_scoped(scope, move || relay(scope, more, serve));
+        }
+    });
 }

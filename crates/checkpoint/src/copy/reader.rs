@@ -14,13 +14,15 @@ use super::windows::Windows;
 use super::{Replicas, Slabs, index_in};
 use crate::error::{error, refuse};
 use crate::io::{BlobId, Block, Ledger, Storage};
-use crate::model::Entry;
+use crate::model::{Entry, Stored};
 use crate::{Error, Result, quoted};
 
 /// Reading this many bytes too many costs about as much as another system call.
 const GAP: usize = 4096;
 
 /// Reads tensors, and checks the checksums of all that it reads. Threads can share it.
+///
+/// Each block is checked once, so a reader that has failed must not be used again.
 #[derive(Debug)]
 pub struct Reader<'a> {
     storage: &'a Storage,
@@ -57,13 +59,19 @@ impl<'a> Reader<'a> {
     /// # Errors
     /// If its layout does not fit the files.
     pub fn tensor(&'a self, entry: &'a Entry) -> Result<TensorReader<'a>> {
-        let locate = || {
-            let stored = entry.layout.stored()?;
-            stored.check(self.storage, entry.dtype)?;
-            Located::new(stored)
-        };
-        let located = locate().map_err(|error| error.about(quoted(&entry.name)))?;
-        Ok(TensorReader { reader: self, entry, located })
+        (self.checked(entry).and_then(|stored| self.located(entry, stored)))
+            .map_err(|error| error.about(quoted(&entry.name)))
+    }
+
+    /// The layout of a tensor, if it fits the files.
+    pub(super) fn checked(&self, entry: &Entry) -> Result<Stored> {
+        let stored = entry.layout.stored()?;
+        stored.check(self.storage, entry.dtype).map(|()| stored)
+    }
+
+    /// Prepares to read the elements of `entry` in the shape and the order that `stored` gives them.
+    pub(super) fn located(&'a self, entry: &'a Entry, stored: Stored) -> Result<TensorReader<'a>> {
+        Ok(TensorReader { reader: self, entry, located: Located::new(stored)? })
     }
 
     /// The bytes that have been read from blobs so far.
@@ -127,11 +135,15 @@ impl<'a> Reader<'a> {
 }
 
 impl TensorReader<'_> {
+    fn shape(&self) -> &[usize] {
+        self.located.stored.map.shape()
+    }
+
     /// Slabs of at most `most` elements, shaped to suit how the tensor is stored.
     pub fn slabs(&self, most: usize) -> Slabs {
         match self.located.transposed_axis() {
-            Some(axis) => Slabs::squares(&self.entry.shape, axis, most),
-            None => Slabs::rows(&self.entry.shape, most),
+            Some(axis) => Slabs::squares(self.shape(), axis, most),
+            None => Slabs::rows(self.shape(), most),
         }
     }
 
@@ -143,7 +155,7 @@ impl TensorReader<'_> {
     /// # Panics
     /// Unless the region lies in the tensor, and `slab` has its size.
     pub fn read(&self, region: &Region, slab: &mut [u8], scratch: &mut Scratch) -> Result<()> {
-        assert!(Region::whole(&self.entry.shape).contains(region), "{region} is out of bounds");
+        assert!(Region::whole(self.shape()).contains(region), "{region} is out of bounds");
         assert_eq!(slab.len(), region.len() * self.entry.dtype.size(), "the slab has another size");
         let (firsts, replicas) = split_replicas(self.located.parts(region), region.len());
         self.gather(&firsts, slab, &mut scratch.window)?;

@@ -1,10 +1,14 @@
 //! The copier, on layouts that no format is needed for.
 
+use std::collections::HashSet;
 use std::fs;
-use std::sync::Arc;
+use std::sync::{Arc, Barrier, Mutex};
+use std::thread;
 
-use isoshard_checkpoint::copy::{Copier, CopyOptions, Reader, Replicas, Scratch, cast, read_whole};
-use isoshard_checkpoint::io::{Checksums, Output, Placed, Storage};
+use isoshard_checkpoint::copy::{
+    Copier, CopyOptions, Reader, Replicas, Scratch, Slabs, cast, for_each_slab, read_whole,
+};
+use isoshard_checkpoint::io::{Checksums, Memory, Output, Placed, Storage};
 use isoshard_checkpoint::model::{Entry, Layout, Stored, StoredType, View};
 use isoshard_layout::Region;
 use isoshard_layout::affine::{Addresses, AffineMap};
@@ -116,8 +120,11 @@ fn any_layout_is_copied_to_any_other_with_its_checksums() {
             (0..rank).map(|_| random.random_range(1..[3000, 70, 16][rank - 1])).collect();
         let full: Vec<u8> =
             random.random_iter().take(shape.iter().product::<usize>() * dtype.size()).collect();
-        let [(from, from_views, from_blobs), (to, to_views, wanted)] = [(); 2].map(|()| {
-            let map = random_map(random, &shape);
+        let mut maps = [(); 2].map(|()| random_map(random, &shape));
+        if seed % 3 == 0 {
+            maps[1] = maps[0].clone();
+        }
+        let [(from, from_views, from_blobs), (to, to_views, wanted)] = maps.map(|map| {
             let views: Vec<_> =
                 map.shards().iter().map(|shard| random_addresses(random, &shard.shape)).collect();
             let blobs = naive_blobs(&map, &views, dtype.size(), &full);
@@ -223,6 +230,77 @@ fn a_scale_is_divided_out() {
         read_whole(&storage, &entry).unwrap(),
         [1.0_f32, -6.0].map(f32::to_le_bytes).concat()
     );
+}
+
+/// The bytes of the shards of `map`, end to end, once `entry` has been copied to them.
+fn copied(storage: &Storage, entry: &Entry, map: &AffineMap, options: &CopyOptions) -> Vec<u8> {
+    let folder = TempDir::new().unwrap();
+    let mut output = Output::new(Some(folder.path().into()));
+    let mut file = output.file("all").unwrap();
+    let views = map.shards().iter().map(|shard| {
+        let len = shard.shape.iter().product::<usize>() * entry.dtype.size();
+        Some(View::dense(file.blob(len as u64, None), 0, &shard.shape))
+    });
+    let target = Stored { map: map.clone(), views: views.collect() };
+    let layout = Layout::new(move || Ok(target.clone()));
+    let placed = Placed { entry, dtype: entry.dtype, layout };
+    Copier::new(storage, options).copy(&mut output, &[placed]).unwrap();
+    fs::read(folder.path().join("all")).unwrap()
+}
+
+#[test]
+fn a_scale_is_multiplied_in() {
+    let values = |scale: f32| (0..3000).flat_map(move |at| (at as f32 * scale).to_le_bytes());
+    let blob = (values(1.0).collect(), Addresses::row_major(0, &[3000]), None);
+    let (storage, entry) = stored(&AffineMap::replicated(&[3000], 1), StoredType::F32, [blob]);
+    let map = AffineMap::replicated(&[3000], 2).scaled(0.5).unwrap();
+    let bytes = copied(&storage, &entry, &map, &CopyOptions::default());
+    assert!(bytes == Vec::from_iter(values(0.5).chain(values(0.5))));
+}
+
+#[test]
+fn columns_that_stay_in_their_shards_are_copied_in_whole_slabs() {
+    /// Bytes that are all one value, and the length of each read.
+    struct Logged(u8, Arc<Mutex<Vec<usize>>>);
+    impl Memory for Logged {
+        fn read_at(&self, _: u64, bytes: &mut [u8]) -> isoshard_checkpoint::Result<()> {
+            self.1.lock().unwrap().push(bytes.len());
+            bytes.fill(self.0);
+            Ok(())
+        }
+    }
+    let map = AffineMap::split(&[64, 512], 1, &[128, 0, 128, 256]).unwrap();
+    let (mut storage, reads) = (Storage::default(), Arc::default());
+    let views = map.shards().iter().map(|shard| {
+        let memory = Arc::new(Logged(shard.rank as u8, Arc::clone(&reads)));
+        let (_, blob) = storage.add_memory("shard", 64 * shard.shape[1] as u64, memory);
+        Some(View::dense(blob, 0, &shard.shape))
+    });
+    let source = Stored { map: map.clone(), views: views.collect() };
+    let layout = Layout::new(move || Ok(source.clone()));
+    let entry = Entry::new("w".into(), StoredType::U8, map.shape(), layout);
+    let bytes = copied(&storage, &entry, &map, &CopyOptions { memory: 0, ..Default::default() });
+    assert!(bytes == [[0; 8192], [2; 8192], [3; 8192], [3; 8192]].concat());
+    assert_eq!(*reads.lock().unwrap(), [4096; 8]);
+}
+
+#[test]
+fn threads_are_started_only_for_slabs_that_wait() {
+    let threads_for = |slabs: usize| {
+        let options = CopyOptions { threads: Some(4), ..CopyOptions::default() };
+        let (barrier, seen) = (Barrier::new(slabs.min(4)), Mutex::new(Vec::new()));
+        let prepare = |_: &()| Ok(((), Slabs::rows(&[slabs], 1)));
+        let work = |_: &(), _: &Region, _: &mut _| {
+            barrier.wait();
+            seen.lock().unwrap().push(thread::current().id());
+            Ok(())
+        };
+        for_each_slab(&[()], &options, prepare, work).unwrap();
+        seen.into_inner().unwrap()
+    };
+    assert_eq!(threads_for(1), [thread::current().id()]);
+    let seen = threads_for(12);
+    assert_eq!((seen.len(), HashSet::<_>::from_iter(seen).len()), (12, 4));
 }
 
 #[test]

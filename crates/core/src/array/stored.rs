@@ -3,10 +3,9 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
-use isoshard_checkpoint::copy::{Buffers, CopyOptions, Reader, cast, for_each_slab};
+use isoshard_checkpoint::copy::{Buffers, CopyOptions, Reader, Tally, cast, for_each_slab};
 use isoshard_checkpoint::io::{Memory, Storage};
 use isoshard_checkpoint::model::{Entry, Format, Layout, Stored, StoredType, View};
 use isoshard_checkpoint::{Checkpoint, quoted};
@@ -171,7 +170,7 @@ pub struct Wanted {
 /// # Errors
 /// If a sharding does not fit, an array would not fit in memory, or the files are damaged.
 pub fn read_arrays(
-    storage: &Storage,
+    reader: &Reader,
     wanted: &[Wanted],
     options: &CopyOptions,
 ) -> Result<Vec<Array>, Error> {
@@ -183,9 +182,8 @@ pub fn read_arrays(
     };
     let blanks = wanted.iter().map(blank).collect::<Result<Vec<_>, _>>()?;
 
-    let reader = Reader::new(storage, options.replicas);
-    let total = wanted.iter().map(|wanted| wanted.entry.bytes()).sum();
-    let (done, refusal) = (AtomicU64::new(0), Mutex::new(None));
+    let tally = Tally::new(&options, wanted.iter().map(|wanted| wanted.entry.bytes()).sum());
+    let refusal = Mutex::new(None);
     let jobs: Vec<_> = wanted.iter().zip(&blanks).collect();
     let read = for_each_slab(
         &jobs,
@@ -199,10 +197,7 @@ pub fn read_arrays(
         |(tensor, Wanted { entry, dtype, .. }, blank), region, Buffers { slab, other, scratch }| {
             let mut bytes = aligned(slab, region.len() * entry.dtype.size());
             tensor.read(region, bytes, scratch)?;
-            if let Some(progress) = &options.progress {
-                let len = bytes.len() as u64;
-                progress(done.fetch_add(len, Ordering::Relaxed) + len, total);
-            }
+            tally.add(bytes.len());
             if entry.dtype != stored_type(*dtype) {
                 let results = aligned(other, region.len() * dtype.size());
                 cast(entry.dtype, bytes, stored_type(*dtype), results);

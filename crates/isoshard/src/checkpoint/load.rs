@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
+use isoshard_checkpoint::copy::Reader;
 use isoshard_checkpoint::model::Entry;
 use isoshard_checkpoint::{display_path, quoted, some_of};
-use isoshard_core::internal::{array_type, error, poisoned, read_arrays};
+use isoshard_core::internal::{Wanted, array_type, error, poisoned, read_arrays};
 
 use super::constants::{Restored, Saved};
 use super::save::full_name;
@@ -74,6 +75,8 @@ pub fn placeholder<T: Tree>(tree: &T) -> T {
 #[must_use]
 pub struct Loader<'a> {
     checkpoint: &'a Checkpoint,
+    /// It lasts from tensor to tensor, since one checksum may cover a flat buffer of hundreds.
+    reader: Reader<'a>,
     entries: HashMap<&'a str, &'a Entry>,
     constants: Saved<'a>,
     /// Constants by their names, and tensors by those of their owners.
@@ -89,6 +92,7 @@ impl Checkpoint {
     pub fn loader(&self) -> Loader<'_> {
         Loader {
             checkpoint: self,
+            reader: self.reader(),
             entries: self.inner.entries.iter().map(|entry| (&*entry.name, entry)).collect(),
             constants: Saved::new(&self.inner.state),
             taken: HashSet::new(),
@@ -97,6 +101,10 @@ impl Checkpoint {
             is_ignored: Box::new(|_| false),
             may_cast: false,
         }
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.inner.storage, self.options.replicas)
     }
 }
 
@@ -146,19 +154,19 @@ impl<'a> Loader<'a> {
         let mut found = Vec::new();
         for (path, leaf) in tree.leaves() {
             let source = (self.rename)(&path);
-            match self.take(&source) {
+            match self.find(&source) {
                 Ok(entry) => found.push((source, entry, &mut leaf.array)),
                 Err(name) => missing.push(name),
             }
         }
+        self.taken.extend(found.iter().map(|&(_, entry, _)| owner(entry)));
         self.settle(&missing, &self.untaken())?;
 
         let wanted = found.iter().map(|(source, entry, like)| {
             source.wanted(entry, (like.dtype(), like.shape(), like.sharding()), self.may_cast)
         });
         let wanted = wanted.collect::<Result<Vec<_>, _>>().map_err(|fault| self.named(&fault))?;
-        let Checkpoint { inner, options, .. } = self.checkpoint;
-        let arrays = read_arrays(&inner.storage, &wanted, options)?;
+        let arrays = self.read_all(&wanted)?;
         for ((source, _, leaf), array) in found.into_iter().zip(arrays) {
             *leaf = source.arranged(array);
         }
@@ -175,7 +183,7 @@ impl<'a> Loader<'a> {
         layout: impl IntoLayout<Axes = S>,
     ) -> Result<Tensor<S, T>, Error> {
         let (source, layout) = (source.into(), layout.into_layout());
-        let entry = self.take_or_refuse(&source)?;
+        let entry = self.find_or_refuse(&source)?;
         self.read(&source, entry, (T::DTYPE, &layout.sizes, &layout.sharding))
             .map(Tensor::unchecked)
     }
@@ -190,13 +198,19 @@ impl<'a> Loader<'a> {
         sharding: impl Into<Option<&'s NamedSharding>>,
     ) -> Result<Array, Error> {
         let source = Source::new(name);
-        let entry = self.take_or_refuse(&source)?;
+        let entry = self.find_or_refuse(&source)?;
         let Some(dtype) = array_type(entry.dtype) else {
             let cause = format!("{} is {}, which no array holds", quoted(&entry.name), entry.dtype);
             return Err(self.named(&error(ErrorKind::DType, cause)));
         };
         let sharding = sharding.into().cloned().unwrap_or_else(NamedSharding::unplaced);
         self.read(&source, entry, (dtype, &entry.shape, &sharding))
+    }
+
+    /// The bytes of tensors that have been read since the last error, with those that were read only to
+    /// complete a checksum.
+    pub fn bytes_read(&self) -> u64 {
+        self.reader.bytes_read()
     }
 
     /// Checks that nothing was forgotten.
@@ -208,27 +222,32 @@ impl<'a> Loader<'a> {
     }
 
     fn read(
-        &self,
+        &mut self,
         source: &Source,
-        entry: &Entry,
+        entry: &'a Entry,
         like: (DType, &[usize], &NamedSharding),
     ) -> Result<Array, Error> {
         let wanted =
             source.wanted(entry, like, self.may_cast).map_err(|fault| self.named(&fault))?;
-        let Checkpoint { inner, options, .. } = self.checkpoint;
-        Ok(source.arranged(read_arrays(&inner.storage, &[wanted], options)?.remove(0)))
+        let array = self.read_all(&[wanted])?.remove(0);
+        self.taken.insert(owner(entry));
+        Ok(source.arranged(array))
+    }
+
+    fn read_all(&mut self, wanted: &[Wanted]) -> Result<Vec<Array>, Error> {
+        // A reader would not check again the block that failed.
+        read_arrays(&self.reader, wanted, &self.checkpoint.options)
+            .inspect_err(|_| self.reader = self.checkpoint.reader())
     }
 
     /// The entry, or else the name that it would have had.
-    fn take(&mut self, source: &Source) -> Result<&'a Entry, String> {
+    fn find(&self, source: &Source) -> Result<&'a Entry, String> {
         let name = full_name(&self.prefix, &source.name);
-        let &entry = self.entries.get(&*name).ok_or(name)?;
-        self.taken.insert(owner(entry));
-        Ok(entry)
+        self.entries.get(&*name).copied().ok_or(name)
     }
 
-    fn take_or_refuse(&mut self, source: &Source) -> Result<&'a Entry, Error> {
-        self.take(source).map_err(|name| self.refusal(&[name], &[]))
+    fn find_or_refuse(&self, source: &Source) -> Result<&'a Entry, Error> {
+        self.find(source).map_err(|name| self.refusal(&[name], &[]))
     }
 
     fn untaken(&self) -> Vec<String> {

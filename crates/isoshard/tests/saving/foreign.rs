@@ -61,3 +61,14 @@ fn a_tied_head_need_not_be_taken_and_constants_keep_their_values() {
     let loaded = load(cases().join("hf_sharded/ckpt"), &like).unwrap();
     assert_eq!((bits(&loaded), loaded.epsilon), (bits(&like), 1e-5));
 }
+
+#[test]
+fn a_flat_buffer_is_checked_once_for_all_the_tensors_that_are_taken_from_it() {
+    let checkpoint = Checkpoint::open(cases().join("ds_zero2_fp32/ckpt")).unwrap();
+    let mut loader = checkpoint.loader();
+    for tensor in checkpoint.tensors().filter(|tensor| tensor.tied_to().is_none()) {
+        loader.array(tensor.name(), None).unwrap();
+    }
+    let held: u64 = checkpoint.tensors().map(|tensor| tensor.bytes()).sum();
+    assert!(loader.bytes_read() <= 2 * held, "{} bytes for {held}", loader.bytes_read());
+}

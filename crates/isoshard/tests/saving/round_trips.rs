@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use isoshard::checkpoint::{Checkpoint, Format, SaveOptions, load, placeholder, save};
 use isoshard::prelude::*;
 use isoshard::{Array, DType, ErrorKind, Key, Runtime, bf16, f16};
-use isoshard_checkpoint::copy::CopyOptions;
+use isoshard_checkpoint::copy::{CopyOptions, Reader, Replicas};
 use isoshard_checkpoint::io::{Memory, Storage};
 use isoshard_checkpoint::model::{Entry, Layout, StoredType, View};
 use isoshard_core::internal::{Wanted, read_arrays};
@@ -114,9 +114,27 @@ fn each_stored_byte_is_read_once_and_in_pieces() {
         let layout = Layout::whole(&shape, View::dense(blob, 100, &shape));
         let entry = Entry::new("weight".into(), StoredType::F32, &shape, layout);
         let wanted = [Wanted { entry, dtype: DType::F32, sharding: sharding("x=4,y=2", spec) }];
-        strictly(|_| drop(read_arrays(&storage, &wanted, &CopyOptions::default()).unwrap()));
+        let reader = Reader::new(&storage, Replicas::Compare);
+        strictly(|_| drop(read_arrays(&reader, &wanted, &CopyOptions::default()).unwrap()));
         assert_eq!(counted.total.load(Ordering::Relaxed), len, "{spec}");
         assert!(counted.largest.load(Ordering::Relaxed) <= len / 4);
+    }
+}
+
+#[test]
+fn only_the_bytes_of_the_tensors_that_are_asked_for_are_read_from_files() {
+    // Each shard is a whole number of blocks, so no checksum needs more.
+    let (shape, len) = ([512, 1024], 2 << 20);
+    for stored in ["x", "None,x", "y,x", "None"] {
+        let (_folder, path) = new_path();
+        let array = counting(&shape).device_put(&sharding("x=4,y=2", stored)).unwrap();
+        save(&path, &[array.clone(), array.clone(), array]).unwrap();
+        let checkpoint = Checkpoint::open(&path).unwrap();
+        for wanted in ["x", "None,x", "y,x", "None"] {
+            let mut loader = checkpoint.loader();
+            strictly(|_| drop(loader.array("1", &sharding("x=3,y=2", wanted)).unwrap()));
+            assert_eq!(loader.bytes_read(), len, "{stored} as {wanted}");
+        }
     }
 }
 
@@ -175,6 +193,13 @@ fn a_flipped_bit_is_an_error_that_names_the_file() {
     fs::write(file, bytes).unwrap();
     let error = load(&path, &saved).unwrap_err();
     assert!(error.kind() == ErrorKind::Format && error.to_string().contains("00001.safetensors"));
+
+    let checkpoint = Checkpoint::open(&path).unwrap();
+    let mut loader = checkpoint.loader();
+    for _ in 0..2 {
+        assert_eq!(loader.array("tensor", None).unwrap_err().to_string(), error.to_string());
+    }
+    assert!(loader.finish().is_err(), "a tensor that failed was not taken");
 }
 
 #[test]
