@@ -108,12 +108,23 @@ fn input_within<'a>(existing: &Metadata, inputs: &[&'a Path]) -> Option<&'a Path
     })
 }
 
+/// Whether `folder` is the checkpoint, and not just a place where a reader finds one: in a folder further
+/// down, or in a file with a name of the user's own.
+fn is_named_by(folder: &Path, checkpoint: &Checkpoint) -> bool {
+    let is_companion = |path: &Path| checkpoint.companions.iter().any(|other| other == path);
+    let is_usual = |path: &Path| {
+        checkpoint.format != Format::Safetensors || path.ends_with("model.safetensors")
+    };
+    let mut paths = checkpoint.storage.paths();
+    paths.any(|path| path.parent() == Some(folder) && !is_companion(path) && is_usual(path))
+}
+
 /// The files in `folder` that do not belong to a checkpoint in it.
 fn bystanders(folder: &Path, format: Format) -> Result<Vec<OsString>> {
     if std::env::current_dir().is_ok_and(|current| current.starts_with(folder)) {
         refuse!(Argument, "the current folder cannot be replaced; name a new folder");
     }
-    let old = open(folder, &ReadOptions::default()).ok();
+    let old = open(folder, &ReadOptions::default()).ok().filter(|old| is_named_by(folder, old));
     if let Some(Checkpoint { format: other, .. }) = old
         && family(other) != family(format)
     {

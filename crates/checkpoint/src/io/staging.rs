@@ -15,7 +15,8 @@ const NEW: &str = "new";
 /// What was at the destination, on a file system that cannot exchange two folders.
 const OLD: &str = "old";
 
-/// The absolute path at which the symbolic links that start at `path` end. No file need be there.
+/// The absolute path at which the symbolic links that start at `path` end. No file need be there. It has
+/// a `..` only after a folder that does not exist.
 ///
 /// # Errors
 /// If the links form a loop, or a folder on the way cannot be searched.
@@ -23,7 +24,10 @@ pub fn link_target(path: &Path) -> io::Result<PathBuf> {
     match fs::canonicalize(path) {
         // A loop is another error, so this recursion ends.
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let path: PathBuf = std::path::absolute(path)?.components().collect();
+            let path = std::path::absolute(path)?;
+            let mut parts = path.components();
+            let Some(last) = parts.next_back() else { return Err(error) };
+            let path = link_target(parts.as_path())?.join(last);
             fs::read_link(&path)
                 .map_or(Ok(path.clone()), |to| link_target(&path.with_file_name(to)))
         }

@@ -4,6 +4,7 @@ mod containers;
 mod copier;
 mod dcp;
 mod deepspeed;
+mod destinations;
 mod detection;
 mod dtensor;
 mod hugging_face;
