@@ -10,7 +10,7 @@ import deepspeed
 import torch
 import torch.distributed as dist
 from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
-from harness import Tensors, assert_same, launch
+from support import Tensors, assert_same, launch
 from tiny import Tiny, adam, batch
 from transformers import LlamaConfig, LlamaForCausalLM, Phi3Config, Phi3ForCausalLM
 

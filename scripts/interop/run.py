@@ -38,7 +38,7 @@ def main() -> int:
         OMP_NUM_THREADS="1",
         PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
     )
-    from harness import Isoshard
+    from support import Isoshard
 
     checks = {
         f"{module}.{check.__name__}": check

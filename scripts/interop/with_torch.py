@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from harness import Check, Isoshard, Tensors, assert_same, launch
+from support import Check, Isoshard, Tensors, assert_same, launch
 from safetensors.torch import load_file
 from tiny import Tiny, adam, batch
 from torch import nn

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import torch
-from harness import Check, Isoshard, Tensors, assert_same
+from support import Check, Isoshard, Tensors, assert_same
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
