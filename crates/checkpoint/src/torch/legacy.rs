@@ -6,7 +6,7 @@ use super::tensors::{self, StorageId};
 use super::window::Window;
 use crate::error::{error, refuse};
 use crate::model::Value;
-use crate::pickle::{self, Graph, Interpreter};
+use crate::pickle::{self, Graph, Interpreter, Plain};
 use crate::{Result, quoted};
 
 /// The number in the first pickle, with its opcode and length.
@@ -22,14 +22,14 @@ pub(super) fn read(window: &mut Window) -> Result<Value> {
     let mut offset = 0;
     let mut next = || next_pickle(window, &mut offset);
     let [_magic, _version, system, object, keys] = [next()?, next()?, next()?, next()?, next()?];
-    let mut census = Census::default();
-    if system.resolve(&mut census)?.optional("little_endian")? == Some(false) {
+    if system.resolve(&mut Plain)?.optional("little_endian")? == Some(false) {
         refuse!(Unsupported, "big-endian files are not read");
     }
     // Lengths count elements, whose size only the tensors know.
+    let mut census = Census::default();
     object.resolve(&mut census)?;
     let mut blobs = HashMap::new();
-    for key in keys.resolve(&mut census)?.to::<Vec<String>>()? {
+    for key in keys.resolve(&mut Plain)?.to::<Vec<String>>()? {
         let Some(&(count, len)) = census.0.get(&key) else {
             refuse!(Format, "the file is damaged: no tensor has the storage {}", quoted(&key));
         };
@@ -55,9 +55,10 @@ fn next_pickle(window: &mut Window, offset: &mut u64) -> Result<Graph> {
             return Ok(graph);
         } else if (bytes.len() as u64) < len {
             refuse!(Format, "the file is truncated or damaged: a pickle goes past its end");
+        } else if len == pickle::LONGEST {
+            refuse!(Format, "a pickle is damaged, or has more than the limit of {len} bytes");
         }
-        len *= 4;
-        pickle::check_length(len)?;
+        len = pickle::LONGEST.min(4 * len);
     }
 }
 

@@ -18,12 +18,15 @@ pub(super) struct Window<'a> {
     cache: [(u64, Vec<u8>); 2],
     /// The one blob of all empty storages, of which each rank of ZeRO-3 saves one for each parameter.
     empty: Option<BlobId>,
+    /// The bytes that no storage has claimed.
+    unclaimed: u64,
 }
 
 impl<'a> Window<'a> {
     pub(super) fn new(storage: &'a mut Storage, file: FileId, range: Range<u64>) -> Result<Self> {
         storage.check(file, &range)?;
-        Ok(Window { storage, file, range, cache: Default::default(), empty: None })
+        let unclaimed = range.end - range.start;
+        Ok(Window { storage, file, range, cache: Default::default(), empty: None, unclaimed })
     }
 
     pub(super) fn len(&self) -> u64 {
@@ -67,6 +70,11 @@ impl<'a> Window<'a> {
         if let Some(empty) = self.empty.filter(|_| len == 0) {
             return Ok(empty);
         }
+        // Otherwise a check of every storage could read the file as often as it has storages.
+        let Some(unclaimed) = self.unclaimed.checked_sub(len) else {
+            refuse!(Format, "the file is damaged: its storages overlap");
+        };
+        self.unclaimed = unclaimed;
         let start = self.range.start + offset;
         let blob =
             self.storage.add_blob(self.file, start..start + len, checksum.map(Checksums::whole))?;

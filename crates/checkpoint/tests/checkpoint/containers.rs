@@ -129,6 +129,47 @@ fn damage_to_either_container_is_noticed() {
     }
 }
 
+/// Otherwise a check of every storage could read a file as often as it has storages.
+#[test]
+fn storages_do_not_add_up_to_more_than_their_file() {
+    let (folder, mut storage) = (TempDir::new().unwrap(), Storage::default());
+    let path = folder.path().join("saved.pt");
+    save(folder.path(), "saved.pt", |archive| {
+        Value::list([0, 1].map(|_| floats(archive, &[4096], &[1.0; 4096])))
+    });
+    // Without the first storage's bytes, its member runs on over the second.
+    let mut bytes = fs::read(&path).unwrap();
+    let (start, cut) = (places(&bytes, &float_bytes([1.0]))[0], 4 * 4096);
+    bytes.drain(start..start + cut);
+    let headers = places(&bytes, b"PK\x01\x02").into_iter().skip(1).map(|at| at + 42);
+    let ends = [(b"PK\x06\x06", 48), (b"PK\x06\x07", 8)].map(|(it, at)| places(&bytes, it)[0] + at);
+    for at in headers.chain(ends) {
+        let offset = bytes[at..].first_chunk_mut().unwrap();
+        *offset = (u32::from_le_bytes(*offset) - cut as u32).to_le_bytes();
+    }
+    fs::write(&path, bytes).unwrap();
+    assert!(torch::load(&mut storage, &path).unwrap_err().to_string().contains("overlap"));
+}
+
+#[test]
+fn only_the_object_of_the_older_container_gives_its_storages_a_length() {
+    let id = |count: &[u8]| {
+        [b"(U\x07storagectorch\nDoubleStorage\nU\x010U\x03cpu", count, b"NtQ"].concat()
+    };
+    let huge = id(b"\x8a\x08\0\0\0\0\0\0\0\x40");
+    let parts: [&[u8]; 7] = [
+        b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.\x80\x02N.\x80\x02",
+        &id(b"K\x01"),
+        b".\x80\x02ctorch._utils\n_rebuild_tensor\n(",
+        &huge,
+        b"K\0))tR.\x80\x02U\x010\x85.",
+        &1_u64.to_le_bytes(),
+        &1_f64.to_le_bytes(),
+    ];
+    let (_folder, path) = changed(|bytes| *bytes = parts.concat());
+    assert!(refusal(&path).contains("outside itself"));
+}
+
 #[test]
 fn an_archive_may_exceed_four_gibibytes() {
     // The hole is never filled, so it takes no room on disk.
