@@ -34,8 +34,7 @@ impl Checkpoint {
 
         let is_optimizers = |entry: &Entry| matches!(entry.role, Role::Optimizer(_));
         if dropped.iter().any(is_optimizers) && !self.entries.iter().any(is_optimizers) {
-            state.groups.clear();
-            state.nest = state.nest.as_ref().and_then(Value::without_bare_optimizers);
+            state.drop_groups();
         }
         let keys: FxHashSet<_> = self.entries.iter().map(|entry| &entry.key).collect();
         let gone: FxHashSet<_> =

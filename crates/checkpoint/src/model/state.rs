@@ -26,6 +26,12 @@ impl State {
     pub fn is_empty(&self) -> bool {
         self.nest.is_none() && self.groups.is_empty() && self.extras.is_empty()
     }
+
+    /// Takes out the groups of an optimizer that has no tensors, or none left.
+    pub(crate) fn drop_groups(&mut self) {
+        self.groups.clear();
+        self.nest = self.nest.as_ref().and_then(Value::without_bare_optimizers);
+    }
 }
 
 /// Parameters that an optimizer treats alike.

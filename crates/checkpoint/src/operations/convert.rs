@@ -177,8 +177,13 @@ fn select(source: &mut Checkpoint, selection: &Selection) -> Result<Vec<String>>
     }
     let notes = left_out.iter().filter(|(entries, _)| !entries.is_empty());
     let notes = notes.map(|(entries, what)| format!("left out {what}: {}", listed(entries)));
-    let notes = notes.collect();
+    let mut notes: Vec<_> = notes.collect();
     source.retain(|entry| !names.contains(&entry.name));
+    // Plain SGD has no tensors for its groups to go with.
+    if selection.is_weights_only && !source.state.groups.is_empty() {
+        notes.push("left out the optimizer's groups, which --with-optimizer keeps".into());
+        source.state.drop_groups();
+    }
     Ok(notes)
 }
 

@@ -9,7 +9,8 @@ use isoshard_checkpoint::torch::Archive;
 use tempfile::TempDir;
 
 use crate::containers::{floats, places, save};
-use crate::support::{assert_matches, fixture, fixtures, open, tensors, written};
+use crate::samples::assert_says;
+use crate::support::{assert_matches, fixture, fixtures, open, tensors, try_written, written};
 
 pub(crate) fn entry<'a>(checkpoint: &'a Checkpoint, name: &str) -> &'a Entry {
     let found = checkpoint.entries.iter().find(|entry| entry.name == name);
@@ -64,6 +65,13 @@ fn numbered_parameters_are_not_matched_to_names() {
     assert!(state.state.groups[1].settings.contains(&("lr".into(), 0.003.into())));
     let extras = state.state.extras.iter().map(|(key, _)| key);
     assert_eq!(Vec::from_iter(extras), ["args", "numpy_rng", "best", "tags", "big"]);
+}
+
+#[test]
+fn zero_asks_for_the_names_of_numbered_parameters() {
+    let state = open(&fixture("torch_train_state"));
+    let refusal = try_written(&state, Format::Zero2, &WriteOptions::default()).unwrap_err();
+    assert_says(&refusal.to_string(), &["only numbers", "'0'", "named_parameters()"]);
 }
 
 /// A training state as Lightning nests it, whose optimizer has the model's parameters in reverse.
@@ -143,6 +151,19 @@ fn a_file_made_from_zero_needs_no_deepspeed_to_load() {
     let (_folder, path) = written(&source, Format::Torch, &WriteOptions::default());
     assert!(places(&std::fs::read(&path).unwrap(), b"cdeepspeed.").is_empty());
     assert_eq!(open(&path).state.groups, source.state.groups);
+}
+
+#[test]
+fn names_that_deepspeed_kept_give_way_to_those_of_the_group() {
+    let mut source = open(&fixture("ds_zero2_fp32"));
+    let names = Value::list(source.state.groups[0].parameters.clone());
+    source.state.groups[0].settings.push(("param_names".into(), Value::list(["pos.weight"])));
+    let (_folder, path) = written(&source, Format::Torch, &WriteOptions::default());
+    let nest = open(&path).state.nest.unwrap();
+    let groups: &[Value] = nest.get("optimizer").unwrap().field("param_groups").unwrap();
+    let mut items = groups[0].named_items::<&Value>().unwrap();
+    items.retain(|(key, _)| *key == "param_names");
+    assert_eq!(items, [("param_names", &names)]);
 }
 
 #[test]

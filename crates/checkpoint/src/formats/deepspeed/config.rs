@@ -23,19 +23,31 @@ pub(super) struct Config {
     pub(super) sub_group: usize,
 }
 
+/// DeepSpeed stores the configuration as it was given, and reads it with Pydantic, which takes these too.
+fn is_true(option: &Value) -> bool {
+    let is_word = |text: &str| matches!(&*text.to_lowercase(), "on" | "t" | "true" | "y" | "yes");
+    option.as_bool() == Some(true)
+        || number(option) == Some(1.0)
+        || option.as_text().is_some_and(is_word)
+}
+
+/// JSON gives the usual `1e9` as a float, and a template may give any number as text.
+fn number(option: &Value) -> Option<f64> {
+    option.as_float().or_else(|| option.as_text()?.trim().parse().ok())
+}
+
 impl Config {
     pub(super) fn of(extras: &[(String, Value)]) -> Self {
         let stored = find(extras, "ds_config").filter(|config| config.as_items().is_some());
         let options = stored.map_or(find(extras, OBSERVED), |config| config.get(OBSERVED));
         let option = |key| options.and_then(|options| options.get(key));
-        let is_set = |key| option(key).and_then(Value::as_bool).unwrap_or(false);
+        let is_set = |key| option(key).is_some_and(is_true);
         Config {
             is_stored: stored.is_some(),
             is_dealt: is_set("round_robin_gradients"),
             is_aligned: is_set("parameter_alignment"),
-            // JSON gives the usual `1e9` as a float.
             sub_group: option("sub_group_size")
-                .and_then(Value::as_float)
+                .and_then(number)
                 .map_or(SUB_GROUP, |size| size as usize),
         }
     }

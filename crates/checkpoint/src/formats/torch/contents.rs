@@ -72,6 +72,7 @@ impl<'a> Contents<'a> {
         };
         // Weights alone are written so that `load_state_dict` takes the file as it is.
         if model.clone().count() == entries.len()
+            && source.state.groups.is_empty()
             && (convention == Convention::Torch || extras.is_empty())
         {
             let keys = extras.iter().map(|(key, _)| key).collect();
@@ -99,7 +100,7 @@ impl<'a> Contents<'a> {
         Value::dict(items)
     }
 
-    /// The optimizer's state dictionary, if the source has any of its tensors.
+    /// The optimizer's state dictionary, if the source has its groups or any of its tensors.
     fn optimizer(&mut self, source: &Checkpoint, convention: Convention) -> Option<Value> {
         let grouped = source.state.groups.iter().flat_map(|group| &group.parameters);
         let mut keys: HashSet<_> = grouped.collect();
@@ -113,7 +114,7 @@ impl<'a> Contents<'a> {
                 weights.insert(key);
             }
         }
-        if fields.is_empty() {
+        if fields.is_empty() && source.state.groups.is_empty() {
             return None;
         }
         let ungrouped = Some(&ungrouped).filter(|group| !group.parameters.is_empty());
@@ -132,11 +133,16 @@ impl<'a> Contents<'a> {
                 fields.splice(..0, step.clone().filter(|_| !has_step).map(|step| ("step", step)));
                 state.push((id.clone(), Value::dict(fields)));
             }
-            let settings = settings.iter().map(|(key, value)| (&**key, value.clone()));
             let is_named = parameters.iter().all(|key| weights.contains(key));
             let names = (convention == Convention::Torch && is_named)
                 .then(|| ("param_names", Value::list(names)));
-            groups.push(Value::dict(settings.chain([("params", Value::list(ids))]).chain(names)));
+            // DeepSpeed keeps the names that its optimizer was given, also those of frozen parameters.
+            let is_stale = |key: &str| key == "param_names" && names.is_some();
+            let settings = settings.iter().filter(|(key, _)| !is_stale(key));
+            let settings: Vec<_> = settings.map(|(key, value)| (&**key, value.clone())).collect();
+            groups.push(Value::dict(
+                settings.into_iter().chain([("params", Value::list(ids))]).chain(names),
+            ));
         }
         Some(Value::dict([("state", Value::dict(state)), ("param_groups", Value::list(groups))]))
     }

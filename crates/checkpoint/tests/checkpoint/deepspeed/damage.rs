@@ -130,6 +130,26 @@ fn absurd_counts_are_refused_at_once() {
 }
 
 #[test]
+fn a_count_that_no_file_confirms_is_bounded() {
+    let (_folder, path) = copy_of("ds_universal_zero2");
+    edit_all(&path, "model_states", &["dp_world_size"], |_| Some(i64::MAX.into()));
+    assert_refused(&path, &["mp_rank_00_model_states.pt", "dp_world_size"]);
+}
+
+/// Each kind of state makes a tensor for each parameter, at a few bytes in the file.
+#[test]
+fn the_kinds_of_state_are_bounded() {
+    let keys = ["optimizer_state_dict", "base_optimizer_state", "state", "0"];
+    for names in [Vec::from_iter((0..65).map(|it| it.to_string())), vec!["a".repeat(257)]] {
+        let (_folder, path) = copy_of("ds_zero2_fp32");
+        edit_all(&path, "optim_states", &keys, |state| {
+            Some(Value::dict(names.iter().map(|name| (&**name, state.get("step").cloned()))))
+        });
+        assert_refused(&path, &["optim_states.pt", "the limit"]);
+    }
+}
+
+#[test]
 fn a_name_does_not_lead_out_of_a_universal_folder() {
     let (_folder, path) = copy_of("ds_universal_zero2");
     let shapes = Value::list([0, 1].map(|_| Value::dict([("../zero/gain", Value::size(&[1]))])));

@@ -46,6 +46,26 @@ fn round_robin_is_told_by_the_order_where_the_configuration_is_a_path() {
 }
 
 #[test]
+fn options_may_be_numbers_or_text() {
+    let shapes = |path: &std::path::Path| {
+        let source = open(path);
+        let (_folder, path) = written(&source, source.format, &on(2));
+        Saved::load(&files_with(&path, "model_states")[0]).contents(&["param_shapes"])
+    };
+    let as_text: fn(&Value) -> Value = |size| size.as_float().unwrap().to_string().into();
+    for (name, option, change) in [
+        ("ds_zero3_subgroups", "sub_group_size", as_text),
+        ("ds_zero2_roundrobin", "round_robin_gradients", |_| "True".into()),
+        ("ds_zero2_roundrobin", "round_robin_gradients", |_| 1.into()),
+    ] {
+        let (_folder, path) = copy_of(name);
+        let keys = ["ds_config", "zero_optimization", option];
+        edit_all(&path, "model_states", &keys, |value| Some(change(value)));
+        assert!(shapes(&path) == shapes(&fixture(name)), "{option}");
+    }
+}
+
+#[test]
 fn state_of_any_name_and_client_state_come_through() {
     let (_folder, path) = copy_of("ds_zero2_fp32");
     edit_all(&path, "optim_states", &[&STATE[..], &["1"]].concat(), |state| {
@@ -68,6 +88,33 @@ fn state_of_any_name_and_client_state_come_through() {
 }
 
 #[test]
+fn client_state_may_be_none() {
+    let (_folder, path) = copy_of("ds_zero2_fp32");
+    edit_all(&path, "model_states", &["best_loss"], |_| Some(Value::None));
+    let (_folder, path) = written(&open(&path), Format::Zero3, &on(2));
+    let saved = Saved::load(&files_with(&path, "model_states")[0]);
+    assert_eq!(saved.root.get("best_loss"), Some(&Value::None));
+}
+
+/// DeepSpeed lists as shared whatever starts at one address.
+#[test]
+fn a_frozen_view_of_another_shape_is_no_alias() {
+    let (_folder, path) = copy_of("ds_zero1_fp32");
+    edit_all(&path, "model_states", &["module"], |module| {
+        let mut row = module.get("pos.weight")?.as_view()?.clone();
+        row.shape[0] = 1;
+        Some(Value::dict([module.as_items()?, &[("first.weight".into(), row.into())]].concat()))
+    });
+    edit_all(&path, "model_states", &["shared_params", "first.weight"], |_| {
+        Some("pos.weight".into())
+    });
+    let got = tensors(&open(&path));
+    let (dtype, shape, bytes) = &got["pos.weight"];
+    let row = bytes[..bytes.len() / shape[0]].to_vec();
+    assert_eq!(got["first.weight"], (*dtype, vec![1, shape[1]], row));
+}
+
+#[test]
 fn a_checkpoint_from_before_the_first_step_has_no_state() {
     let (_folder, path) = copy_of("ds_zero2_fp32");
     edit_all(&path, "optim_states", &STATE, |_| Some(Value::dict([(0, 0); 0])));
@@ -76,6 +123,24 @@ fn a_checkpoint_from_before_the_first_step_has_no_state() {
     wanted.retain(|name, _| !name.starts_with("optim."));
     assert!(tensors(&open(&path)) == wanted);
     assert!(open(&path).state.groups.iter().map(|group| group.step).eq([None, None]));
+}
+
+/// Such is plain SGD.
+#[test]
+fn an_optimizer_without_state_keeps_its_groups_if_it_is_asked_for() {
+    let (folder, path) = copy_of("ds_zero2_fp32");
+    edit_all(&path, "optim_states", &STATE, |_| Some(Value::dict([(0, 0); 0])));
+    let run = |format: Format, keeps| {
+        let target = folder.path().join(format!("{format}{keeps}"));
+        let conversion = Conversion::to(format).with_optimizer(keeps);
+        let converted = convert(open(&path), &target, &conversion, &Default::default()).unwrap();
+        (open(&target).state, converted.notes.join("\n"))
+    };
+    for format in [Format::Torch, Format::Dcp] {
+        assert_eq!(run(format, true).0.groups, open(&path).state.groups, "{format}");
+    }
+    let (state, notes) = run(Format::Torch, false);
+    assert!(state.nest.unwrap().get("gain").is_some() && notes.contains("optimizer's groups"));
 }
 
 #[test]

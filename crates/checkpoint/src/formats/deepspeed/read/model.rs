@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use isoshard_layout::affine::AffineMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::config::{Config, OBSERVED};
@@ -13,8 +14,12 @@ use super::folder::Folder;
 use super::slice::{Gathered, Slice, flats, frozen};
 use crate::error::refuse;
 use crate::formats::listing::file_name;
-use crate::model::{Checkpoint, Entry, Format, Group, Role, StoredType, Value};
+use crate::model::{Checkpoint, Entry, Format, Group, Role, StoredType, TensorView, Value};
 use crate::{Error, Result, quoted};
+
+/// The keys that DeepSpeed sets to `None` in a job without such a part. A client's `None` is a value.
+const OPTIONAL_KEYS: [&str; 5] =
+    ["optimizer", "lr_scheduler", "data_sampler", "random_ltd", "ds_autoep_layers"];
 
 /// What the first model file says of the whole job.
 pub(super) struct Model {
@@ -69,7 +74,8 @@ impl Model {
         let mut extras = Vec::new();
         for (key, value) in file.to::<&[(Value, Value)]>()? {
             match key.as_text() {
-                Some(key) if LAYOUT_KEYS.contains(&key) || value.is_none() => {}
+                Some(key) if LAYOUT_KEYS.contains(&key) => {}
+                Some(key) if OPTIONAL_KEYS.contains(&key) && value.is_none() => {}
                 Some(key) => extras.push((key.to_owned(), value.clone())),
                 None => folder.note("client state under a key that is not text is left out"),
             }
@@ -78,10 +84,12 @@ impl Model {
         let shared = file.optional::<&Value>("shared_params")?.map(Value::named_items::<&str>);
         let shared: FxHashMap<_, _> = shared.transpose()?.into_iter().flatten().collect();
         let (flats, frozen) = (flats(file)?.unwrap_or_default(), frozen(file)?.unwrap_or_default());
-        // `shared_params` goes by address, and so takes parameters without elements for aliases.
+        // `shared_params` goes by the first address, and so takes for aliases both parameters without
+        // elements and other views that start there.
         let owners: FxHashSet<_> = flats.iter().flatten().chain(&frozen).map(|it| &*it.0).collect();
         let (mut keys, mut aliases) = (FxHashMap::default(), FxHashMap::default());
         let (mut viewed, mut others) = (FxHashMap::default(), Vec::new());
+        let mut earlier = FxHashMap::default();
         for (key, value) in file.field::<&Value>("module")?.named_items::<&Value>()? {
             let Some(tensor) = value.as_view() else {
                 others.push((key, value.clone()));
@@ -89,9 +97,11 @@ impl Model {
             };
             keys.insert(key.to_owned(), (keys.len(), tensor.dtype));
             // Older releases and jobs without ZeRO list no aliases, but their views show them.
-            let twin = (tensor.elements() > 0)
-                .then(|| *viewed.entry((&tensor.view, &tensor.shape, tensor.dtype)).or_insert(key));
-            let is_stored = |owner: &&str| twin.is_some() && keys.contains_key(*owner);
+            let twin = (tensor.elements() > 0).then(|| *viewed.entry(tensor).or_insert(key));
+            earlier.insert(key, tensor);
+            let is_stored = |owner: &&str| {
+                twin.is_some() && earlier.get(owner).is_some_and(|owner| is_alike(owner, tensor))
+            };
             let listed = shared.get(key).copied().filter(|owner| is_sharded || is_stored(owner));
             if let Some(owner) = listed.or(twin).filter(|it| *it != key && !owners.contains(key)) {
                 aliases.insert(key.to_owned(), owner.to_owned());
@@ -281,9 +291,16 @@ impl Model {
     }
 }
 
+/// Whether two tensors would be one if they started at one address.
+fn is_alike(a: &TensorView, b: &TensorView) -> bool {
+    (a.dtype, &a.shape, &a.view.addresses.strides) == (b.dtype, &b.shape, &b.view.addresses.strides)
+}
+
+/// A number of ranks. A universal checkpoint has no files that would confirm it.
 fn count(file: &Value, key: &str) -> Result<usize> {
+    const MOST: usize = AffineMap::MAX_RANKS;
     match file.field(key)? {
-        0 => refuse!(Format, "its {key} is 0"),
-        count => Ok(count),
+        count @ 1..=MOST => Ok(count),
+        count => refuse!(Format, "its {key} is {count}, and must be from 1 to {MOST}"),
     }
 }

@@ -17,6 +17,11 @@ use crate::io::Storage;
 use crate::model::{Entry, Format, Group, Role, StoredType, TensorView, Value, View};
 use crate::{Error, Result, quoted};
 
+/// The most kinds of state, and the most bytes in the name of one. Each makes a tensor for every
+/// parameter, at a few bytes in the file.
+const MOST_FIELDS: usize = 64;
+const LONGEST_FIELD: usize = 256;
+
 /// What the optimizer files of one slice hold.
 pub(super) struct Optimizer {
     pub(super) format: Format,
@@ -212,6 +217,7 @@ impl<'a> Saved<'a> {
         for (state, group) in states.into_iter().zip(owners) {
             let items = state.map(Value::named_items::<&Value>).transpose()?.into_iter().flatten();
             let mut state: FxHashMap<_, _> = items.filter(|(_, value)| !value.is_none()).collect();
+            check_fields(&state)?;
             // Apex's optimizers count in the group.
             let step = (state.remove("step").or(find(&group.settings, "step")))
                 .or(root.get("base_optimizer_state_step"))
@@ -266,6 +272,19 @@ impl<'a> Saved<'a> {
         }
         Ok(())
     }
+}
+
+fn check_fields(state: &FxHashMap<&str, &Value>) -> Result<()> {
+    let (count, longest) = (state.len(), state.keys().map(|name| name.len()).max().unwrap_or(0));
+    if count > MOST_FIELDS {
+        refuse!(Unsupported, "it has {count} kinds of state, and the limit is {MOST_FIELDS}");
+    } else if longest > LONGEST_FIELD {
+        refuse!(
+            Unsupported,
+            "a state's name has {longest} bytes, and the limit is {LONGEST_FIELD}"
+        );
+    }
+    Ok(())
 }
 
 /// A group of stages 1 and 2, or a sub-group of stage 3.

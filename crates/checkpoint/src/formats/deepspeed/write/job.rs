@@ -7,10 +7,10 @@ use super::super::{
     COMPUTE_TYPE, LAYOUT_KEYS, MODULE_STATE, SCALER_KEYS, find, some_of, tensor_step,
 };
 use crate::copy::read_whole;
-use crate::error::refuse;
+use crate::error::{error, refuse};
 use crate::formats::WriteOptions;
 use crate::model::{Checkpoint, Entry, Group, Role, StoredType, Value};
-use crate::{Result, quoted};
+use crate::{Error, Result, quoted};
 
 /// The release whose files we write. The loader wants to be told one.
 const RELEASE: &str = "0.20.3";
@@ -225,6 +225,20 @@ fn is_in_model(entry: &Entry) -> bool {
     matches!(entry.role, Role::Weight | Role::Frozen | Role::Buffer)
 }
 
+fn no_weight(key: &str) -> Error {
+    // With several optimizers, a number is spelled `optimizer1.0`.
+    let number = key.strip_prefix("optimizer").unwrap_or(key);
+    if !number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return error!(Argument, "the source has no weight for its parameter {}", quoted(key));
+    }
+    error!(
+        Argument,
+        "its parameters have only numbers, such as {}, and ZeRO needs to know which weight each is: \
+         save an optimizer that was given named_parameters(), or what get_state_dict() returns",
+        quoted(key)
+    )
+}
+
 impl<'a> Index<'a> {
     fn new(source: &'a Checkpoint, options: &WriteOptions) -> Self {
         let (weights, state, compute) = Default::default();
@@ -262,7 +276,7 @@ impl<'a> TrainedGroup<'a> {
         let first = state_of(first_key);
         for key in &group.parameters {
             let Some(&weight) = index.weights.get(key.as_str()) else {
-                refuse!(Argument, "the source has no weight for its parameter {}", quoted(key));
+                return Err(no_weight(key));
             };
             if !state_of(key).iter().map(|it| it.0).eq(first.iter().map(|it| it.0)) {
                 let (key, first) = (quoted(key), quoted(first_key));
