@@ -100,19 +100,15 @@ impl Value {
     pub fn as_items(&self) -> Option<&[(Value, Value)]> {
         match self {
             Value::Dict(items) => Some(items),
-            Value::Object(object) if self.is_dictionary() => Some(&object.items),
-            Value::Object(object) => object.attributes().next(),
+            Value::Object(object) => object.dictionary().or_else(|| object.attributes().next()),
             _ => None,
         }
     }
 
     /// Whether it is a `dict`, or of a class that derives from it.
     pub fn is_dictionary(&self) -> bool {
-        let is_known = || self.class().is_some_and(|class| class.module == "collections");
         match self {
-            Value::Object(object) => {
-                !object.items.is_empty() || (is_known() && object.appended.is_empty())
-            }
+            Value::Object(object) => object.dictionary().is_some(),
             _ => matches!(self, Value::Dict(_)),
         }
     }
@@ -122,7 +118,7 @@ impl Value {
         let is_key = |name: &Value| name.as_text() == Some(key);
         match self {
             Value::Dict(items) => find(items, is_key),
-            Value::Object(object) => find(&object.items, is_key)
+            Value::Object(object) => find(object.dictionary().unwrap_or_default(), is_key)
                 .or_else(|| object.attributes().find_map(|items| find(items, is_key))),
             _ => None,
         }
@@ -218,6 +214,19 @@ fn find(items: &[(Value, Value)], is_key: impl Fn(&Value) -> bool) -> Option<&Va
 }
 
 impl Object {
+    /// Its items, if it is known to be a dictionary.
+    fn dictionary(&self) -> Option<&[(Value, Value)]> {
+        if !self.items.is_empty() {
+            return Some(&self.items);
+        }
+        let Value::Global(class) = &self.class else { return None };
+        match (&*class.module, &*class.name, &self.arguments[..]) {
+            ("collections", "OrderedDict", []) | ("collections", "defaultdict", _) => Some(&[]),
+            ("collections", "Counter", [Value::Dict(items)]) => Some(items),
+            _ => None,
+        }
+    }
+
     /// The dictionaries in its state. A class with slots has a pair, of which either may be `None`.
     fn attributes(&self) -> impl Iterator<Item = &[(Value, Value)]> {
         let parts = match &self.state {

@@ -8,6 +8,7 @@ use isoshard_checkpoint::model::{Format, Object, Role, Value};
 use isoshard_checkpoint::pickle;
 
 use crate::containers::{floats, refusal};
+use crate::samples::{assert_says, notes_of};
 use crate::support::{
     assert_damage_is_noticed, assert_matches, copy_of, files_in, fixture, open, tensors, written,
 };
@@ -112,6 +113,96 @@ fn tensors_inside_other_values_come_through() {
     let (_folder, path) = written(&source, Format::Dcp, &on(2));
     let copy = open(&path);
     assert_eq!((tensors(&copy), copy.state), (tensors(&source), source.state));
+}
+
+#[test]
+fn containers_without_items_of_their_own_come_through() {
+    let empty = || Value::dict([(0, 0); 0]);
+    let queue = Value::call("collections", "deque", [Value::tuple([0; 0]), 5.into()]);
+    let wrapper = Value::instance("collections", "UserDict", Value::dict([("data", empty())]));
+    let kept = [
+        ("history", Value::list([empty(), Value::dict([("loss", 0.5)])])),
+        ("recent", queue),
+        ("wrapper", wrapper),
+    ];
+    let (_folder, path) = saved(|archive| {
+        // `MultiStepLR` keeps its milestones so.
+        let counter = Value::call("collections", "Counter", [Value::dict([(30, 1), (80, 2)])]);
+        let weight = floats(archive, &[1], &[1.0]);
+        let rest = [("milestones", counter), ("callbacks", empty()), ("weight", weight)];
+        Value::dict(kept.iter().cloned().chain(rest))
+    });
+    let notes = notes_of(&open(&path), Format::Dcp, &on(2));
+    assert_says(&notes, &["dictionaries: 'history.0', 'callbacks'", "keys of: 'milestones'"]);
+    let (_folder, path) = written(&open(&path), Format::Dcp, &on(2));
+    let nest = open(&path).state.nest.unwrap();
+    assert_eq!(nest.get("milestones"), Some(&Value::dict([("30", 1), ("80", 2)])));
+    for (key, value) in &kept {
+        assert_eq!(nest.get(key), Some(value), "{key}");
+    }
+}
+
+#[test]
+fn a_tensor_among_the_attributes_of_a_dictionary_is_noted() {
+    let (_folder, path) = saved(|archive| {
+        let items = Value::ordered_dict([("weight", floats(archive, &[], &[1.0]))]);
+        let state = Some(Value::dict([("scale", floats(archive, &[], &[2.0]))]));
+        Object { state, ..items.as_object().unwrap().clone() }.into()
+    });
+    assert_says(&notes_of(&open(&path), Format::Dcp, &on(1)), &["attributes", "'scale'"]);
+}
+
+#[test]
+fn an_optimizer_comes_back_with_its_numbers_and_its_empty_state() {
+    let (_folder, path) = saved(|archive| {
+        let groups = Value::list([Value::dict([("params", Value::list([0, 1]))])]);
+        let optimizer = |state| Value::dict([("state", state), ("param_groups", groups.clone())]);
+        let moment = Value::dict([("exp_avg", floats(archive, &[], &[1.0]))]);
+        let states = [Value::dict([(1, moment)]), Value::dict([(0, 0); 0])];
+        Value::dict(["adam", "sgd"].into_iter().zip(states.map(optimizer)))
+    });
+    let source = open(&path);
+    assert_eq!(notes_of(&source, Format::Dcp, &on(2)), "");
+    let (_folder, path) = written(&source, Format::Dcp, &on(2));
+    assert_eq!(open(&path).state, source.state);
+}
+
+#[test]
+fn the_values_in_a_saved_tuple_come_through() {
+    let (_folder, path) = saved(|archive| {
+        Value::tuple([Value::dict([("weight", floats(archive, &[], &[1.0]))]), 7.into()])
+    });
+    let (_folder, path) = written(&open(&path), Format::Dcp, &on(1));
+    assert_eq!(open(&path).state.extras, [("1".into(), 7.into())]);
+}
+
+#[test]
+fn an_index_may_be_longer_than_what_is_read_at_a_time() {
+    let long = "a".repeat(600_000);
+    let (_folder, path) = saved(|archive| {
+        let names = (0..30).map(|index| format!("layers.{index}")).chain([long]);
+        let rows = |index| Vec::from_iter((0..60).map(|row| (60 * index + row) as f32));
+        Value::dict(
+            names.zip(0..).map(|(name, index)| (name, floats(archive, &[60], &rows(index)))),
+        )
+    });
+    let source = open(&path);
+    let (_folder, path) = written(&source, Format::Dcp, &on(60));
+    assert!(tensors(&open(&path)) == tensors(&source));
+}
+
+/// Otherwise a small index could have many chunks walked for each of many names.
+#[test]
+fn two_items_do_not_share_a_description() {
+    let message = refusal_with(|index| {
+        with(&index, &["state_dict_metadata"], &|items| {
+            let empty = with(items.get("grid").unwrap(), &["size"], &|_| Value::size(&[0, 0]));
+            let empty = with(&empty, &["chunks"], &|_| Value::list([0; 0]));
+            let twins = ["one", "other"].map(|name| (name.into(), empty.clone()));
+            Value::dict([items.as_items().unwrap(), &twins].concat())
+        })
+    });
+    assert!(message.contains("'other'") && message.contains("another item"), "{message}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Reads the index: which chunks each tensor has, and where each item lies.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use isoshard_layout::affine::Sizes;
@@ -70,11 +70,17 @@ impl Metadata {
         let paths: HashMap<&str, (usize, &[Value])> =
             paths.map(|(position, (name, path))| (name, (position, path))).collect();
         let items = self.root.field::<&Value>("state_dict_metadata").and_then(Value::named_items);
-        let mut items = items.map_err(&locate)?;
+        let mut items: Vec<(_, &Value)> = items.map_err(&locate)?;
         // The items are listed by the rank that wrote them, and only the paths in the saved order.
         items.sort_by_cached_key(|(name, _)| paths.get(name).map_or(usize::MAX, |path| path.0));
         let mut unlisted = self.tables.links_by_name();
+        let mut taken = HashSet::new();
         for (name, described) in items {
+            // Otherwise a small index could have many chunks walked for each of many names.
+            if described.as_usize().is_some_and(|row| !taken.insert(row)) {
+                let name = quoted(name);
+                return Err(locate(error!(Format, "{name} has the description of another item")));
+            }
             let links = unlisted.remove(name).unwrap_or_default();
             let content = self.content(described, links);
             let content = content.map_err(|error| locate(error.about(quoted(name))))?;

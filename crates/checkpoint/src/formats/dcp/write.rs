@@ -63,7 +63,7 @@ pub(crate) fn write(
         refuse!(Argument, "DCP is written for 1 to {MOST_RANKS} ranks, not {ranks}");
     }
     let contents = Contents::of(source, Convention::Dcp, &mut output.notes);
-    let mut items = items_of(&contents, options)?;
+    let mut items = items_of(&contents, options, &mut output.notes)?;
     let mut storages = Storages { contents: &contents, options, placed: Vec::new() };
     let mut forms = Forms::default();
     for rank in 0..ranks {
@@ -95,7 +95,11 @@ fn file_name(rank: usize) -> String {
     format!("__{rank}_0.distcp")
 }
 
-fn items_of<'a>(contents: &'a Contents, options: &WriteOptions) -> Result<Vec<Item<'a>>> {
+fn items_of<'a>(
+    contents: &'a Contents,
+    options: &WriteOptions,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Item<'a>>> {
     let mut names = HashSet::new();
     let item = |(path, value): (Vec<Value>, &'a Value)| {
         let name = Value::dotted("", &path);
@@ -109,7 +113,7 @@ fn items_of<'a>(contents: &'a Contents, options: &WriteOptions) -> Result<Vec<It
         });
         Ok(Item { name, path, value, tensor, ranges: Vec::new(), boxes: Boxes::default() })
     };
-    nesting::flatten(&contents.nest)?.into_iter().map(item).collect()
+    nesting::flatten(&contents.nest, notes)?.into_iter().map(item).collect()
 }
 
 /// Writes the index an item at a time: as one value it would take twenty times its size.

@@ -32,14 +32,16 @@ pub(in crate::formats) fn adopt(checkpoint: &mut Checkpoint, nest: Value) -> Res
     }
 
     let items = nest.as_items().filter(|_| nest.is_dictionary() && !nest.is_optimizer());
-    for (key, value) in items.unwrap_or_default() {
+    let items = items.unwrap_or_default().iter().map(|(key, value)| (key.clone(), value));
+    let elements = (0_usize..).map(Value::from).zip(nest.as_sequence().unwrap_or_default());
+    for (key, value) in items.chain(elements) {
         let is_other = |leaf: &&Value| roles.entry(leaf).is_some_and(|it| it.role == Role::Other);
         let is_in_groups = match value.as_sequence() {
             Some(list @ [_, ..]) => list.iter().all(Value::has_groups),
             _ => value.has_groups(),
         };
         let rest = value.map_tensors(&mut |_, leaf| Ok(Some(leaf).filter(is_other).cloned()))?;
-        let name = || Value::dotted("", std::slice::from_ref(key));
+        let name = || Value::dotted("", std::slice::from_ref(&key));
         state.extras.extend(rest.filter(|_| !is_in_groups).map(|rest| (name(), rest)));
     }
     if roles.entries.iter().any(|entry| entry.name.split('.').any(|part| part == "_parameters")) {
