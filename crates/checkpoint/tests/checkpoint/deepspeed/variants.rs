@@ -87,6 +87,22 @@ fn state_of_any_name_and_client_state_come_through() {
     assert_eq!(extra(&copy, "module_extra_state").get("norm._extra_state"), Some(&"text".into()));
 }
 
+/// So do Apex's optimizers.
+#[test]
+fn the_step_may_be_counted_in_the_group() {
+    let (_folder, path) = copy_of("ds_zero2_fp32");
+    for id in ["0", "1"] {
+        edit_all(&path, "optim_states", &[&STATE[..], &[id, "step"]].concat(), |_| None);
+    }
+    edit_all(&path, "optim_states", &[&STATE[..2], &["param_groups"]].concat(), |groups| {
+        let counted = |(group, step): (&Value, i32)| {
+            Value::dict([group.as_items().unwrap(), &[("step".into(), step.into())]].concat())
+        };
+        Some(Value::list(groups.as_sequence()?.iter().zip(41..).map(counted)))
+    });
+    assert!(open(&path).state.groups.iter().map(|group| group.step).eq([Some(41), Some(42)]));
+}
+
 #[test]
 fn client_state_may_be_none() {
     let (_folder, path) = copy_of("ds_zero2_fp32");

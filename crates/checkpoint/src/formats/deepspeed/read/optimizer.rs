@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::super::packing::{Buffer, Packing, elements, replicas};
 use super::super::rank_file::RankFile;
-use super::super::{SCALER_KEYS, find, step_of};
+use super::super::{SCALER_KEYS, step_of};
 use super::folder::Folder;
 use super::model::Model;
 use super::slice::Shapes;
@@ -85,6 +85,8 @@ pub(super) struct SavedGroup {
     pub(super) settings: Vec<(String, Value)>,
     /// The keys of its buffers in the optimizer's state.
     pub(super) ids: Vec<usize>,
+    /// Apex's optimizers count in the group.
+    pub(super) step: Option<Value>,
 }
 
 impl SavedGroup {
@@ -93,7 +95,8 @@ impl SavedGroup {
         let parse = |(index, group): (usize, &Value)| {
             let items = group.named_items::<&Value>()?.into_iter().filter(|it| it.0 != "params");
             let settings = items.map(|(key, value)| (key.to_owned(), value.clone())).collect();
-            Ok(SavedGroup { settings, ids: group.optional("params")?.unwrap_or(vec![index]) })
+            let ids = group.optional("params")?.unwrap_or(vec![index]);
+            Ok(SavedGroup { settings, ids, step: group.optional::<&Value>("step")?.cloned() })
         };
         let groups = optimizer.field::<&[Value]>("param_groups")?.iter().enumerate().map(parse);
         let groups: Vec<_> = groups.collect::<Result<_>>()?;
@@ -116,7 +119,7 @@ pub(super) fn groups(
     folder: &mut Folder,
 ) -> Vec<Group> {
     let mut flats = shapes.iter().zip(steps);
-    let group = |SavedGroup { settings, ids }: &SavedGroup| {
+    let group = |SavedGroup { settings, ids, .. }: &SavedGroup| {
         let flats: Vec<_> = flats.by_ref().take(ids.len()).collect();
         let keys = flats.iter().flat_map(|(shapes, _)| shapes.iter().map(|(key, _)| key.clone()));
         let mut step = flats.first().and_then(|(_, step)| **step);
@@ -185,7 +188,7 @@ impl<'a> Saved<'a> {
         // An elastic checkpoint has only a list of states.
         let (groups, states) = match base.as_sequence() {
             Some(states) => {
-                let group = |id| SavedGroup { settings: Vec::new(), ids: vec![id] };
+                let group = |id| SavedGroup { settings: Vec::new(), ids: vec![id], step: None };
                 ((0..flats).map(group).collect(), states.iter().map(Some).collect())
             }
             None => {
@@ -213,15 +216,13 @@ impl<'a> Saved<'a> {
             states: Vec::new(),
             steps: Vec::new(),
         };
+        let shared_step = root.optional("base_optimizer_state_step")?;
         let owners = saved.groups.iter().flat_map(|group| group.ids.iter().map(move |_| group));
         for (state, group) in states.into_iter().zip(owners) {
             let items = state.map(Value::named_items::<&Value>).transpose()?.into_iter().flatten();
             let mut state: FxHashMap<_, _> = items.filter(|(_, value)| !value.is_none()).collect();
             check_fields(&state)?;
-            // Apex's optimizers count in the group.
-            let step = (state.remove("step").or(find(&group.settings, "step")))
-                .or(root.get("base_optimizer_state_step"))
-                .filter(|step| !step.is_none());
+            let step = state.remove("step").or(group.step.as_ref()).or(shared_step);
             saved.steps.push(step.map(|step| step_of(step, storage)).transpose()?);
             saved.states.push(state);
         }

@@ -14,7 +14,7 @@ use super::super::config::Config;
 use super::super::packing::elements;
 use super::super::rank_file::RankFile;
 use super::super::split::Split;
-use super::super::{MASTER, UNIVERSAL_STATE, find, step_of};
+use super::super::{MASTER, UNIVERSAL_STATE, step_of};
 use super::folder::Folder;
 use super::model::Model;
 use super::optimizer::{SavedGroup, as_state, groups, scaler, states};
@@ -85,7 +85,7 @@ fn shared_steps(state: &Value, saved: &[SavedGroup], folder: &Folder) -> Result<
     let owners = saved.iter().flat_map(|group| group.ids.iter().map(move |_| group));
     let step = |group: &SavedGroup| {
         let step = states.next().flatten().and_then(|state| state.get("step"));
-        step.or(find(&group.settings, "step")).map(|it| step_of(it, &folder.storage)).transpose()
+        step.or(group.step.as_ref()).map(|it| step_of(it, &folder.storage)).transpose()
     };
     owners.map(step).collect()
 }
