@@ -15,7 +15,7 @@ mod write;
 pub(crate) use graph::Graph;
 pub(crate) use instruction::{Source, little_endian};
 pub(crate) use machine::Digest;
-pub(crate) use resolve::{Interpreter, Plain};
+pub(crate) use resolve::{Interpreter, Plain, SIZE_ALLOWANCE, SIZE_PER_BYTE};
 pub(crate) use write::Pickler;
 
 use crate::Result;

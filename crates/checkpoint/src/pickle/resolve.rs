@@ -9,10 +9,10 @@ use crate::model::{Object, Value};
 
 /// A value's size is the number of its parts and of the bytes in its text, with a shared part counted
 /// each time that it appears. Walking a value takes time in proportion. It may be this much...
-const SIZE_ALLOWANCE: u64 = 1 << 24;
+pub(crate) const SIZE_ALLOWANCE: u64 = 1 << 24;
 
 /// ...and this much more for each byte of the pickle.
-const SIZE_PER_BYTE: u64 = 64;
+pub(crate) const SIZE_PER_BYTE: u64 = 64;
 
 /// What a part adds to the size when it is copied, and not only referred to.
 const COPY_SIZE: u64 = size_of::<Value>() as u64;

@@ -191,6 +191,21 @@ fn an_index_may_be_longer_than_what_is_read_at_a_time() {
     assert!(tensors(&open(&path)) == tensors(&source));
 }
 
+#[test]
+fn the_items_share_one_limit_on_repeats() {
+    let repeated = Value::tuple(vec![Value::from("a".repeat(10_000)); 1000]);
+    let (_folder, path) = saved(|archive| Value::dict([("weight", floats(archive, &[], &[1.0]))]));
+    let with_items = |count| {
+        let mut source = open(&path);
+        source.state.nest = None;
+        source.state.extras =
+            (0..count).map(|it: i32| (it.to_string(), repeated.clone())).collect();
+        written(&source, Format::Dcp, &on(1))
+    };
+    assert_eq!(open(&with_items(1).1).state.extras, [("0".into(), repeated.clone())]);
+    assert_says(&refusal(&with_items(2).1), &["__0_0.distcp", "too often"]);
+}
+
 /// Otherwise a small index could have many chunks walked for each of many names.
 #[test]
 fn two_items_do_not_share_a_description() {

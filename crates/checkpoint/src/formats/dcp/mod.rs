@@ -1,6 +1,7 @@
 //! PyTorch's distributed checkpoint: a pickled index, and files in which each chunk of a tensor and
 //! each other value is a whole `torch.save` archive.
 
+mod allowance;
 mod metadata;
 mod nesting;
 mod read;

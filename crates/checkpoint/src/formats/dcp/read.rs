@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::allowance::Allowance;
 use super::metadata::{Chunk, Content, Item, Metadata, Place};
 use super::{METADATA, nesting};
 use crate::error::refuse;
@@ -38,7 +39,7 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
     let metadata = Metadata::parse(Source::File(storage.file_len(file), &read)).map_err(locate)?;
 
     let mut files = DataFiles { folder, storage, known: HashMap::new(), forms: Forms::default() };
-    let (mut entries, mut items) = (Vec::new(), Vec::new());
+    let (mut entries, mut items, mut allowance) = (Vec::new(), Vec::new(), Allowance::new());
     metadata.for_each_item(locate, |Item { name, path, content }| {
         let value = match content {
             Content::Tensor { dtype, shape, chunks } => {
@@ -48,8 +49,10 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
             }
             Content::Other(place) => {
                 let (file, value) = files.value(&place)?;
-                let value = value.take_tensors(name, &Role::Weight, &mut entries);
-                value.map_err(|error| error.in_file(files.storage.path(file)))?
+                let len = place.range.end - place.range.start;
+                (value.take_tensors(name, &Role::Weight, &mut entries))
+                    .and_then(|value| allowance.charge(&value, len).map(|()| value))
+                    .map_err(|error| error.in_file(files.storage.path(file)))?
             }
         };
         let path = path.filter(|path| nesting::leads_to(path, name));
