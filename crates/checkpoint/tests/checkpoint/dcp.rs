@@ -133,7 +133,7 @@ fn containers_without_items_of_their_own_come_through() {
         Value::dict(kept.iter().cloned().chain(rest))
     });
     let notes = notes_of(&open(&path), Format::Dcp, &on(2));
-    assert_says(&notes, &["dictionaries: 'history.0', 'callbacks'", "keys of: 'milestones'"]);
+    assert_says(&notes, &["dictionaries: 'history.0', 'callbacks'", "needs, in: 'milestones'"]);
     let (_folder, path) = written(&open(&path), Format::Dcp, &on(2));
     let nest = open(&path).state.nest.unwrap();
     assert_eq!(nest.get("milestones"), Some(&Value::dict([("30", 1), ("80", 2)])));

@@ -28,7 +28,7 @@ pub(super) fn flatten<'a>(
     let Flattener { items, empty, numbered, attributes, .. } = flattener;
     for (names, what) in [
         (empty, "left out, since DCP has no empty dictionaries"),
-        (numbered, "DCP's keys are text, and so are now the integer keys of"),
+        (numbered, "integer keys became text, as DCP needs, in"),
         (attributes, "left out, since DCP keeps no attributes of a dictionary"),
     ] {
         notes.extend((!names.is_empty()).then(|| format!("{what}: {}", some_of(&names))));
