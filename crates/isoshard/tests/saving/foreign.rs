@@ -67,7 +67,7 @@ fn a_flat_buffer_is_checked_once_for_all_the_tensors_that_are_taken_from_it() {
     let checkpoint = Checkpoint::open(cases().join("ds_zero2_fp32/ckpt")).unwrap();
     let mut loader = checkpoint.loader();
     for tensor in checkpoint.tensors().filter(|tensor| tensor.tied_to().is_none()) {
-        loader.array(tensor.name(), None).unwrap();
+        assert_eq!(loader.array(tensor.name(), None).unwrap().shape(), tensor.shape());
     }
     let held: u64 = checkpoint.tensors().map(|tensor| tensor.bytes()).sum();
     assert!(loader.bytes_read() <= 2 * held, "{} bytes for {held}", loader.bytes_read());

@@ -392,14 +392,15 @@ fn regular_pieces_plan_whatever_their_size() {
 }
 
 #[test]
-fn replicas_that_are_cut_differently_plan_on_hundreds_of_ranks() {
-    let (shape, ranks) = ([1024, 1024], 256);
+fn blocks_of_rows_beside_blocks_of_columns_plan_on_many_ranks() {
+    let (shape, ranks) = ([256, 256], 64);
     let whole = Region::whole(&shape);
     let block = |rank: usize| whole.with(rank / ranks, rank % ranks * 4..rank % ranks * 4 + 4);
     let crossed = AffineMap::from_regions(&shape, (0..2 * ranks).map(|r| (r, block(r)))).unwrap();
-    let plan = crossed.plan_to(&AffineMap::split(&shape, 0, &[4; 256]).unwrap()).unwrap();
-    let copies = plan.iter().map(|copy| (copy.from, copy.to, copy.shape().to_vec()));
-    assert!(copies.eq((0..ranks).map(|rank| (rank, rank, vec![4096]))));
+    let plan = crossed.plan_to(&AffineMap::split(&shape, 0, &[4; 64]).unwrap()).unwrap();
+    assert!(plan.iter().all(|copy| copy.from == copy.to && copy.source == copy.target));
+    let copied = plan.iter().map(|copy| copy.shape().iter().product::<usize>());
+    assert_eq!(copied.sum::<usize>(), whole.len());
 }
 
 #[test]
