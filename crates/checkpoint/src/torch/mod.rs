@@ -20,6 +20,7 @@ use crate::io::{FileId, Storage};
 use crate::model::Value;
 use crate::pickle::{self, Graph};
 use crate::{ErrorKind, Result, quoted};
+pub(crate) use window::EmptyStorages;
 use window::Window;
 
 /// Whether a file that starts with these 32 bytes or more is of either container.
@@ -42,7 +43,17 @@ pub fn load(storage: &mut Storage, path: &Path) -> Result<Value> {
 /// If the container is damaged, exceeds a limit, or holds a kind of tensor that is not read. The
 /// message names the file.
 pub fn read(storage: &mut Storage, file: FileId, range: Range<u64>) -> Result<Value> {
-    let mut window = Window::new(storage, file, range)?;
+    read_with(storage, file, range, EmptyStorages::Distinct)
+}
+
+/// As [`read`], with a choice of how many blobs the empty storages get.
+pub(crate) fn read_with(
+    storage: &mut Storage,
+    file: FileId,
+    range: Range<u64>,
+    empties: EmptyStorages,
+) -> Result<Value> {
+    let mut window = Window::new(storage, file, range, empties)?;
     let result = match window.at_most(0, 32) {
         Ok(start) if start.starts_with(&zip::LOCAL_HEADER) => read_zip(&mut window),
         Ok(start) if legacy::is_at_start_of(start) => legacy::read(&mut window),

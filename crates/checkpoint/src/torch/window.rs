@@ -9,6 +9,14 @@ use crate::io::{BlobId, Checksums, FileId, Storage};
 /// The fewest bytes that are read at a time: enough for either end of an archive of one tensor.
 const LEAST_READ: u64 = 2048;
 
+/// Whether empty storages can be told apart. Each rank of ZeRO-3 saves one for each parameter, and a blob
+/// for every one of them would not fit in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EmptyStorages {
+    Distinct,
+    Merged,
+}
+
 /// A container's bytes. Offsets count from its start.
 pub(super) struct Window<'a> {
     storage: &'a mut Storage,
@@ -16,17 +24,31 @@ pub(super) struct Window<'a> {
     range: Range<u64>,
     /// The last two reads and their offsets, the latest first.
     cache: [(u64, Vec<u8>); 2],
-    /// The one blob of all empty storages, of which each rank of ZeRO-3 saves one for each parameter.
+    empties: EmptyStorages,
+    /// The blob of the first empty storage.
     empty: Option<BlobId>,
     /// The bytes that no storage has claimed.
     unclaimed: u64,
 }
 
 impl<'a> Window<'a> {
-    pub(super) fn new(storage: &'a mut Storage, file: FileId, range: Range<u64>) -> Result<Self> {
+    pub(super) fn new(
+        storage: &'a mut Storage,
+        file: FileId,
+        range: Range<u64>,
+        empties: EmptyStorages,
+    ) -> Result<Self> {
         storage.check(file, &range)?;
         let unclaimed = range.end - range.start;
-        Ok(Window { storage, file, range, cache: Default::default(), empty: None, unclaimed })
+        Ok(Window {
+            storage,
+            file,
+            range,
+            cache: Default::default(),
+            empties,
+            empty: None,
+            unclaimed,
+        })
     }
 
     pub(super) fn len(&self) -> u64 {
@@ -67,7 +89,9 @@ impl<'a> Window<'a> {
     /// Adds a storage's bytes to the checkpoint.
     pub(super) fn blob(&mut self, offset: u64, len: u64, checksum: Option<u32>) -> Result<BlobId> {
         self.check(offset, len)?;
-        if let Some(empty) = self.empty.filter(|_| len == 0) {
+        if let Some(empty) =
+            self.empty.filter(|_| len == 0 && self.empties == EmptyStorages::Merged)
+        {
             return Ok(empty);
         }
         // Otherwise a check of every storage could read the file as often as it has storages.

@@ -4,6 +4,7 @@ mod damage;
 mod moves;
 mod variants;
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -92,7 +93,7 @@ impl Saved {
 }
 
 /// Saves a file again, with what `change` gives for the value that `keys` lead to. `None` removes it.
-/// Each tensor gets a storage of its own, and the archive loses its name.
+/// Each tensor with elements gets a storage of its own, and the archive loses its name.
 fn edit(path: &Path, keys: &[&str], change: impl Fn(&Value) -> Option<Value>) {
     fn changed(
         value: &Value,
@@ -115,8 +116,13 @@ fn edit(path: &Path, keys: &[&str], change: impl Fn(&Value) -> Option<Value>) {
     let saved = Saved::load(path);
     let mut output = Output::new(path.parent().map(Path::to_owned));
     let mut archive = Archive::new(output.file("edited").unwrap());
+    let mut placeholders = HashMap::new();
     let root = saved.with_bytes(&changed(&saved.root, keys, &change).unwrap(), |tensor, bytes| {
-        archive.literal(tensor.dtype, &tensor.shape, &bytes).unwrap()
+        let mut store = || archive.literal(tensor.dtype, &tensor.shape, &bytes).unwrap();
+        match bytes.is_empty() {
+            true => placeholders.entry(tensor.clone()).or_insert_with(store).clone(),
+            false => store(),
+        }
     });
     archive.finish(&root).unwrap();
     fs::rename(path.with_file_name("edited"), path).unwrap();

@@ -130,6 +130,31 @@ fn a_frozen_view_of_another_shape_is_no_alias() {
     assert_eq!(got["first.weight"], (*dtype, vec![1, shape[1]], row));
 }
 
+/// DeepSpeed visits a module once, and so lists no aliases for `self.decoder.embed = self.embed`.
+#[test]
+fn stage_3_has_the_parameters_of_a_module_under_both_its_names() {
+    for name in ["ds_zero3_fp32", "ds_universal_zero3"] {
+        let (_folder, path) = copy_of(name);
+        edit_all(&path, "model_states", &["shared_params"], |_| Some(Value::dict([(0, 0); 0])));
+        assert!(tensors(&open(&path)) == expected(name), "{name}");
+    }
+
+    let (_folder, path) = copy_of("ds_zero3_fp32");
+    edit_all(&path, "model_states", &["module"], |module| {
+        let twin = ("decoder.pos.weight".into(), module.get("pos.weight")?.clone());
+        Some(Value::dict([module.as_items()?, &[twin]].concat()))
+    });
+    let (_folder, path) = written(&open(&path), Format::Zero3, &on(3));
+    let wanted = &expected("ds_zero3_fp32")["pos.weight"];
+    assert_eq!(&tensors(&open(&path))["decoder.pos.weight"], wanted);
+
+    // Our own files have one placeholder for all parameters, which so tells nothing.
+    edit_all(&path, "model_states", &["shared_params"], |_| Some(Value::dict([(0, 0); 0])));
+    let source = open(&path);
+    assert!(!tensors(&source).contains_key("head.weight"));
+    assert!(source.notes[0].contains("only placeholders"), "{:?}", source.notes);
+}
+
 #[test]
 fn a_checkpoint_from_before_the_first_step_has_no_state() {
     let (_folder, path) = copy_of("ds_zero2_fp32");

@@ -60,7 +60,12 @@ impl<'a> Folder<'a> {
             refuse!(Format, "{path}: the file was saved as {saved}, and is not this rank's");
         }
         let len = self.storage.file_len(id);
-        Ok((torch::read(&mut self.storage, id, 0..len)?, path))
+        let empties = match file {
+            // Its placeholders show which names are one parameter's.
+            RankFile::ShardedModel { slice: 0, rank: 0 } => torch::EmptyStorages::Distinct,
+            _ => torch::EmptyStorages::Merged,
+        };
+        Ok((torch::read_with(&mut self.storage, id, 0..len, empties)?, path))
     }
 
     /// Refuses a rank's file that is left over.

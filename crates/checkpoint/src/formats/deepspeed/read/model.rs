@@ -90,7 +90,9 @@ impl Model {
         let (mut keys, mut aliases) = (FxHashMap::default(), FxHashMap::default());
         let (mut viewed, mut others) = (FxHashMap::default(), Vec::new());
         let mut earlier = FxHashMap::default();
-        for (key, value) in file.field::<&Value>("module")?.named_items::<&Value>()? {
+        let module = file.field::<&Value>("module")?.named_items::<&Value>()?;
+        let placeholders = placeholder_owners(&module, &owners);
+        for &(key, value) in &module {
             let Some(tensor) = value.as_view() else {
                 others.push((key, value.clone()));
                 continue;
@@ -103,7 +105,10 @@ impl Model {
                 twin.is_some() && earlier.get(owner).is_some_and(|owner| is_alike(owner, tensor))
             };
             let listed = shared.get(key).copied().filter(|owner| is_sharded || is_stored(owner));
-            if let Some(owner) = listed.or(twin).filter(|it| *it != key && !owners.contains(key)) {
+            // A module that the model has under two names is listed under neither.
+            let unlisted = placeholders.get(tensor).copied().flatten().filter(|_| is_sharded);
+            let owner = listed.or(twin).or(unlisted);
+            if let Some(owner) = owner.filter(|it| *it != key && !owners.contains(key)) {
                 aliases.insert(key.to_owned(), owner.to_owned());
             }
         }
@@ -289,6 +294,21 @@ impl Model {
         self.extras.retain(|(key, _)| key != COMPUTE_TYPE);
         self.extras.push((COMPUTE_TYPE.to_owned(), value));
     }
+}
+
+/// The parameter that each empty tensor of `module` stands for, or `None` if several share it. DeepSpeed
+/// gives each parameter a placeholder with a storage of its own, which all of its names have in common.
+fn placeholder_owners<'a>(
+    module: &[(&'a str, &'a Value)],
+    owners: &FxHashSet<&str>,
+) -> FxHashMap<&'a TensorView, Option<&'a str>> {
+    let mut found = FxHashMap::default();
+    for &(key, value) in module.iter().filter(|(key, _)| owners.contains(key)) {
+        if let Some(tensor) = value.as_view().filter(|tensor| tensor.elements() == 0) {
+            found.entry(tensor).and_modify(|owner| *owner = None).or_insert(Some(key));
+        }
+    }
+    found
 }
 
 /// Whether two tensors would be one if they started at one address.
