@@ -17,6 +17,10 @@ pub(crate) const PARAMS: &str = "params.json";
 pub(crate) const MEGATRON_FILE: &str = "model_optim_rng.pt";
 /// The file that names Megatron's last iteration.
 pub(crate) const MEGATRON_LATEST: &str = "latest_checkpointed_iteration.txt";
+/// The file that names the last tag of DeepSpeed's ZeRO.
+pub(crate) const ZERO_LATEST: &str = "latest";
+/// That of its universal checkpoints.
+pub(crate) const UNIVERSAL_LATEST: &str = "latest_universal";
 /// The ending of a Hugging Face index.
 pub(crate) const INDEX: &str = ".index.json";
 

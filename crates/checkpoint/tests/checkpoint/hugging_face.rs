@@ -19,6 +19,25 @@ fn shards_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
+fn the_configuration_and_the_tokenizer_pass_through_the_formats_for_training() {
+    let (_folder, run) = copy_of("ds_zero3_fp32");
+    let files = [("config.json", r#"{"model_type": "tiny"}"#), ("tokenizer.json", "{}")];
+    files.iter().for_each(|(name, text)| fs::write(run.join(name), text).unwrap());
+    let options = WriteOptions::default();
+    for format in [Format::Dcp, Format::Zero2, Format::Universal] {
+        let (_folder, between) = written(&open(&run), format, &options);
+        let (_folder, export) = written(&open(&between), Format::HuggingFace, &options);
+        for (name, text) in files {
+            assert_eq!(fs::read_to_string(export.join(name)).unwrap(), text, "{format}");
+        }
+    }
+    let tag = run.join("global_step3");
+    assert_eq!(open(&tag).companions.len(), 2);
+    fs::remove_file(run.join("latest")).unwrap();
+    assert!(open(&tag).companions.is_empty());
+}
+
+#[test]
 fn shards_are_read_with_the_tied_head() {
     assert_matches(CASE);
     let checkpoint = open(&fixture(CASE));

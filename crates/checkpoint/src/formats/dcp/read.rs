@@ -9,6 +9,7 @@ use super::metadata::{Chunk, Content, Item, Metadata, Place};
 use super::{METADATA, nesting};
 use crate::error::refuse;
 use crate::formats::boxes::{Boxes, Forms};
+use crate::formats::hugging_face::companions;
 use crate::formats::{listing, torch::adopt};
 use crate::io::{FileId, Storage};
 use crate::model::{Checkpoint, Entry, Format, Role, StoredType, Value};
@@ -63,6 +64,7 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
     let mut checkpoint = Checkpoint::new(Format::Dcp, files.storage, entries);
     checkpoint.ranks =
         names.iter().filter_map(|name| rank_of(name)).collect::<HashSet<_>>().len().max(1);
+    checkpoint.companions = companions(folder, &mut checkpoint.storage)?;
     adopt(&mut checkpoint, nesting::unflatten(&items).map_err(locate)?)?;
     Ok(checkpoint)
 }

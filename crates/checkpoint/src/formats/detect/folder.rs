@@ -5,14 +5,16 @@ use std::path::Path;
 use super::{Found, refuse_by_name, single_format};
 use crate::error::refuse;
 use crate::formats::listing::{self, file_name, number, read_text};
-use crate::formats::marks::{self, CONFIG, MEGATRON_LATEST, ShardName};
+use crate::formats::marks::{
+    self, CONFIG, MEGATRON_LATEST, ShardName, UNIVERSAL_LATEST, ZERO_LATEST,
+};
 use crate::formats::sniff::{self, Sniffed};
 use crate::io::{Storage, is_inside};
 use crate::model::Format;
 use crate::{Error, Result, display_path, quoted};
 
 /// Files that name the folder of the newest checkpoint beside them, in order of preference.
-pub(super) const POINTERS: [&str; 3] = ["latest", "latest_universal", MEGATRON_LATEST];
+pub(super) const POINTERS: [&str; 3] = [ZERO_LATEST, UNIVERSAL_LATEST, MEGATRON_LATEST];
 /// The weights of a Hugging Face model, in the order in which transformers looks for them.
 const USUAL_WEIGHTS: [&str; 4] = [
     "model.safetensors",

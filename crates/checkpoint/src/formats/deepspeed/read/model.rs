@@ -13,7 +13,9 @@ use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, MODULE_STATE, find, some_of};
 use super::folder::Folder;
 use super::slice::{Gathered, Slice, flats, frozen};
 use crate::error::refuse;
-use crate::formats::listing::file_name;
+use crate::formats::hugging_face::companions;
+use crate::formats::listing::{file_name, parent};
+use crate::formats::marks::{UNIVERSAL_LATEST, ZERO_LATEST};
 use crate::model::{Checkpoint, Entry, Format, Group, Role, StoredType, TensorView, Value};
 use crate::{Error, Result, quoted};
 
@@ -266,6 +268,11 @@ impl Model {
         (checkpoint.state.groups, checkpoint.state.extras) = (groups, self.extras);
         (checkpoint.ranks, checkpoint.tensor_parallel) = (self.ranks, self.slices.len());
         checkpoint.notes = folder.notes;
+        // A tag folder without a pointer beside it may lie anywhere.
+        let top = parent(folder.path);
+        if [ZERO_LATEST, UNIVERSAL_LATEST].iter().any(|pointer| top.join(pointer).is_file()) {
+            checkpoint.companions = companions(top, &mut checkpoint.storage)?;
+        }
         Ok(checkpoint)
     }
 

@@ -9,6 +9,7 @@ use super::places::{Places, step};
 use crate::copy::Copier;
 use crate::error::refuse;
 use crate::formats::WriteOptions;
+use crate::formats::marks::UNIVERSAL_LATEST;
 use crate::io::Output;
 use crate::model::{Checkpoint, Value};
 use crate::torch::Archive;
@@ -48,7 +49,7 @@ pub(crate) fn write_universal(
         ("optimizer_state_dict", base),
     ]);
     archive.finish(&Value::dict(items))?;
-    output.file("latest_universal")?.write(tag.as_bytes())?;
+    output.file(UNIVERSAL_LATEST)?.write(tag.as_bytes())?;
     copier.copy(output, &places.finish()?)
 }
 

@@ -12,6 +12,7 @@ use crate::Result;
 use crate::copy::Copier;
 use crate::error::{error, refuse};
 use crate::formats::WriteOptions;
+use crate::formats::marks::ZERO_LATEST;
 use crate::io::Output;
 use crate::model::{Checkpoint, Format, Value};
 use crate::torch::Archive;
@@ -42,7 +43,7 @@ pub(crate) fn write_zero(
         write_model_files(&mut places, output, &job.tag, &flats, (is_sharded, ranks))?;
         write_optimizer_files(&mut places, output, &flats, format, ranks)?;
     }
-    output.file("latest")?.write(job.tag.as_bytes())?;
+    output.file(ZERO_LATEST)?.write(job.tag.as_bytes())?;
     copier.copy(output, &places.finish()?)
 }
 
