@@ -37,7 +37,8 @@ impl Destination {
         if !format.is_folder() && path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             refuse!(Argument, "this names a folder, and the format {format} is one file");
         }
-        let Ok(existing) = fs::metadata(&destination.path) else { return Ok(destination) };
+        // A link to a pipe, such as `/dev/stdout`, has no target that a path could name.
+        let Ok(existing) = fs::metadata(path) else { return Ok(destination) };
         if let Some(input) = input_within(&existing, inputs) {
             refuse!(Argument, "this would replace the input {}", display_path(input));
         }
@@ -53,6 +54,11 @@ impl Destination {
             (false, false) => refuse!(Argument, "this is not a regular file"),
         }
         Ok(destination)
+    }
+
+    /// The folders on the way that do not exist yet.
+    pub(super) fn missing_folders(&self) -> MissingFolders<'_> {
+        MissingFolders(self.path.ancestors().skip(1).take_while(|it| !it.exists()).collect())
     }
 
     /// Makes the folders on the way and one to write in, and clears what killed processes left.
@@ -76,6 +82,19 @@ impl Destination {
             refuse!(Argument, "the folder holds {}; {ELSEWHERE}", display_path(name.as_ref()));
         }
         Ok(kept)
+    }
+}
+
+/// Folders that a write is to make, the deepest first. If they are empty when this is dropped, the write
+/// failed, and they are removed.
+#[derive(Debug)]
+pub(super) struct MissingFolders<'a>(Vec<&'a Path>);
+
+impl Drop for MissingFolders<'_> {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = fs::remove_dir(folder);
+        }
     }
 }
 

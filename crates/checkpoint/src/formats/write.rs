@@ -28,6 +28,7 @@ pub fn write(
     let others = source.companions.iter().chain(&options.rules).map(|path| path.as_path());
     let inputs: Vec<_> = source.storage.paths().chain(others).collect();
     let destination = Destination::new(path, format, &inputs).map_err(unwritable)?;
+    let _folders = (!copying.dry_run).then(|| destination.missing_folders());
     let staging = (!copying.dry_run).then(|| destination.stage()).transpose();
     let staging = staging.map_err(|error| unwritable(error.into()))?;
 

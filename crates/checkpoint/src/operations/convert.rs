@@ -94,6 +94,15 @@ impl Conversion {
         if has_no_room && has_optimizer && !self.selection.is_weights_only {
             refuse!(Argument, "--with-optimizer does not apply to the format {}", self.format);
         }
+        if matches!(self.format, Zero1 | Zero2 | Zero3 | Universal)
+            && self.selection.is_weights_only
+        {
+            refuse!(
+                Argument,
+                "--weights-only does not apply to the format {}, whose files are the optimizer's",
+                self.format
+            );
+        }
         let settings: [(bool, &str, &[Format]); 4] = [
             (ranks.is_some(), "--ranks", &[Dcp, Zero1, Zero2, Zero3, Isoshard]),
             (

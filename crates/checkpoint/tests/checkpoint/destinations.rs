@@ -66,6 +66,24 @@ fn a_checkpoint_replaces_one_of_its_format_and_leaves_other_files() {
 }
 
 #[test]
+fn a_failure_leaves_none_of_the_folders_that_it_made() {
+    let top = TempDir::new().unwrap();
+    let old = top.path().join("old");
+    fs::create_dir(&old).unwrap();
+    write("hf_sharded", Format::Zero2, &old.join("new/newer/out")).unwrap_err();
+    assert_eq!(fs::read_dir(old).unwrap().count(), 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_pipe_is_no_destination() {
+    let (_reader, writer) = std::io::pipe().unwrap();
+    let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&writer));
+    let error = write(CASE, Format::Safetensors, path.as_ref()).unwrap_err();
+    assert!(error.to_string().ends_with("this is not a regular file"), "{error}");
+}
+
+#[test]
 fn a_new_destination_may_lie_up_the_tree_or_behind_a_link() {
     let top = TempDir::new().unwrap();
     let at = |path: &str| top.path().join(path);

@@ -185,6 +185,15 @@ fn an_optimizer_without_state_keeps_its_groups_if_it_is_asked_for() {
 }
 
 #[test]
+fn leaving_out_the_optimizer_is_refused_as_such() {
+    let (folder, path) = copy_of("ds_zero2_fp32");
+    let conversion = Conversion::to(Format::Zero3).with_optimizer(false);
+    let refusal =
+        convert(open(&path), &folder.path().join("out"), &conversion, &Default::default());
+    assert!(refusal.unwrap_err().to_string().starts_with("--weights-only does not apply"));
+}
+
+#[test]
 fn an_elastic_checkpoint_has_moments_but_no_settings() {
     let (_folder, path) = copy_of("ds_zero2_fp32");
     edit_all(&path, "optim_states", &STATE[..2], |base| {
