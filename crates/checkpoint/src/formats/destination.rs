@@ -42,6 +42,13 @@ impl Destination {
         if let Some(input) = input_within(&existing, inputs) {
             refuse!(Argument, "this would replace the input {}", display_path(input));
         }
+        // Otherwise the output would be made on the disk around it, and only the renaming would fail.
+        if is_mount_point(&destination.path) {
+            refuse!(
+                Argument,
+                "a mount point cannot be replaced; name a path inside a mounted folder"
+            );
+        }
         match (format.is_folder(), existing.is_dir()) {
             (true, true) => destination.bystanders = bystanders(&destination.path, format)?,
             (true, false) => {
@@ -109,6 +116,18 @@ fn family(format: Format) -> Format {
     }
 }
 
+#[cfg(target_os = "linux")]
+fn is_mount_point(path: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    statx(CWD, path, AtFlags::empty(), StatxFlags::empty())
+        .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_mount_point(_: &Path) -> bool {
+    false
+}
+
 fn identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
@@ -169,4 +188,17 @@ fn bystanders(folder: &Path, format: Format) -> Result<Vec<OsString>> {
         }
     }
     Ok(bystanders)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mount_point_is_refused_before_anything_is_written() {
+        let error = Destination::new(Path::new("/"), Format::Dcp, &[]).unwrap_err();
+        assert!(error.to_string().starts_with("a mount point cannot be replaced"), "{error}");
+        let plain = tempfile::tempdir().unwrap();
+        assert!(Destination::new(plain.path(), Format::Dcp, &[]).is_ok());
+    }
 }

@@ -66,6 +66,17 @@ fn a_checkpoint_replaces_one_of_its_format_and_leaves_other_files() {
 }
 
 #[test]
+fn the_empty_files_of_idle_ranks_are_replaced_with_the_rest() {
+    let (folder, source) = (TempDir::new().unwrap(), open(&fixture(CASE)));
+    for ranks in [64, 2] {
+        let options = WriteOptions { ranks: Some(ranks), ..WriteOptions::default() };
+        formats::write(&source, Format::Dcp, folder.path(), &options, &CopyOptions::default())
+            .unwrap();
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), ranks + 1);
+    }
+}
+
+#[test]
 fn a_failure_leaves_none_of_the_folders_that_it_made() {
     let top = TempDir::new().unwrap();
     let old = top.path().join("old");

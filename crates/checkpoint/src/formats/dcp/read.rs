@@ -61,6 +61,16 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
         Ok(())
     })?;
 
+    // A rank with nothing to save leaves an empty file, which the index does not name.
+    let idle = names
+        .iter()
+        .filter(|name| rank_of(name).is_some() && !files.known.contains_key(name.as_str()));
+    for path in idle.map(|name| folder.join(name)) {
+        if path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+            files.storage.add_file(&path)?;
+        }
+    }
+
     let mut checkpoint = Checkpoint::new(Format::Dcp, files.storage, entries);
     checkpoint.ranks =
         names.iter().filter_map(|name| rank_of(name)).collect::<HashSet<_>>().len().max(1);

@@ -79,6 +79,12 @@ impl<'a> Folder<'a> {
         );
     }
 
+    /// Counts an unread file among the checkpoint's, if it is there.
+    pub(super) fn claim(&mut self, file: RankFile) -> Result<()> {
+        let name = self.unread.remove(&file);
+        name.map_or(Ok(()), |name| self.storage.add_file(&self.path.join(name)).map(drop))
+    }
+
     /// Adds a note, unless another rank has given it.
     pub(super) fn note(&mut self, note: impl Into<String>) {
         let note = note.into();

@@ -31,6 +31,8 @@ pub(crate) fn read_universal(path: &Path) -> Result<Checkpoint> {
     let is_sharded = !folder.has(|file| matches!(file, RankFile::Model { .. }))
         && folder.has(|file| matches!(file, RankFile::ShardedModel { .. }));
     let mut model = Model::read(&mut folder, is_sharded)?;
+    // We write the model file under the names of both kinds of stage.
+    folder.claim(RankFile::ShardedModel { slice: 0, rank: 0 })?;
     let state_path = path.join(UNIVERSAL_STATE);
     let state = torch::load(&mut folder.storage, &state_path)?;
     let in_state = |error: Error| error.in_file(&state_path);
