@@ -229,6 +229,11 @@ def checkpoints(bench: Bench) -> None:
     footprint(bench, "From those to 6", "reshard", many, output, "--ranks", "6")
     remove(many)
     remove(output)
+    words = "convert", source, many, "--to=dcp", "--ranks=1024"
+    footprint(bench, "GPT-2 to DCP on 1,024 ranks", *words)
+    footprint(bench, "From those to 6", "reshard", many, output, "--ranks", "6")
+    remove(many)
+    remove(output)
     large_file(large)
     footprint(bench, "One tensor of 4.5 GiB to `torch.save`", "convert", large, output, "--to=torch")
     remove(large)

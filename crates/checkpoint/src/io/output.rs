@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit};
 
-use super::blob::Blobs;
+use super::blob::{Blob, Blobs};
 use super::files::{OpenFiles, is_inside};
 use super::{BlobId, Checksums, FileId, Filling};
 use crate::error::refuse;
@@ -21,8 +21,8 @@ pub struct Output {
     root: Option<PathBuf>,
     files: Vec<(PathBuf, u64)>,
     pub(super) blobs: Blobs,
-    /// Where in its file each blob's checksum is to be written.
-    checksum_fields: Vec<(BlobId, u64)>,
+    /// Where a blob's checksum is to be written: so many bytes before it, and at a place in its file.
+    checksum_fields: Vec<(BlobId, u32, u64)>,
     open: OpenFiles,
     /// The process's limit on the size of a file. To pass it would raise a signal that ends the process.
     longest: u64,
@@ -113,10 +113,13 @@ impl Output {
     /// Takes the checksums of a [`Filling`], and writes them where they were asked for.
     pub(crate) fn seal(&mut self, checksums: Vec<u32>) -> Result<()> {
         self.blobs.checksums = checksums;
-        self.checksum_fields.iter().try_for_each(|&(blob, position)| {
+        self.checksum_fields.iter().try_for_each(|&(blob, before, position)| {
             // An empty blob has no block, and the checksum of nothing is zero.
             let checksum = self.checksums(blob).first().unwrap_or(&0);
-            self.write_at(self.blobs[blob].file, position, &checksum.to_le_bytes())
+            let Blob { file, start, .. } = self.blobs[blob];
+            [start - u64::from(before), position]
+                .into_iter()
+                .try_for_each(|at| self.write_at(file, at, &checksum.to_le_bytes()))
         })
     }
 
@@ -228,8 +231,9 @@ impl FileWriter<'_> {
         }
     }
 
-    /// Has the one checksum of `blob` written over the four bytes at `position`, once it is known.
-    pub fn checksum_at(&mut self, blob: BlobId, position: u64) {
-        self.output.checksum_fields.push((blob, position));
+    /// Has the one checksum of `blob` written in a zip file's two places, once it is known: `before`
+    /// bytes ahead of the blob, and at `position`.
+    pub fn checksum_at(&mut self, blob: BlobId, before: u32, position: u64) {
+        self.output.checksum_fields.push((blob, before, position));
     }
 }

@@ -37,8 +37,8 @@ pub struct Archive<'a> {
     members: u64,
     /// The key and the bytes of each storage.
     storages: FxHashMap<BlobId, (usize, u64)>,
-    /// Where in the directory the checksum of each hole belongs.
-    checksum_fields: Vec<(BlobId, u64)>,
+    /// Where the checksum of each hole belongs: how far before it, and where in the directory.
+    checksum_fields: Vec<(BlobId, u32, u64)>,
 }
 
 impl<'a> Archive<'a> {
@@ -62,10 +62,10 @@ impl<'a> Archive<'a> {
         let len = shape.iter().fold(dtype.size() as u64, |len, &n| len.saturating_mul(n as u64));
         let [local, central] = self.headers(&format!("data/{}", self.storages.len()), len, 0);
         self.flush()?;
+        let before = (self.position() - local) as u32;
         let blob = self.file.blob(len, (len > 0).then_some(u64::MAX));
         if len > 0 {
-            self.file.checksum_at(blob, local);
-            self.checksum_fields.push((blob, central));
+            self.checksum_fields.push((blob, before, central));
         }
         Ok(self.view(blob, len, dtype, shape))
     }
@@ -122,8 +122,8 @@ impl<'a> Archive<'a> {
         self.member("version", b"3\n");
 
         let directory = self.position();
-        for &(blob, offset) in &self.checksum_fields {
-            self.file.checksum_at(blob, directory + offset);
+        for &(blob, before, offset) in &self.checksum_fields {
+            self.file.checksum_at(blob, before, directory + offset);
         }
         let (count, len, start) = (self.members, self.directory.len(), directory - self.start);
         let end = self.pending.bytes(&self.directory.0);

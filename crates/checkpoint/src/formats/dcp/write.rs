@@ -28,8 +28,6 @@ struct Item<'a> {
     value: &'a Value,
     /// The tensor that it is, with its type and its shape.
     tensor: Option<(Tensor<'a>, StoredType, &'a [usize])>,
-    /// The range of each rank's file that holds a part of it, from the first rank to the last that does.
-    ranges: Vec<Range<u64>>,
     boxes: Boxes,
 }
 
@@ -65,7 +63,7 @@ pub(crate) fn write(
     let contents = Contents::of(source, Convention::Dcp, &mut output.notes);
     let mut items = items_of(&contents, options, &mut output.notes)?;
     let mut storages = Storages { contents: &contents, options, placed: Vec::new() };
-    let mut forms = Forms::default();
+    let (mut forms, mut ranges) = (Forms::default(), Vec::new());
     for rank in 0..ranks {
         let mut file = output.file(&file_name(rank))?;
         for item in &mut items {
@@ -78,10 +76,10 @@ pub(crate) fn write(
             } else {
                 storages.save(item.value, archive)?
             };
-            item.ranges.push(start..file.position());
+            ranges.push(start..file.position());
         }
     }
-    write_metadata(&items, ranks, output.file(METADATA)?)?;
+    write_metadata(&items, ranks, ranges, output.file(METADATA)?)?;
     for item in items {
         if let Some((Tensor::Entry(entry), dtype, shape)) = item.tensor {
             let layout = item.boxes.layout(shape, Path::new(METADATA).into());
@@ -111,13 +109,19 @@ fn items_of<'a>(
             Tensor::Entry(entry) => (tensor, options.dtype_of(entry), &entry.shape[..]),
             Tensor::Step(step) => (tensor, Tensor::step_type(step), &[][..]),
         });
-        Ok(Item { name, path, value, tensor, ranges: Vec::new(), boxes: Boxes::default() })
+        Ok(Item { name, path, value, tensor, boxes: Boxes::default() })
     };
     nesting::flatten(&contents.nest, notes)?.into_iter().map(item).collect()
 }
 
 /// Writes the index an item at a time: as one value it would take twenty times its size.
-fn write_metadata(items: &[Item], ranks: usize, mut file: FileWriter) -> Result<()> {
+/// `ranges` has each chunk's place in its file, by rank and then by item.
+fn write_metadata(
+    items: &[Item],
+    ranks: usize,
+    ranges: Vec<Range<u64>>,
+    mut file: FileWriter,
+) -> Result<()> {
     let mut pickler = Pickler::new(&|_| None);
     pickler.instance(&Value::global(MODULE, "Metadata"), |pickler| {
         let mut sink = |bytes: &[u8]| file.write(bytes);
@@ -128,7 +132,12 @@ fn write_metadata(items: &[Item], ranks: usize, mut file: FileWriter) -> Result<
         let path = |item: &Item| (item.name.clone().into(), Value::tuple(item.path.clone()));
         pickler.dict(items.iter().map(path), &mut sink)?;
         pickler.value(&"storage_data".into())?;
-        pickler.dict(items.iter().flat_map(|item| places(item, ranks)), &mut sink)?;
+        let chunks = (0..ranks).flat_map(|rank| {
+            items.iter().filter_map(move |item| Some((item, rank, item.chunk(rank, ranks)?.0)))
+        });
+        let places = chunks.zip(ranges);
+        let places = places.map(|((item, rank, corner), range)| place(item, rank, &corner, range));
+        pickler.dict(places, &mut sink)?;
         pickler.value(&"version".into())?;
         pickler.value(&"1.0.0".into())
     })?;
@@ -162,20 +171,17 @@ fn described(item: &Item, ranks: usize) -> Value {
     instance("TensorStorageMetadata", attributes)
 }
 
-fn places(item: &Item, ranks: usize) -> impl Iterator<Item = (Value, Value)> {
-    item.chunks(ranks).zip(&item.ranges).enumerate().map(|(rank, ((corner, _), range))| {
-        let index = [
-            ("fqn", item.name.clone().into()),
-            ("offset", item.tensor.map(|_| Value::size(&corner)).into()),
-            ("index", item.tensor.map(|_| rank).into()),
-        ];
-        let place = Value::dict([
-            ("relative_path", Value::from(file_name(rank))),
-            ("offset", range.start.into()),
-            ("length", (range.end - range.start).into()),
-        ]);
-        let place =
-            Value::instance("torch.distributed.checkpoint.filesystem", "_StorageInfo", place);
-        (instance("MetadataIndex", index), place)
-    })
+fn place(item: &Item, rank: usize, corner: &[usize], range: Range<u64>) -> (Value, Value) {
+    let index = [
+        ("fqn", item.name.clone().into()),
+        ("offset", item.tensor.map(|_| Value::size(corner)).into()),
+        ("index", item.tensor.map(|_| rank).into()),
+    ];
+    let place = Value::dict([
+        ("relative_path", Value::from(file_name(rank))),
+        ("offset", range.start.into()),
+        ("length", (range.end - range.start).into()),
+    ]);
+    let place = Value::instance("torch.distributed.checkpoint.filesystem", "_StorageInfo", place);
+    (instance("MetadataIndex", index), place)
 }
