@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::failure::{Failure, refuse};
 use crate::measure::{self, Job, Machine, Measurement};
-use crate::options::{self, Compute, FloatType};
+use crate::options::{self, Compute, FloatType, count};
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::text::{merged, number_json};
@@ -39,7 +39,7 @@ pub(crate) struct Arguments {
     seed: i64,
 
     /// Rows and columns of a tile [default: by the size and the threads]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count::<NonZeroUsize>)]
     tile: Option<NonZeroUsize>,
 
     /// Names and sizes of the mesh's axes [default: x=4,y=2 with a spec, else one device]

@@ -1,7 +1,8 @@
 //! The flags that several subcommands share.
 
-use std::num::NonZeroU32;
+use std::num::{IntErrorKind, NonZeroU32, ParseIntError};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 use isoshard::layout::{Mesh, NamedSharding};
@@ -21,7 +22,7 @@ pub(crate) struct Compute {
     pub(crate) output: Option<PathBuf>,
 
     /// Compute N times and report the best time
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = count::<NonZeroU32>)]
     pub(crate) repeat: NonZeroU32,
 
     /// List each transfer between devices, with its bytes
@@ -95,6 +96,14 @@ impl From<FloatType> for DType {
             FloatType::Float64 => DType::F64,
         }
     }
+}
+
+/// Parses a count, of a type that excludes zero.
+pub(crate) fn count<T: FromStr<Err = ParseIntError>>(text: &str) -> Result<T, &'static str> {
+    text.parse().map_err(|error: ParseIntError| match error.kind() {
+        IntErrorKind::PosOverflow => "it is too large",
+        _ => "it must be a whole number, at least 1",
+    })
 }
 
 /// The mesh that `--mesh` gives, or the default one.

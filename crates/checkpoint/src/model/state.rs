@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::Value;
 use super::json::{fields, present};
 
+/// Our key among the extras for the items of a model's state dictionary that are not tensors.
+pub(crate) const MODULE_STATE: &str = "module_extra_state";
+
 /// All that a checkpoint holds beside its tensors. A [`Value::Tensor`] in it names an entry.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -25,6 +28,17 @@ impl State {
     /// Whether there is nothing in it.
     pub fn is_empty(&self) -> bool {
         self.nest.is_none() && self.groups.is_empty() && self.extras.is_empty()
+    }
+
+    /// The extra with what a model's `get_extra_state` returned, which belongs among its weights.
+    pub(crate) fn module_state(&self) -> Option<&(String, Value)> {
+        let is_of_module = |(key, _): &(Value, Value)| {
+            key.as_text().is_some_and(|key| key.ends_with("_extra_state"))
+        };
+        self.extras.iter().find(|(key, value)| {
+            let items = value.as_items().unwrap_or_default();
+            key == MODULE_STATE || (!items.is_empty() && items.iter().all(is_of_module))
+        })
     }
 
     /// Takes out the groups of an optimizer that has no tensors, or none left.

@@ -38,7 +38,7 @@ impl Selection {
     pub(super) fn check_readable(&self, checkpoint: &Checkpoint) -> Result<()> {
         match verify(checkpoint) {
             Err(why) if !self.is_weights_only => {
-                refuse!(Format, "{why}; --weights-only takes those")
+                refuse!(Format, "{why}; convert and diff take those with --weights-only")
             }
             _ => Ok(()),
         }

@@ -247,6 +247,20 @@ fn a_chunk_that_the_index_lacks_is_refused() {
 }
 
 #[test]
+fn chunks_without_an_archive_are_refused_by_name() {
+    let (_folder, path) =
+        saved(|archive| Value::dict([("weight", floats(archive, &[3], &[1.0; 3]))]));
+    let (_folder, path) = written(&open(&path), Format::Dcp, &on(1));
+    let index = pickle::read(&fs::read(path.join(".metadata")).unwrap()).unwrap();
+    let index = with(&index, &["storage_data"], &|places| {
+        let (key, place) = &places.as_items().unwrap()[0];
+        Value::dict([(key.clone(), with(place, &["length"], &|_| 12.into()))])
+    });
+    fs::write(path.join(".metadata"), pickle::write(&index).unwrap()).unwrap();
+    assert!(refusal(&path).contains("serialization_format=SAFETENSORS"));
+}
+
+#[test]
 fn the_index_is_not_trusted() {
     let everywhere = |key: &'static str, value: Value| {
         refusal_with(|index| {

@@ -9,6 +9,7 @@ use super::names;
 use super::writing::Writing;
 use crate::failure::Failure;
 use crate::memory;
+use crate::options::count;
 use crate::report::Report;
 
 #[derive(Debug, Args)]
@@ -43,11 +44,11 @@ pub(crate) struct Arguments {
     max_shard_size: Option<usize>,
 
     /// Number of ranks that share the data [default: the source's]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count::<NonZeroUsize>)]
     ranks: Option<NonZeroUsize>,
 
     /// Number of tensor-parallel ranks [default: the source's]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count::<NonZeroUsize>)]
     tp: Option<NonZeroUsize>,
 }
 

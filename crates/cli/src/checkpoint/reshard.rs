@@ -7,6 +7,7 @@ use clap::{ArgGroup, Args};
 use super::convert::with_ranks;
 use super::writing::Writing;
 use crate::failure::Failure;
+use crate::options::count;
 use crate::report::Report;
 
 #[derive(Debug, Args)]
@@ -16,11 +17,11 @@ pub(crate) struct Arguments {
     writing: Writing,
 
     /// Number of ranks that share the data, for ZeRO, DCP and isoshard
-    #[arg(long, value_name = "N", group = "count")]
+    #[arg(long, value_name = "N", group = "count", value_parser = count::<NonZeroUsize>)]
     ranks: Option<NonZeroUsize>,
 
     /// Number of tensor-parallel ranks, for Llama, Megatron, AutoTP and files with rules
-    #[arg(long, value_name = "N", group = "count")]
+    #[arg(long, value_name = "N", group = "count", value_parser = count::<NonZeroUsize>)]
     tp: Option<NonZeroUsize>,
 }
 

@@ -93,6 +93,6 @@ fn refuses_what_has_no_factor() {
         &["gathers are forbidden"],
     );
     sandbox.refuses("cholesky --size 8 --spec x,y,None", 1, &["[8, 8]"]);
-    sandbox.refuses("cholesky --tile 0", 2, &["--tile"]);
+    sandbox.refuses("cholesky --tile 0", 2, &["--tile", "at least 1"]);
     sandbox.refuses("cholesky s.npy --size 8", 2, &["--size"]);
 }

@@ -12,7 +12,7 @@ use crate::formats::boxes::{Boxes, Forms};
 use crate::formats::hugging_face::companions;
 use crate::formats::{listing, torch::adopt};
 use crate::io::{FileId, Storage};
-use crate::model::{Checkpoint, Entry, Format, Role, StoredType, Value};
+use crate::model::{Checkpoint, Entry, Format, Role, StoredType, Value, checked_bytes};
 use crate::pickle::Source;
 use crate::{Error, Result, display_path, quoted, torch};
 
@@ -119,6 +119,16 @@ impl<'a> DataFiles<'a> {
             if shape.contains(&0) {
                 self.file(&place)?;
                 continue;
+            }
+            // The length of bare elements, with no room for an archive around them.
+            if checked_bytes(&shape, dtype)
+                .is_ok_and(|len| len == place.range.end - place.range.start)
+            {
+                refuse!(
+                    Unsupported,
+                    "{}: DCP with serialization_format=SAFETENSORS is not read; HuggingFaceStorageWriter's files are",
+                    display_path(self.folder)
+                );
             }
             let (file, value) = self.value(&place)?;
             match value.as_view() {

@@ -41,9 +41,6 @@ const SCALER_KEYS: [&str; 4] = ["loss_scaler", "dynamic_loss_scale", "overflow",
 /// another: a type's name, or a name for each parameter.
 const COMPUTE_TYPE: &str = "compute_dtype";
 
-/// Our key among the extras for the items of `module` that are not tensors.
-const MODULE_STATE: &str = "module_extra_state";
-
 /// The file of a universal checkpoint that has the optimizer's groups.
 const UNIVERSAL_STATE: &str = "zero/optimizer_state.pt";
 

@@ -63,7 +63,16 @@ impl<'a> Contents<'a> {
         convention: Convention,
         notes: &mut Vec<String>,
     ) -> Value {
-        let (entries, extras) = (&source.entries, &source.state.extras);
+        let (entries, module) = (&source.entries, source.state.module_state());
+        let is_beside = |(key, _): &&(String, Value)| module.is_none_or(|(it, _)| it != key);
+        let extras: Vec<_> = source.state.extras.iter().filter(is_beside).collect();
+        let dictionary = |weights: Vec<(&String, &Entry)>| {
+            let weights = weights
+                .into_iter()
+                .map(|(key, entry)| (Value::from(&**key), Value::tensor(&entry.name)));
+            let others = module.and_then(|(_, items)| items.as_items()).unwrap_or_default();
+            Value::dict(weights.chain(others.iter().cloned()))
+        };
         let is_in_model = |entry: &&Entry| !matches!(entry.role, Role::Optimizer(_) | Role::Other);
         let model = entries.iter().filter(is_in_model);
         let mut left_out = |keys: Vec<&String>, reason| {
@@ -77,14 +86,14 @@ impl<'a> Contents<'a> {
         {
             let keys = extras.iter().map(|(key, _)| key).collect();
             left_out(keys, "left out, since a state dictionary holds only tensors");
-            return Value::dict(model.map(|entry| (&*entry.name, Value::tensor(&entry.name))));
+            return dictionary(model.map(|entry| (&entry.name, entry)).collect());
         }
 
-        let weights = Value::dict(model.map(|entry| (&*entry.key, Value::tensor(&entry.name))));
+        let weights = dictionary(model.map(|entry| (&entry.key, entry)).collect());
         let mut items = vec![("model", weights)];
         let name = if convention == Convention::Torch { "optimizer" } else { "optim" };
         items.extend(self.optimizer(source, convention).map(|optimizer| (name, optimizer)));
-        let (foreign, extras): (Vec<_>, Vec<_>) = extras.iter().partition(|(_, value)| {
+        let (foreign, extras): (Vec<_>, Vec<_>) = extras.into_iter().partition(|(_, value)| {
             value.class().is_some_and(|class| class.module.starts_with("deepspeed."))
         });
         let keys = foreign.into_iter().map(|(key, _)| key).collect();

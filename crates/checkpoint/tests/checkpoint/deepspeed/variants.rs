@@ -87,6 +87,19 @@ fn state_of_any_name_and_client_state_come_through() {
     assert_eq!(extra(&copy, "module_extra_state").get("norm._extra_state"), Some(&"text".into()));
 }
 
+/// A strict `load_state_dict` looks for it there.
+#[test]
+fn a_modules_extra_state_stays_among_its_weights() {
+    let (_folder, path) = copy_of("ds_zero2_fp32");
+    edit_all(&path, "model_states", &["module", "norm._extra_state"], |_| Some("text".into()));
+    let (_folder, path) = written(&open(&path), Format::Torch, &WriteOptions::default());
+    let held = |root: &Value, key| root.get(key)?.get("norm._extra_state").cloned();
+    assert_eq!(held(&Saved::load(&path).root, "model"), Some("text".into()));
+    let (_folder, path) = written(&open(&path), Format::Zero2, &on(2));
+    let root = Saved::load(&files_with(&path, "model_states")[0]).root;
+    assert_eq!((held(&root, "module"), held(&root, "model")), (Some("text".into()), None));
+}
+
 /// So do Apex's optimizers.
 #[test]
 fn the_step_may_be_counted_in_the_group() {

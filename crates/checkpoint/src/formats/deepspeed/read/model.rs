@@ -9,14 +9,16 @@ use super::super::config::{Config, OBSERVED};
 use super::super::packing::dealt_order;
 use super::super::rank_file::RankFile;
 use super::super::split::{INFO, Split};
-use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, MODULE_STATE, find, some_of};
+use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, find, some_of};
 use super::folder::Folder;
 use super::slice::{Gathered, Slice, flats, frozen};
 use crate::error::refuse;
 use crate::formats::hugging_face::companions;
 use crate::formats::listing::{file_name, parent};
 use crate::formats::marks::{UNIVERSAL_LATEST, ZERO_LATEST};
-use crate::model::{Checkpoint, Entry, Format, Group, Role, StoredType, TensorView, Value};
+use crate::model::{
+    Checkpoint, Entry, Format, Group, MODULE_STATE, Role, StoredType, TensorView, Value,
+};
 use crate::{Error, Result, quoted};
 
 /// The keys that DeepSpeed sets to `None` in a job without such a part. A client's `None` is a value.

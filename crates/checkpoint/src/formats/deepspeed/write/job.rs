@@ -3,9 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::config::Config;
-use super::super::{
-    COMPUTE_TYPE, LAYOUT_KEYS, MODULE_STATE, SCALER_KEYS, find, some_of, tensor_step,
-};
+use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, SCALER_KEYS, find, some_of, tensor_step};
 use crate::copy::read_whole;
 use crate::error::{error, refuse};
 use crate::formats::WriteOptions;
@@ -108,7 +106,7 @@ impl<'a> Job<'a> {
             groups,
             module: Vec::new(),
             extras: Vec::new(),
-            module_state: find(extras, MODULE_STATE),
+            module_state: source.state.module_state().map(|(_, items)| items),
             scaler: extras.iter().filter(is_scaler).cloned().collect(),
             by_name: source.entries.iter().map(|entry| (entry.name.as_str(), entry)).collect(),
             tag: String::new(),
@@ -180,7 +178,9 @@ impl<'a> Job<'a> {
                     "the client state {} is left out: the key is DeepSpeed's",
                     quoted(key)
                 ));
-            } else if !SCALER_KEYS.contains(&name) && ![COMPUTE_TYPE, MODULE_STATE].contains(&name)
+            } else if !SCALER_KEYS.contains(&name)
+                && name != COMPUTE_TYPE
+                && !self.module_state.is_some_and(|state| std::ptr::eq(state, value))
             {
                 self.extras.push((key.clone(), value.clone()));
             }
