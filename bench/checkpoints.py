@@ -201,10 +201,12 @@ def footprint(bench: Bench, name: str, *words: str | Path) -> None:
 
 
 def checkpoints(bench: Bench) -> None:
-    generator = [sys.executable, ROOT / "tests/data/generate_checkpoints", "1", bench.folder, "gpt2"]
+    generator = ROOT / "tests/data/generate_checkpoints"
     # DeepSpeed builds an operator with the `ninja` that was installed beside it.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(generator, check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, generator, "1", bench.folder, "gpt2"], check=True, capture_output=True
+    )
     source, output = bench.folder / "gpt2_zero3/ckpt", bench.folder / "output"
     tag = source / (source / "latest").read_text()
 
@@ -235,7 +237,7 @@ def checkpoints(bench: Bench) -> None:
     remove(many)
     remove(output)
     large_file(large)
-    footprint(bench, "One tensor of 4.5 GiB to `torch.save`", "convert", large, output, "--to=torch")
+    footprint(bench, "4.5 GiB in one tensor to `torch`", "convert", large, output, "--to=torch")
     remove(large)
     footprint(bench, "And back", "convert", output, large, "--to=safetensors")
 

@@ -8,8 +8,8 @@ from unittest import mock
 from deepspeed.checkpoint import ds_to_universal
 from deepspeed.utils.zero_to_fp32 import get_fp32_state_dict_from_zero_checkpoint
 from deepspeed_jobs import Job, Truth
-from support import Check, Isoshard, Tensors, assert_same
 from safetensors.torch import load_file
+from support import Check, Isoshard, Tensors, assert_same
 
 
 def assert_reads(isoshard: Isoshard, source: Path, wanted: Tensors) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from support import Check, Isoshard, Tensors, assert_same, launch
 from safetensors.torch import load_file
+from support import Check, Isoshard, Tensors, assert_same, launch
 from tiny import Tiny, adam, batch
 from torch import nn
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import torch
-from support import Check, Isoshard, Tensors, assert_same
 from safetensors.torch import load_file, save_file
+from support import Check, Isoshard, Tensors, assert_same
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 HEADS, KEY_VALUE_HEADS, HEAD_WIDTH, VOCABULARY = 8, 4, 6, 44

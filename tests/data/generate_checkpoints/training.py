@@ -25,7 +25,8 @@ class Block(nn.Module):  # type: ignore[misc]
 
     def forward(self, x: Tensor) -> Tensor:
         fused = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(*fused, is_causal=True)
+        query, key, value = fused
+        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.proj(attended.transpose(1, 2).flatten(2))
         return x + self.down(functional.gelu(self.up(x)))
 
