@@ -1,6 +1,6 @@
 //! Python's pickles, read and written as inert data.
 //!
-//! A pickle is a program for a stack machine. Running it here builds only a [`Graph`] of containers,
+//! A pickle is a program for a stack machine. Running it here builds only a graph of containers,
 //! in which a call is a record of its class and its arguments. The graph, which may have cycles and
 //! any depth, is then resolved into a [`Value`], which has neither.
 
