@@ -1,7 +1,6 @@
 //! Densities and draws against SciPy's answers in `tests/data/distributions.json`, and at their edges.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use isoshard_core::random::{Law, Odds, factor_and_inverse, log_gamma};
 use isoshard_core::transform::{jvp, value_and_grad};
@@ -9,15 +8,14 @@ use isoshard_core::{Array, DType, Key, linalg};
 use isoshard_layout::NamedSharding;
 use serde_json::{Value, from_value};
 
+use crate::support::test_data_or_bundled;
+
 type Case = BTreeMap<String, Array>;
 /// A shape, and row-major elements.
 type Recorded = (Vec<usize>, Vec<f64>);
 
 fn recorded(section: &str) -> Vec<Case> {
-    let file = |folder: PathBuf| folder.join("distributions.json");
-    let given = std::env::var_os("ISOSHARD_TEST_DATA").map(|folder| file(folder.into()));
-    let own = file(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/data"));
-    let text = std::fs::read(given.filter(|path| path.exists()).unwrap_or(own)).unwrap();
+    let text = test_data_or_bundled("distributions.json");
     let cases = serde_json::from_slice::<Value>(&text).unwrap()[section].take();
     let cases: Vec<BTreeMap<String, Recorded>> = from_value(cases).unwrap();
     assert!(!cases.is_empty());

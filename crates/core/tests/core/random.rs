@@ -1,19 +1,14 @@
 //! Random arrays made shard by shard, against those recorded from JAX.
 
-use std::path::PathBuf;
-
 use isoshard_core::{Array, DType, Element, Key};
 use isoshard_layout::NamedSharding;
 use rand::prelude::*;
 use serde_json::{Value, from_value};
 
-use crate::support::{assert_holds, random_mesh, random_runtime, random_sharding};
+use crate::support::{assert_holds, random_mesh, random_runtime, random_sharding, test_data};
 
 fn cases(section: &str) -> Vec<Value> {
-    let bundled = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data");
-    let folder = PathBuf::from(std::env::var_os("ISOSHARD_TEST_DATA").unwrap_or(bundled.into()));
-    let mut all: Value =
-        serde_json::from_slice(&std::fs::read(folder.join("random.json")).unwrap()).unwrap();
+    let mut all: Value = serde_json::from_slice(&test_data("random.json")).unwrap();
     let cases: Vec<Value> = from_value(all[section].take()).unwrap();
     assert!(!cases.is_empty(), "no cases in {section}");
     cases

@@ -1,16 +1,28 @@
 //! The checks that every result must pass.
 
+use std::path::{Path, PathBuf};
+
 use isoshard_core::transform::Function;
 use isoshard_core::{Array, Element, Explanation, Runtime, internal};
 use isoshard_kernels::for_each_index;
 
 pub(crate) use crate::layouts::*;
 
+const BUNDLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data");
+
+fn data_path(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("ISOSHARD_TEST_DATA").unwrap_or(BUNDLED.into())).join(name)
+}
+
 /// A file of conformance data, from the folder `ISOSHARD_TEST_DATA` if that is set.
 pub(crate) fn test_data(name: &str) -> Vec<u8> {
-    let bundled = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data");
-    let folder = std::env::var_os("ISOSHARD_TEST_DATA").unwrap_or(bundled.into());
-    std::fs::read(std::path::Path::new(&folder).join(name)).unwrap()
+    std::fs::read(data_path(name)).unwrap()
+}
+
+/// The same for a file that such a folder need not have.
+pub(crate) fn test_data_or_bundled(name: &str) -> Vec<u8> {
+    let given = Some(data_path(name)).filter(|path| path.exists());
+    std::fs::read(given.unwrap_or_else(|| Path::new(BUNDLED).join(name))).unwrap()
 }
 
 /// Checks that `array` has the bits of `expected`, and that each device holds its shard of them and

@@ -1,14 +1,13 @@
 //! The answers that SciPy gave, from `tests/data/linalg.json`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use isoshard_core::linalg::{self, MatrixNorm, Triangular};
 use isoshard_core::{Array, Error};
 use serde_json::{Value, from_value};
 
 use super::{elements, number, tiled};
-use crate::support::sharding;
+use crate::support::{sharding, test_data_or_bundled};
 
 pub(super) type Case = BTreeMap<String, Array>;
 /// A shape, and row-major elements.
@@ -16,10 +15,8 @@ type Recorded = (Vec<usize>, Vec<f64>);
 
 /// Calls `check` with each case of `section`, in small tiles, with the matrix `a` on four devices.
 pub(super) fn for_each_case(section: &str, check: impl Fn(&Case) -> Result<(), Error>) {
-    let own = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/data");
-    let folder = std::env::var_os("ISOSHARD_TEST_DATA").map_or_else(own, PathBuf::from);
-    let text = std::fs::read_to_string(folder.join("linalg.json")).unwrap();
-    let cases = serde_json::from_str::<Value>(&text).unwrap()[section].take();
+    let text = test_data_or_bundled("linalg.json");
+    let cases = serde_json::from_slice::<Value>(&text).unwrap()[section].take();
     let cases: Vec<BTreeMap<String, Recorded>> = from_value(cases).unwrap();
     assert!(!cases.is_empty());
     tiled(3, true).run(|| {
