@@ -9,7 +9,7 @@ use isoshard_checkpoint::model::Format;
 use isoshard_checkpoint::{ErrorKind, Result};
 use tempfile::TempDir;
 
-use crate::support::{fixture, open, tensors};
+use crate::support::{assert_holds, expected, fixture, open, tensors, written};
 
 const CASE: &str = "ds_zero2_fp32";
 
@@ -61,7 +61,13 @@ fn a_checkpoint_replaces_one_of_its_format_and_leaves_other_files() {
         fs::write(folder.path().join("notes.txt"), "keep").unwrap();
         write(case, format, folder.path()).unwrap_or_else(|error| panic!("{format}: {error}"));
         assert_eq!(fs::read(folder.path().join("notes.txt")).unwrap(), b"keep");
-        assert!(tensors(&open(folder.path())) == first, "{format}");
+        let got = tensors(&open(folder.path()));
+        assert!(got == first, "{format}");
+        // DCP has a tensor under another name, so it is looked for as ZeRO gives it back.
+        let back = (format == Format::Dcp)
+            .then(|| written(&open(folder.path()), Format::Zero2, &WriteOptions::default()));
+        let got = back.map_or(got, |(_folder, path)| tensors(&open(&path)));
+        assert_holds(&got, &expected(case), &format.to_string());
     }
 }
 

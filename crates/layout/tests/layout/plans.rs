@@ -401,6 +401,8 @@ fn blocks_of_rows_beside_blocks_of_columns_plan_on_many_ranks() {
     assert!(plan.iter().all(|copy| copy.from == copy.to && copy.source == copy.target));
     let copied = plan.iter().map(|copy| copy.shape().iter().product::<usize>());
     assert_eq!(copied.sum::<usize>(), whole.len());
+    let copies = plan.iter().map(|copy| (copy.from, copy.to, copy.shape().to_vec()));
+    assert!(copies.eq((0..ranks).map(|rank| (rank, rank, vec![1024]))));
 }
 
 #[test]
