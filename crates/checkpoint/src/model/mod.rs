@@ -16,7 +16,7 @@ pub use access::FromValue;
 pub use checkpoint::Checkpoint;
 pub use entry::{Entry, Layout, Role, Stored, View};
 pub use format::Format;
-pub(crate) use state::MODULE_STATE;
 pub use state::{Group, State};
+pub(crate) use state::{MODEL_KEYS, MODULE_STATE};
 pub use stored_type::{StoredType, checked_bytes};
 pub use value::{Global, Object, TensorView, Value};

@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::Value;
 use super::json::{fields, present};
 
+/// The keys under which a model's state dictionary is saved, in order of preference.
+pub(crate) const MODEL_KEYS: [&str; 5] =
+    ["model", "state_dict", "module", "model_state_dict", "model_state"];
+
 /// Our key among the extras for the items of a model's state dictionary that are not tensors.
 pub(crate) const MODULE_STATE: &str = "module_extra_state";
 
@@ -37,7 +41,8 @@ impl State {
         };
         self.extras.iter().find(|(key, value)| {
             let items = value.as_items().unwrap_or_default();
-            key == MODULE_STATE || (!items.is_empty() && items.iter().all(is_of_module))
+            let is_models = MODEL_KEYS.contains(&key.as_str()) && !items.is_empty();
+            key == MODULE_STATE || (is_models && items.iter().all(is_of_module))
         })
     }
 

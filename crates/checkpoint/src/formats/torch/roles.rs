@@ -5,10 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::Result;
 use crate::copy::read_whole;
 use crate::io::Storage;
-use crate::model::{Checkpoint, Entry, Group, Layout, Role, StoredType, Value};
-
-/// The keys under which a model's state dictionary is saved, in order of preference.
-const MODEL_KEYS: [&str; 5] = ["model", "state_dict", "module", "model_state_dict", "model_state"];
+use crate::model::{Checkpoint, Entry, Group, Layout, MODEL_KEYS, Role, StoredType, Value};
 
 /// The most containers around a model, as in `app.model`.
 const DEEPEST_WRAPPING: usize = 3;

@@ -100,6 +100,16 @@ fn a_modules_extra_state_stays_among_its_weights() {
     assert_eq!((held(&root, "module"), held(&root, "model")), (Some("text".into()), None));
 }
 
+#[test]
+fn client_state_is_not_taken_for_a_modules() {
+    let (_folder, path) = copy_of("ds_zero2_fp32");
+    let client = Value::dict([("loader_extra_state", 7)]);
+    edit_all(&path, "model_states", &["client"], |_| Some(client.clone()));
+    let (_folder, path) = written(&open(&path), Format::Zero2, &on(2));
+    let root = Saved::load(&files_with(&path, "model_states")[0]).root;
+    assert_eq!(root.get("client"), Some(&client));
+}
+
 /// So do Apex's optimizers.
 #[test]
 fn the_step_may_be_counted_in_the_group() {
