@@ -1,0 +1,108 @@
+//! The `isoshard-lm` command: arguments and printing around the package's library.
+
+#![forbid(unsafe_code)]
+
+mod finetune;
+mod generate;
+mod transcript;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Parser, Subcommand, value_parser};
+use isoshard::Runtime;
+use isoshard_lm::axes::Meshes;
+
+const DEFAULT_MODEL: &str = "distilbert/distilgpt2";
+
+const EXAMPLES: &str = "\
+Examples:
+  isoshard-lm generate 'The night train' --mesh model=2
+  isoshard-lm finetune book.txt --output tuned --steps 4 --mesh data=4
+  isoshard-lm finetune book.txt --output tuned --steps 8 --mesh model=3 --resume
+  isoshard-lm generate 'The night train' --model tuned --temperature 0.8";
+
+/// GPT-2 and Llama, with the same bits on any mesh.
+#[derive(Debug, Parser)]
+#[command(name = "isoshard-lm", version, after_help = EXAMPLES)]
+struct Invocation {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Continue one or more prompts
+    Generate(generate::Arguments),
+    /// Train a model further on a text file
+    Finetune(finetune::Arguments),
+}
+
+/// The flags of both subcommands. None of them changes a result.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Placement and output")]
+struct Common {
+    /// Sizes of any of the axes data (splits the batch), fsdp (splits the batch, the weights and their
+    /// moments) and model (splits heads, hidden units and the vocabulary), such as data=2,model=2
+    #[arg(long, global = true, default_value = "data=1")]
+    mesh: Meshes,
+
+    /// Number of threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
+    /// Give every device private memory, so that each transfer is a real copy
+    #[arg(long, global = true)]
+    isolated: bool,
+
+    /// Print one JSON object at the end, instead of text
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Invocation {
+    fn run(&self) -> Result<()> {
+        let mut runtime = Runtime::builder().isolated(self.common.isolated);
+        if let Some(threads) = self.common.threads {
+            runtime = runtime.threads(threads.into());
+        }
+        runtime.build()?.run(|| match &self.command {
+            Command::Generate(arguments) => arguments.run(&self.common),
+            Command::Finetune(arguments) => arguments.run(&self.common),
+        })
+    }
+}
+
+/// A parser of finite numbers for which `is_valid` holds.
+fn number(
+    what: &'static str,
+    is_valid: fn(f64) -> bool,
+) -> impl Fn(&str) -> Result<f64> + Clone + Send + Sync {
+    move |text| {
+        let number =
+            text.parse().ok().filter(|&number: &f64| number.is_finite() && is_valid(number));
+        number.context(format!("it must be {what}"))
+    }
+}
+
+fn main() -> ExitCode {
+    let invocation = Invocation::parse();
+    let Err(error) = invocation.run() else { return ExitCode::SUCCESS };
+    // A reader such as `head` has seen enough.
+    if error
+        .downcast_ref()
+        .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    let message = format!("{error:#}");
+    if invocation.common.json {
+        let _ = writeln!(io::stdout(), "{}", serde_json::json!({ "error": message }));
+    }
+    let _ = writeln!(io::stderr(), "error: {}", transcript::harmless(&message));
+    ExitCode::FAILURE
+}

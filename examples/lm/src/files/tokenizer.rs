@@ -1,0 +1,98 @@
+//! From text to tokens and back.
+
+use std::fmt;
+
+use anyhow::{Error, Result};
+use serde_json::{Value, json};
+use tokenizers::{DecodeOptions, EncodeOptions, Override};
+
+/// A model's tokenizer.
+#[derive(Clone)]
+pub struct Tokenizer(tokenizers::Tokenizer);
+
+impl Tokenizer {
+    pub(super) fn new(json: &str) -> Result<Self> {
+        tokenizers::from_str(json).map(Tokenizer).map_err(Error::from_boxed)
+    }
+
+    /// GPT-2's kind, from the files that came before `tokenizer.json`.
+    pub(super) fn byte_level(vocabulary: Value, merges: &str, added: &Value) -> Result<Self> {
+        const END: &str = "<|endoftext|>";
+        let added = added.as_object().into_iter().flatten().map(|(text, id)| (&**text, id));
+        let token = |(text, id): (&str, &Value)| {
+            json!({
+                "id": id, "content": text, "special": text == END, "normalized": false,
+                "single_word": false, "lstrip": false, "rstrip": false,
+            })
+        };
+        let end = vocabulary.get(END).map(|id| (END, id));
+        let added: Vec<_> = end.into_iter().chain(added).map(token).collect();
+        let is_merge = |line: &&str| !line.is_empty() && !line.starts_with("#version");
+        let merges: Vec<_> = merges.lines().filter(is_merge).collect();
+        let bytes = json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true });
+        let whole = json!({
+            "version": "1.0", "added_tokens": added, "pre_tokenizer": bytes, "decoder": bytes,
+            "model": { "type": "BPE", "vocab": vocabulary, "merges": merges },
+        });
+        Tokenizer::new(&whole.to_string())
+    }
+
+    /// All tokens of `text`, after the start token if the model has one.
+    ///
+    /// # Errors
+    /// If the tokenizer cannot represent it.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        let mut whole = EncodeOptions::default();
+        (whole.padding, whole.truncation) = (Override::Off, Override::Off);
+        Ok(self.0.encode(text, &whole).wait().map_err(Error::from_boxed)?[0].ids().to_vec())
+    }
+
+    /// What turns the tokens after `prompt` into text.
+    pub fn after(&self, prompt: &[u32]) -> Detokenizer {
+        // A token's text depends on few before it, as for a leading space.
+        let pending = prompt[prompt.len().saturating_sub(8)..].to_vec();
+        Detokenizer { tokenizer: self.clone(), told: pending.len(), pending }
+    }
+
+    fn decode(&self, tokens: &[u32]) -> Result<String> {
+        self.0.decode(tokens, &DecodeOptions::default()).map_err(Error::from_boxed)
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tokenizer({} tokens)", self.0.get_vocab_size(true))
+    }
+}
+
+/// Turns tokens into text as they come. Unlike the stream of `tokenizers`, it can be ended, and then
+/// gives up what it held back.
+#[derive(Debug)]
+pub struct Detokenizer {
+    tokenizer: Tokenizer,
+    pending: Vec<u32>,
+    /// How many of those have been told already, and remain as context.
+    told: usize,
+}
+
+impl Detokenizer {
+    /// The text that `token` adds. Part of a character waits for the rest, unless it `is_last`.
+    ///
+    /// # Errors
+    /// If the tokenizer cannot decode it.
+    pub fn push(&mut self, token: u32, is_last: bool) -> Result<String> {
+        self.pending.push(token);
+        let before = self.tokenizer.decode(&self.pending[..self.told])?;
+        let after = self.tokenizer.decode(&self.pending)?;
+        if !is_last && (after == before || after.ends_with(char::REPLACEMENT_CHARACTER)) {
+            return Ok(String::new());
+        }
+        let new = match after.strip_prefix(&before) {
+            Some(new) => new.to_owned(),
+            None => self.tokenizer.decode(&self.pending[self.told..])?,
+        };
+        self.pending.drain(..self.told);
+        self.told = self.pending.len();
+        Ok(new)
+    }
+}
