@@ -69,8 +69,8 @@ pub use crate::shape::mesh_axis::MeshAxis;
 pub use crate::tensor::{Construct, IntoLayout, Layout, Tensor, TensorLike, Unsigned};
 #[doc(no_inline)]
 pub use crate::transform::{
-    custom_jvp, custom_vjp, grad, hessian, jacobian, jacobian_forward, jit, jvp, recompute, scan,
-    stop_gradient, value_and_grad, vjp, vmap,
+    accumulate, custom_jvp, custom_vjp, grad, hessian, jacobian, jacobian_forward, jit, jvp,
+    recompute, scan, stop_gradient, value_and_grad, vjp, vmap,
 };
 pub use crate::tree::{Arguments, Stacked, Tree};
 
@@ -156,8 +156,8 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Axis, Construct, Element, Error, Float, Integer, Mesh, MeshAxis, Name, Number, Prime,
-        Sharded, Stacked, Tensor, Tree, axes, custom_jvp, custom_vjp, explain, grad, hessian,
-        jacobian, jacobian_forward, jit, jvp, mesh_axes, recompute, scan, stop_gradient,
+        Sharded, Stacked, Tensor, Tree, accumulate, axes, custom_jvp, custom_vjp, explain, grad,
+        hessian, jacobian, jacobian_forward, jit, jvp, mesh_axes, recompute, scan, stop_gradient,
         value_and_grad, vjp, vmap,
     };
 }

@@ -37,6 +37,10 @@ impl Batched {
         Batched { routine, depth: 0 }
     }
 
+    pub(crate) fn depth(self) -> usize {
+        self.depth
+    }
+
     pub(crate) fn flops(self, operands: &[ArrayType]) -> u128 {
         let examples: u128 = operands[0].shape[..self.depth].iter().map(|&n| n as u128).product();
         let operands: Vec<_> = operands.iter().map(|of| self.example(of, of.mesh())).collect();

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHasher};
 use smallvec::SmallVec;
 
-use super::{Primitive, Types};
+use super::{Mark, Primitive, Types};
 use crate::Error;
 use crate::array_type::ArrayType;
 use crate::error::refuse;
@@ -80,8 +80,8 @@ impl Call {
                 Arc::new(Call { primitive, operands, results, hash, work: Default::default() })
             }
         };
-        // A custom derivative is never made twice, and holds a graph.
-        if !matches!(call.primitive, Primitive::Custom(_)) {
+        // These are never made twice, and hold a graph.
+        if !matches!(call.primitive, Primitive::Custom(_) | Primitive::Mark(Mark::Accumulated(_))) {
             CACHE.with_borrow_mut(|cache| cache.insert(Arc::clone(&call)));
         }
         Ok(call)

@@ -7,6 +7,7 @@ use super::operation::{Form, Operation};
 use super::{Batch, Call, Factor, Rules, Tangents, Types, Work};
 use crate::array_type::ArrayType;
 use crate::plan::Plan;
+use crate::transform::Accumulation;
 use crate::{Array, Error};
 
 /// Each result is the operand of the same number. Reverse mode takes them for one value, so that no
@@ -21,6 +22,8 @@ pub(crate) enum Mark {
     Leave,
     /// A backward pass starts here. What was gathered before is gathered again rather than kept.
     Turn,
+    /// The results of this function, then its inputs. The optimiser has them made in micro-batches.
+    Accumulated(Accumulation),
 }
 
 impl Mark {
@@ -37,6 +40,7 @@ impl Rules for Mark {
             Mark::StopGradient => "stop_gradient",
             Mark::Enter | Mark::Leave => "recompute",
             Mark::Turn => "backward",
+            Mark::Accumulated(_) => "accumulate",
         }
     }
 
@@ -72,6 +76,8 @@ impl Rules for Mark {
     ) -> Result<Vec<Array>, Error> {
         match self {
             Mark::Place(_) => Ok(vec![operands[0].device_put(&batch.sharding(&call.results[0])?)?]),
+            // The function is for one example, so the batch of them stays whole.
+            Mark::Accumulated(_) => Ok(operands.to_vec()),
             _ => self.all(operands),
         }
     }

@@ -4,6 +4,7 @@
 //! The call is recorded in its turn if an argument is traced, so transforms nest in any order.
 //! Arrays that are not of a float type have zeros for derivatives.
 
+mod accumulate;
 mod control;
 mod examples;
 mod forward;
@@ -13,6 +14,8 @@ mod scan;
 mod transpose;
 mod vmap;
 
+pub(crate) use self::accumulate::Accumulation;
+pub use self::accumulate::accumulate;
 pub use self::control::{custom_jvp, custom_vjp, recompute, stop_gradient};
 pub(crate) use self::examples::{jvp_of_examples, transpose_of_examples};
 pub use self::forward::jvp;
@@ -62,7 +65,7 @@ fn settle(array: &Array, of: &ArrayType) -> Result<Array, Error> {
 }
 
 /// Adds a cotangent to those that a value of the type `of` has had so far.
-fn accumulate(sum: &mut Option<Array>, term: &Array, of: &ArrayType) -> Result<(), Error> {
+fn add_cotangent(sum: &mut Option<Array>, term: &Array, of: &ArrayType) -> Result<(), Error> {
     let term = settle(term, of)?;
     *sum = Some(match sum.take() {
         Some(sum) => sum + term,

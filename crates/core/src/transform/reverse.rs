@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Body, Function, accumulate, conform, is_traced, transposed};
+use super::{Body, Function, add_cotangent, conform, is_traced, transposed};
 use crate::array_type::ArrayType;
 use crate::error::or_panic;
 use crate::graph::{Graph, Id, Node, Trace, recomputed};
@@ -123,7 +123,7 @@ pub(super) fn backward(
     let (nodes, roots) = (graph.numbered(), roots(graph, arguments));
     let mut cotangents: Tangents = vec![None; values.len()];
     let add = |cotangents: &mut Tangents, id: Id, term: &Array| match roots[id] {
-        Some(root) => accumulate(&mut cotangents[root], term, values[root].of()),
+        Some(root) => add_cotangent(&mut cotangents[root], term, values[root].of()),
         None => Ok(()),
     };
     for (&id, seed) in graph.outputs.iter().zip(Mark::Turn.all(seeds)?).rev() {

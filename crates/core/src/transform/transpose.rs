@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::accumulate;
+use super::add_cotangent;
 use crate::graph::{Graph, innermost};
 use crate::primitive::{Factor, Primitive, Tangents};
 use crate::{Array, Error};
@@ -38,7 +38,7 @@ pub(crate) fn transposed(
     let (types, mut cotangents) = (graph.types(), vec![None; known.len()]);
     let add = |cotangents: &mut Tangents, id: usize, term: &Option<Array>| match (term, &known[id])
     {
-        (Some(term), None) => accumulate(&mut cotangents[id], term, types[id]),
+        (Some(term), None) => add_cotangent(&mut cotangents[id], term, types[id]),
         _ => Ok(()),
     };
     for (&id, seed) in graph.outputs.iter().zip(seeds).rev() {

@@ -1,6 +1,8 @@
 //! Products, sums, placement and the marks of transforms.
 
-use isoshard_core::transform::{custom_jvp, custom_vjp, recompute, scan, stop_gradient};
+use isoshard_core::transform::{
+    accumulate, custom_jvp, custom_vjp, recompute, scan, stop_gradient,
+};
 use isoshard_core::{Array, DType};
 use isoshard_layout::NamedSharding;
 
@@ -60,6 +62,12 @@ pub(crate) fn cases() -> Vec<Case> {
                 |x| vec![&x[0] * &x[1]],
                 |x, _, dy| vec![&dy[0] * &x[1], (&dy[0] * &x[0]).sum(0)],
             )
+        }),
+        several("accumulate", [floats(&[7, 6]), floats(&[6, 6])], |x| {
+            accumulate(x, &[Some(0), None], 3, |x| {
+                let y = x[0].matmul(&x[1]).tanh();
+                vec![y.mean(0), y]
+            })
         }),
         several("scan", [floats(&[6]), floats(&[6, 4]), floats(&[6, 6])], |x| {
             let (last, all) = scan(&x[..1], &x[1..2], &[1], |carry, row| {

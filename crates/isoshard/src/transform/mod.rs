@@ -21,6 +21,7 @@
 //! The functions are also at the root of the crate and in the [`prelude`](crate::prelude). Every
 //! trait here is sealed.
 
+mod accumulate;
 mod along;
 mod cache;
 mod control;
@@ -31,6 +32,7 @@ mod jit;
 mod scan;
 mod vmap;
 
+pub use accumulate::{BatchAxis, accumulate};
 pub use along::{Along, Lead, Numbered};
 pub use control::{custom_jvp, custom_vjp, recompute, stop_gradient};
 pub use differentiate::{Loss, Objective, Pullback, grad, jvp, value_and_grad, vjp};

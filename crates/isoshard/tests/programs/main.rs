@@ -11,6 +11,7 @@ mod model;
 #[path = "../../examples/train/options.rs"]
 mod options;
 
+mod accumulate;
 mod compare;
 mod derivatives;
 mod jacobians;

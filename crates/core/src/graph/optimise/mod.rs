@@ -7,6 +7,7 @@ mod narrow;
 mod postpone;
 mod recompute;
 mod simplify;
+mod unroll;
 
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ use crate::primitive::{Call, Primitive};
 pub(super) fn optimised(graph: &Graph) -> Graph {
     let (graph, is_copy) = recomputed(graph);
     let graph = simplify::pruned(&simplify::shared(&graph, &is_copy));
-    postpone::postponed(&simplify::pruned(&fuse::fused(&narrow::narrowed(&graph))))
+    let graph = unroll::unrolled(fuse::fused(&narrow::narrowed(&graph)));
+    postpone::postponed(&simplify::pruned(&graph))
 }
 
 /// A graph that is being made from another, with the same inputs.

@@ -37,6 +37,7 @@ pub(super) fn shared(graph: &Graph, is_copy: &[bool]) -> Graph {
 fn is_identity(Node { call, .. }: &Node) -> bool {
     match &call.primitive {
         Primitive::Mark(Mark::Place(_)) => call.operands[0] == call.results[0],
+        Primitive::Mark(Mark::Accumulated(_)) => false,
         Primitive::Mark(_) | Primitive::Custom(_) => true,
         Primitive::Operation(copy) if copy.form == Form::Copy => {
             copy.indices[0] == in_order(copy.rank) && call.operands[0] == call.results[0]

@@ -1,5 +1,6 @@
 //! Whole functions: what the optimiser makes of them, and what they hold.
 
+mod accumulate;
 mod generated;
 mod memory;
 mod optimiser;
