@@ -77,7 +77,7 @@ impl<'a> Unrolling<'a> {
     /// The totals of each pass, from the last to the first. Each is in the latest that is in time, so
     /// that rows are computed as seldom as can be.
     fn passes(&self, outputs: &[Id]) -> Vec<Vec<Id>> {
-        // For each value that is needed, how many passes come after it is first needed, or with it.
+        // For each value that is needed, the number of passes from the first that needs it to the end.
         let mut needs = vec![None; self.held.len()];
         for &id in outputs {
             needs[id] = Some(usize::from(self.rows.dims[id].is_some()));
@@ -146,12 +146,13 @@ impl<'a> Unrolling<'a> {
             for (number, id) in results.clone().enumerate() {
                 for &dim in &wanted[id] {
                     let gives = |cut: &Cut| cut.results.get(number) == dim.as_ref();
+                    if ways.iter().any(|way| way.as_ref().map_or(dim.is_none(), gives)) {
+                        continue;
+                    }
                     let found = |_| cuts(&node.call, self.rows.count).into_iter().find(gives);
-                    let way = own.clone().or_else(|| dim.and_then(found));
-                    if dim.is_some() && way.is_none() {
-                        uncut.push(id);
-                    } else if !ways.contains(&way) {
-                        ways.push(way);
+                    match own.clone().or_else(|| dim.and_then(found)) {
+                        None if dim.is_some() => uncut.push(id),
+                        way => ways.push(way),
                     }
                 }
             }
@@ -190,7 +191,8 @@ impl<'a> Unrolling<'a> {
         }
         let whole = self.held[part.0].as_ref().expect("what no step makes is held");
         let Some(dim) = part.1 else { return Ok(whole.clone()) };
-        let rows = self.rows_of(whole, dim, &batch.rows)?;
+        let each = whole.shape()[dim] / self.rows.count;
+        let rows = sliced(whole, dim, each * batch.rows.start..each * batch.rows.end)?;
         Ok(batch.parts.entry(part).or_insert(rows).clone())
     }
 
@@ -204,11 +206,6 @@ impl<'a> Unrolling<'a> {
         let iota = Call::new(Operation::onto(Form::Iota(0), 0, &own).into(), std::iter::empty())?;
         let indices = self.trace.push(&iota, &[]).remove(0) + (each * batch.rows.start) as i64;
         Ok(batch.indices.entry(of.clone()).or_insert(indices).clone())
-    }
-
-    fn rows_of(&self, whole: &Array, dim: usize, rows: &Range<usize>) -> Result<Array, Error> {
-        let each = whole.shape()[dim] / self.rows.count;
-        sliced(whole, dim, each * rows.start..each * rows.end)
     }
 }
 

@@ -60,7 +60,8 @@ impl Total {
         let node = terms.clone().try_fold(node, shared_out)?;
         let each = terms.map(|(of, _)| bytes(of)).sum::<u128>() / len as u128;
         let mut block = leaf.unwrap_or(len);
-        while block < len && 2 * block as u128 * each <= bytes(&node) {
+        // Doubling it has one block more wait, and one node fewer held.
+        while block < len && block as u128 * each <= bytes(&node) {
             block *= 2;
         }
         let (waiting, nodes) = Default::default();

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use isoshard_core::linalg::{self, Triangular};
-use isoshard_core::transform::{Function, accumulate, recompute, value_and_grad, vmap};
+use isoshard_core::transform::{Function, accumulate, recompute, scan, value_and_grad, vmap};
 use isoshard_core::{Array, DType, Key, Runtime, Sliding, internal};
 use rand::prelude::*;
 
@@ -153,6 +153,19 @@ const SEPARATE: &[(&str, Body)] = &[
             });
             each[0].mean(..)
         })
+    }),
+    ("a loop in each row", |x, _, w| {
+        gradients(x, w, |x, w| {
+            let step = |h: Vec<Array>, x: Vec<Array>| {
+                (vec![(logits(&h[0], w).matmul(w) * 0.1 + &x[0]).tanh()], Vec::new())
+            };
+            let first = x.slice_along(1, 0).zeros_like();
+            scan(&[first], std::slice::from_ref(x), &[1], step).0[0].mean(..)
+        })
+    }),
+    ("nothing in each row", |x, _, _| {
+        let empty = x.slice_along(1, 0..0);
+        vec![empty.sum(0), empty.sum(..), einsum("bse,bsf->ef", &empty, &empty), empty]
     }),
     ("nested", |x, _, w| {
         accumulate(std::slice::from_ref(x), &[Some(1)], 2, |x| vec![logits(&x[0], w).sum([0, 1])])
