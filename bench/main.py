@@ -32,6 +32,7 @@ def main() -> None:
     import checkpoints
     import jax
     import linalg
+    import models
     import numpy
     import products
     import programs

@@ -4,6 +4,7 @@ Each check trains a tiny model on the CPU, has the command convert what the fram
 a framework load the result. Ranks talk over loopback. DeepSpeed needs a C++ compiler.
 
     pip install -r scripts/interop/requirements.txt
+    cargo build --release -p isoshard-cli -p isoshard-lm
     python scripts/interop/run.py target/release/isoshard
 """
 
@@ -17,6 +18,7 @@ from pathlib import Path
 
 MODULES: list[str] = [
     "with_deepspeed",
+    "with_language_models",
     "with_torch",
     "with_transformers",
 ]
