@@ -54,7 +54,7 @@ impl Arguments {
 }
 
 /// Reads `8,4`, `8x4`, and what Python prints: `(8, 4)`, `[8, 4]`, `(8,)` and `()`.
-fn parse_shape(text: &str) -> Result<Vec<usize>, Failure> {
+pub(crate) fn parse_shape(text: &str) -> Result<Vec<usize>, Failure> {
     let text = text.trim();
     let inside = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
     let sizes = [('(', ')'), ('[', ']')].into_iter().find_map(inside).unwrap_or(text).trim();

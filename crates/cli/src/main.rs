@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod advise;
 mod checkpoint;
 mod cholesky;
 mod effort;
@@ -50,6 +51,7 @@ Examples:
   isoshard layout --mesh x=4,y=2 --spec x,y --shape 8,4
   isoshard matmul
   isoshard einsum 'ij,jk->ik' A.npy B.npy -o C.npy
+  isoshard advise 'ij,jk->ik' --shape 8192,8192 --shape 8192,8192 --mesh x=4,y=2
   isoshard cholesky --size 4096
   isoshard convert run/ model.safetensors --to safetensors
   isoshard reshard run/ resumed/ --ranks 6";
@@ -62,6 +64,8 @@ enum Command {
     Matmul(matmul::Arguments),
     /// Contract or sum arrays, as NumPy's einsum does
     Einsum(einsum::Arguments),
+    /// Rank the layouts of a contraction by their estimated time
+    Advise(advise::Arguments),
     /// Factor a symmetric positive definite matrix, tile by tile
     Cholesky(cholesky::Arguments),
     /// List a checkpoint's tensors, layouts and optimizer groups
@@ -90,6 +94,7 @@ impl Invocation {
             Command::Matmul(arguments) => Box::new(arguments.run(runtime)?),
             Command::Cholesky(arguments) => Box::new(arguments.run(runtime)?),
             Command::Einsum(arguments) => Box::new(arguments.run(runtime)?),
+            Command::Advise(arguments) => Box::new(arguments.run(runtime)?),
             Command::Inspect(arguments) => Box::new(arguments.run()?),
             Command::Verify(arguments) => Box::new(arguments.run(threads)),
             Command::Diff(arguments) => Box::new(arguments.run(threads)?),

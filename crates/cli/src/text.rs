@@ -1,7 +1,11 @@
 //! Small pieces of formatting, for text and for JSON.
 
-use isoshard::layout::Region;
+use isoshard::layout::{Drawing, Region};
 use serde_json::{Value, json};
+
+/// The room that drawings may take before they stop being a help.
+const MAX_LINES: usize = 20;
+const MAX_WIDTH: usize = 100;
 
 /// `1 file`, `2 files`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
@@ -22,6 +26,22 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]], flush_right: &[usize])
         cells.join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// `drawings` in a row, if there is room.
+pub(crate) fn side_by_side(drawings: &[Drawing]) -> Option<String> {
+    let sides: Vec<_> = drawings.iter().map(Drawing::to_string).collect();
+    let height =
+        sides.iter().map(|side| side.lines().count()).max().filter(|&it| it <= MAX_LINES)?;
+    let mut lines = vec![String::new(); height];
+    for side in &sides {
+        let width = lines.iter().map(|line| line.chars().count()).max().filter(|&it| it > 0);
+        let margin = width.map_or(0, |width| width + 4).min(MAX_WIDTH);
+        for (line, more) in lines.iter_mut().zip(side.lines()) {
+            *line = format!("{line:margin$}{more}");
+        }
+    }
+    lines.iter().all(|line| line.chars().count() <= MAX_WIDTH).then(|| lines.join("\n"))
 }
 
 /// `[[start, stop], ...]`.

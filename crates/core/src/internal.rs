@@ -78,6 +78,11 @@ pub fn explain(
     Function::trace("explain", inputs, function).explain()
 }
 
+/// What `explanation` does, in a sentence for each product, reduction and move.
+pub fn account(explanation: &Explanation) -> Vec<String> {
+    explanation.account()
+}
+
 /// The name of every primitive that a function can record.
 pub fn primitives() -> Vec<&'static str> {
     // The first two are listed one by one below, and no user's function records the others.

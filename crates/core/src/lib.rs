@@ -12,6 +12,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("files and fingerprints assume a little-endian processor");
 
+pub mod advice;
 mod array;
 mod array_type;
 mod dtype;

@@ -41,6 +41,7 @@
 // `nn` and `optim` derive `Tree` as a user would, and the derive names this crate.
 extern crate self as isoshard;
 
+pub mod advise;
 pub mod checkpoint;
 mod explain;
 pub mod flow;
@@ -175,6 +176,7 @@ pub mod __private {
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/advise.md")]
 #[doc = include_str!("../../../docs/arrays.md")]
 #[doc = include_str!("../../../docs/checkpoints.md")]
 #[doc = include_str!("../../../docs/linalg.md")]

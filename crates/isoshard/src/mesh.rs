@@ -106,18 +106,25 @@ impl<M: MeshAxes> Mesh<M> {
         Self::unchecked(untyped, M::LABELS.iter().map(|label| vec![label.to_string()]).collect())
     }
 
-    fn unchecked(untyped: layout::Mesh, bindings: Vec<Vec<String>>) -> Self {
+    pub(crate) fn unchecked(untyped: layout::Mesh, bindings: Vec<Vec<String>>) -> Self {
         let bindings = M::LABELS.iter().copied().zip(bindings).collect();
         Mesh { bound: BoundMesh { untyped, bindings }, axes: PhantomData }
     }
 
     /// The number of shards that a split over `axis` makes.
-    pub fn size<A: MeshAxis>(&self, _axis: A) -> usize
+    pub fn size<A: MeshAxis>(&self, axis: A) -> usize
     where
         M: HasMeshAxis<A>,
     {
-        let axes = self.bound.binding(A::LABEL).expect("`HasMeshAxis` found the label");
-        axes.iter().filter_map(|axis| self.untyped().axis_size(axis)).product()
+        self.binding(axis).iter().filter_map(|axis| self.untyped().axis_size(axis)).product()
+    }
+
+    /// The axes of the [untyped](Mesh::untyped) mesh that `axis` stands for.
+    pub fn binding<A: MeshAxis>(&self, _axis: A) -> &[String]
+    where
+        M: HasMeshAxis<A>,
+    {
+        self.bound.binding(A::LABEL).expect("`HasMeshAxis` found the label")
     }
 
     /// The untyped mesh underneath.

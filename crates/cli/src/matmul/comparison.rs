@@ -9,11 +9,7 @@ use serde_json::{Value, json};
 use crate::failure::Failure;
 use crate::measure::{ArrayType, Machine, Measurement};
 use crate::report::Report;
-use crate::text::{merged, table};
-
-/// The room that drawings may take before they stop being a help.
-const MAX_LINES: usize = 20;
-const MAX_WIDTH: usize = 100;
+use crate::text::{merged, side_by_side, table};
 
 #[derive(Debug)]
 pub(super) struct Comparison {
@@ -63,16 +59,8 @@ impl Run {
     fn drawing(&self) -> Option<String> {
         let draw = |operand: &ArrayType| Drawing::new(&operand.sharding, &operand.shape).ok();
         let [lhs, rhs] = &self.operands;
-        let sides = [draw(lhs)?.to_string(), draw(rhs)?.to_string()];
-        let height = sides.iter().map(|side| side.lines().count()).max()?;
-        if lhs.sharding.mesh().devices().len() == 1 || height > MAX_LINES {
-            return None;
-        }
-        let row = |line| {
-            sides.each_ref().map(|side| format!("{}  ", side.lines().nth(line).unwrap_or("")))
-        };
-        let both = table(&(0..height).map(row).collect::<Vec<_>>(), &[]);
-        both.lines().all(|line| line.chars().count() <= MAX_WIDTH).then_some(both)
+        let drawings = [draw(lhs)?, draw(rhs)?];
+        side_by_side(&drawings).filter(|_| lhs.sharding.mesh().devices().len() > 1)
     }
 }
 

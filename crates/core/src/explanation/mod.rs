@@ -1,5 +1,7 @@
 //! Plans, as users see them.
 
+mod account;
+mod estimate;
 mod listing;
 mod usage;
 
@@ -7,6 +9,7 @@ use std::fmt;
 
 use isoshard_layout::{Device, Region};
 
+pub use self::estimate::Estimate;
 pub use self::usage::DeviceUse;
 use crate::graph::Program;
 use crate::linalg::Movement;

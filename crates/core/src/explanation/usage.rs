@@ -34,16 +34,21 @@ struct Ledger(BTreeMap<Device, (DeviceUse, u128)>);
 impl Explanation {
     /// The floating-point operations of all devices.
     pub fn flops(&self) -> u64 {
-        self.devices().iter().map(|usage| usage.flops).fold(0, u64::saturating_add)
+        self.usage(false).iter().map(|usage| usage.flops).fold(0, u64::saturating_add)
     }
 
     /// The largest [`peak_memory`](DeviceUse::peak_memory) of any device.
     pub fn peak_memory(&self) -> u64 {
-        self.devices().iter().map(|usage| usage.peak_memory).max().unwrap_or(0)
+        self.usage(false).iter().map(|usage| usage.peak_memory).max().unwrap_or(0)
     }
 
     /// The share of each device that takes part, in ascending order.
     pub fn devices(&self) -> Vec<DeviceUse> {
+        self.usage(true)
+    }
+
+    /// Transfers can be as many as the square of the mesh, so they are counted only if wanted.
+    fn usage(&self, counts_transfers: bool) -> Vec<DeviceUse> {
         let (graph, mut ledger) = (&self.program.graph, Ledger::default());
         let types = graph.types();
         graph.inputs.iter().for_each(|of| ledger.hold(&of.placement(), of.dtype.size()));
@@ -67,7 +72,7 @@ impl Explanation {
                         );
                     }
                 }
-                for (_, from, to) in plan.moves() {
+                for (_, from, to) in plan.moves().filter(|_| counts_transfers) {
                     super::transfers(from, to).for_each(|transfer| ledger.transfer(&transfer));
                 }
             }

@@ -11,7 +11,8 @@ use smallvec::SmallVec;
 use super::job::Job;
 use super::task::{Argument, Call};
 use super::{Lowering, tiles};
-use crate::plan::{Kernel, Origin, Step, ValueId};
+use crate::Runtime;
+use crate::plan::{Kernel, Origin, Plan, Step, ValueId};
 use crate::primitive::operation::{Fold, Indices, in_order};
 
 /// A box of a value that one device is to compute.
@@ -114,7 +115,7 @@ impl<'a> Lowering<'a> {
         let (kept, (nodes, indices)) = (share.region.ranges(), &share.step.inputs[0]);
         let space =
             |kept: &[Range<usize>]| kept.iter().cloned().chain(std::iter::once(0..count)).collect();
-        let Some((source, step)) = self.streamed_source(share.id) else {
+        let Some((source, step)) = streamed_source(self.plan, share.id, self.runtime) else {
             let arguments = self.arguments(share, Some(kept.len()));
             return self.job(share).tiles(call, &arguments, &space(kept), out);
         };
@@ -134,23 +135,6 @@ impl<'a> Lowering<'a> {
             let arguments = [Argument { pieces: pieces.collect(), indices: indices.clone() }];
             self.job(share).tiles(call, &arguments, &space(kept.ranges()), &out.slice(&tile));
         }
-    }
-
-    /// The step that computes the nodes of value `id`, if that is a merge with blocks so large that
-    /// its senders work tile by tile. Then nodes are merged while they are in the cache, and never
-    /// take the room of whole results. Small tiles would have the senders read their operands again
-    /// for too little.
-    pub(super) fn streamed_source(&self, id: ValueId) -> Option<(ValueId, &'a Step)> {
-        let values = &self.plan.values;
-        if let Origin::Compute(Step { kernel: Kernel::Merge { .. }, inputs, .. }) =
-            &values[id].origin
-            && values[id].placement.blocks().next()?.1.len() >= tiles::elements(self.runtime) / 4
-            && let Origin::Move(source, _) = values[inputs[0].0].origin
-            && let Origin::Compute(step) = &values[source].origin
-        {
-            return Some((source, step));
-        }
-        None
     }
 
     /// The box of the index space with the ranges `kept`, then `terms`, then all that `fold` nests.
@@ -205,13 +189,34 @@ impl<'a> Lowering<'a> {
     }
 }
 
+/// The step that computes the nodes of value `id`, if that is a merge with blocks so large that
+/// its senders work tile by tile. Then nodes are merged while they are in the cache, and never
+/// take the room of whole results. Small tiles would have the senders read their operands again
+/// for too little.
+pub(super) fn streamed_source<'a>(
+    plan: &'a Plan,
+    id: ValueId,
+    runtime: &Runtime,
+) -> Option<(ValueId, &'a Step)> {
+    let values = &plan.values;
+    if let Origin::Compute(Step { kernel: Kernel::Merge { .. }, inputs, .. }) =
+        &values.get(id)?.origin
+        && values[id].placement.blocks().next()?.1.len() >= tiles::elements(runtime) / 4
+        && let Origin::Move(source, _) = values[inputs[0].0].origin
+        && let Origin::Compute(step) = &values[source].origin
+    {
+        return Some((source, step));
+    }
+    None
+}
+
 /// The index along which the kernel of `fold` takes its operands in slabs.
 fn slab_index(fold: Fold, space: &Region) -> Option<usize> {
     (fold == Fold::Dot).then(|| space.ranges().len() - 1)
 }
 
 /// The order in which to take an operand's dimensions to get the result's, if that is all it takes.
-fn permutation(indices: &Indices, rank: usize) -> Option<Dims> {
+pub(super) fn permutation(indices: &Indices, rank: usize) -> Option<Dims> {
     let dim_of = |index| indices.iter().position(|along| *along == Some(index));
     (0..rank).map(dim_of).collect::<Option<_>>().filter(|_| indices.len() == rank)
 }

@@ -11,6 +11,7 @@ mod compute;
 mod copy;
 mod crew;
 mod direct;
+pub(crate) mod forecast;
 mod job;
 mod order;
 mod rows;
@@ -24,7 +25,7 @@ use isoshard_layout::{Device, Region, Transfer};
 use isoshard_runtime::Part;
 use smallvec::{SmallVec, smallvec};
 
-use self::compute::Share;
+use self::compute::{Share, streamed_source};
 pub(crate) use self::copy::{copy, copy_out};
 pub(crate) use self::tiles::for_each_box;
 use crate::Runtime;
@@ -96,7 +97,7 @@ impl<'a> Lowering<'a> {
                 self.pieces(id, position, |_| true);
             }
             // Streamed nodes and their move come just before their merge, which has made them.
-            id = self.streamed_source(id).map_or(id, |(source, _)| source) - 1;
+            id = streamed_source(self.plan, id, self.runtime).map_or(id, |(source, _)| source) - 1;
         }
     }
 

@@ -35,15 +35,10 @@ pub(super) fn count(runtime: &Runtime, shape: &[usize], work: usize, blocks: usi
     by_size.next_multiple_of(even).min(most)
 }
 
-/// Cuts a result of the given shape into about `count` tiles: along the first dimension that is long
-/// enough and for which `is_free` holds, and otherwise towards squares.
-pub(super) fn cut(
-    shape: &[usize],
-    count: usize,
-    is_free: impl Fn(usize) -> bool,
-) -> SmallVec<[Region; 2]> {
-    let mut tiles: SmallVec<[Region; 2]> = smallvec![Region::whole(shape)];
-    let mut pieces: SmallVec<[usize; 6]> = smallvec![1; shape.len()];
+/// The pieces of each dimension, for about `count` tiles of a result of the given shape: along the
+/// first dimension that is long enough and for which `is_free` holds, and otherwise towards squares.
+pub(super) fn pieces(shape: &[usize], count: usize, is_free: impl Fn(usize) -> bool) -> Dims {
+    let mut pieces: Dims = smallvec![1; shape.len()];
     for factor in prime_factors(count) {
         let len = |dim: &usize| shape[*dim] / pieces[*dim];
         let free = (0..shape.len()).find(|dim| is_free(*dim) && len(dim) >= 8 * factor);
@@ -51,6 +46,17 @@ pub(super) fn cut(
             pieces[dim] *= factor;
         }
     }
+    pieces
+}
+
+/// Cuts a result of the given shape into tiles, as [`pieces`] says.
+pub(super) fn cut(
+    shape: &[usize],
+    count: usize,
+    is_free: impl Fn(usize) -> bool,
+) -> SmallVec<[Region; 2]> {
+    let mut tiles: SmallVec<[Region; 2]> = smallvec![Region::whole(shape)];
+    let pieces = pieces(shape, count, is_free);
     for (dim, (&len, &pieces)) in
         shape.iter().zip(&pieces).enumerate().filter(|(_, (_, n))| **n > 1)
     {

@@ -1,19 +1,16 @@
 //! Learned costs, and the file that keeps them between runs.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use isoshard_runtime::{Costs, Link, LinkCost, TaskCost};
 use serde_json::{Value, json};
 
+use crate::Error;
 use crate::error::refuse;
-use crate::file::{display_path, io_error, write_atomically};
-use crate::{Error, ErrorKind};
+use crate::file::{display_path, read_document, write_atomically};
 
 const FORMAT: &str = "isoshard-costs";
 const VERSION: u64 = 1;
-const MOST_BYTES: u64 = 16 << 20;
 
 /// What a runtime has learned: how long each kind of task takes, by size and kind of device, and how
 /// fast each link is. It decides only the order of work, never a result.
@@ -66,25 +63,7 @@ impl CostModel {
 }
 
 fn load(path: &Path) -> Result<Costs, Error> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(io_error)?;
-    if bytes.len() as u64 > MOST_BYTES {
-        refuse!(Format, "a cost model takes at most {MOST_BYTES} bytes");
-    }
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let model: Value = serde_json::from_slice(text)
-        .map_err(|error| Error::new(ErrorKind::Format, error).about("not a cost model"))?;
-    if model["format"] != FORMAT {
-        refuse!(Format, "not a cost model: it lacks \"format\": \"{FORMAT}\"");
-    } else if model["version"] != VERSION {
-        refuse!(
-            Format,
-            "its version is {}, and this release reads version {VERSION}",
-            model["version"]
-        );
-    }
+    let model = read_document(path, "cost model", (FORMAT, VERSION))?;
     Ok(Costs { tasks: entries(&model, "tasks", task)?, links: entries(&model, "links", link)? })
 }
 
