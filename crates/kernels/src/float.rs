@@ -11,6 +11,7 @@ use crate::simd::Vectorised;
 pub trait Float:
     Pod
     + Vectorised
+    + From<f32>
     + Debug
     + PartialOrd
     + Send

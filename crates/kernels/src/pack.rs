@@ -1,13 +1,14 @@
 //! Copying a block of an operand into the order in which a micro-kernel reads it.
 //!
 //! Both operands are packed alike, in *panels* of as many rows as a tile needs of them. A panel has
-//! each term's elements side by side, so the micro-kernel reads two plain streams.
+//! each term's elements side by side, so the micro-kernel reads two plain streams. Elements of
+//! 16 bits are widened on the way.
 
 use std::marker::PhantomData;
 
 use smallvec::smallvec;
 
-use crate::simd::Simd;
+use crate::simd::{Simd, Stored};
 use crate::strided::Strided;
 use crate::{Float, Isa, View, ViewMut, copy};
 
@@ -77,10 +78,10 @@ impl<T: Float, W: Width> Panels<T, W> {
     ///
     /// # Safety
     /// `from` must have these terms in `readable` rows, at least `rows`, and there must be room.
-    pub(crate) unsafe fn pack<S: Simd<T>>(
+    pub(crate) unsafe fn pack<S: Simd<T>, E: Stored<T>>(
         &self,
-        (simd, isa): (S, Isa),
-        from: Strided<T>,
+        simd: S,
+        from: Strided<E>,
         rows: usize,
         readable: usize,
         terms: usize,
@@ -103,14 +104,14 @@ impl<T: Float, W: Width> Panels<T, W> {
                 let can_turn = from.across == 1
                     && count == W::ROWS
                     && panel * W::ROWS + S::Narrow::LANES <= readable;
-                let turned = if can_turn { terms / 4 * 4 } else { 0 };
+                let turned = if can_turn { terms / E::COLUMNS * E::COLUMNS } else { 0 };
                 simd.narrow().enter(
                     #[inline(always)]
                     || Self::turn(simd.narrow(), from, to, turned),
                 );
                 if turned < terms {
-                    copy_matrix(
-                        isa,
+                    widen_matrix(
+                        simd.narrow(),
                         from.from(0, turned),
                         to.from(0, turned),
                         count,
@@ -121,7 +122,8 @@ impl<T: Float, W: Width> Panels<T, W> {
         }
     }
 
-    /// Transposes `terms` terms, a multiple of four and adjacent in `from`, into one whole panel.
+    /// Transposes `terms` terms, a multiple of [`Stored::COLUMNS`] and adjacent in `from`, into one
+    /// whole panel.
     ///
     /// Where a vector is wider than the panel, it takes in further rows, and stores them where the
     /// next term, or the panel's spare line, will overwrite or ignore them.
@@ -129,22 +131,27 @@ impl<T: Float, W: Width> Panels<T, W> {
     /// # Safety
     /// As for [`Panels::pack`], and `from` must have a whole vector of rows.
     #[inline(always)]
-    unsafe fn turn<S: Simd<T>>(simd: S, from: Strided<T>, to: Strided<T>, terms: usize) {
+    unsafe fn turn<S: Simd<T>, E: Stored<T>>(
+        simd: S,
+        from: Strided<E>,
+        to: Strided<T>,
+        terms: usize,
+    ) {
         // Rows that lie a power of two apart share a cache set, so each line is used up at once.
-        let line = 64 / size_of::<T>();
+        let line = 64 / size_of::<E>();
         for start in (0..terms).step_by(line) {
             for row in (0..W::ROWS).step_by(S::LANES) {
                 let row = row.min(W::ROWS.saturating_sub(S::LANES));
                 // A wide panel has more rows than the processor can follow by itself.
                 for row in (row..row + S::LANES).filter(|_| W::ROWS > ROWS) {
-                    simd.prefetch(from.at(row, 0).wrapping_add(start + 2 * line));
+                    simd.prefetch(from.at(row, 0).wrapping_add(start + 2 * line).cast());
                 }
-                for term in (0..line / 4).map(|quad| start + 4 * quad).filter(|&term| term < terms)
-                {
+                let steps = (0..line / E::COLUMNS).map(|step| start + step * E::COLUMNS);
+                for term in steps.filter(|&term| term < terms) {
                     // SAFETY: the caller's promise; no vector is longer than a cache line.
                     unsafe {
-                        let vectors = simd.load_columns(from.at(row, 0).add(term), from.down);
-                        for (index, &vector) in vectors.iter().enumerate() {
+                        let vectors = E::load_columns(simd, from.at(row, 0).add(term), from.down);
+                        for (index, &vector) in vectors[..E::COLUMNS].iter().enumerate() {
                             simd.store(
                                 to.first.cast_mut().add((term + index) * W::ROWS + row),
                                 vector,
@@ -161,10 +168,10 @@ impl<T: Float, W: Width> Panels<T, W> {
     /// # Safety
     /// As for [`Panels::pack`].
     #[inline(always)]
-    unsafe fn deal<S: Simd<T>>(
+    unsafe fn deal<S: Simd<T>, E: Stored<T>>(
         &self,
         simd: S,
-        from: Strided<T>,
+        from: Strided<E>,
         to: Strided<T>,
         panels: usize,
         terms: usize,
@@ -177,16 +184,49 @@ impl<T: Float, W: Width> Panels<T, W> {
                     let from = from.at(0, term).wrapping_add(panel * W::ROWS);
                     let to = to.first.wrapping_add(panel * self.stride + term * W::ROWS);
                     // SAFETY: the caller's promise.
-                    unsafe { from.copy_to_nonoverlapping(to.cast_mut(), W::ROWS) }
+                    unsafe { E::copy(simd.narrow(), from, to.cast_mut(), W::ROWS) }
                 }
                 for term in band + BAND..band + 2 * BAND {
-                    for row in (0..W::ROWS).step_by(64 / size_of::<T>()) {
-                        simd.prefetch(from.at(0, term).wrapping_add(panel * W::ROWS + row));
+                    for row in (0..W::ROWS).step_by(64 / size_of::<E>()) {
+                        simd.prefetch(from.at(0, term).wrapping_add(panel * W::ROWS + row).cast());
                     }
                 }
             }
         }
     }
+}
+
+/// Copies a small matrix, or one whose rows or columns are adjacent on both sides.
+///
+/// # Safety
+/// As for [`copy_matrix`].
+pub(crate) unsafe fn widen_matrix<T: Float, S: Simd<T>, E: Stored<T>>(
+    simd: S,
+    from: Strided<E>,
+    to: Strided<T>,
+    rows: usize,
+    columns: usize,
+) {
+    let (from, to, rows, columns) = if (from.down, to.down) == (1, 1) && rows >= S::LANES {
+        (from.transposed(), to.transposed(), columns, rows)
+    } else {
+        (from, to, rows, columns)
+    };
+    simd.enter(
+        #[inline(always)]
+        // SAFETY: the caller's promise.
+        move || unsafe {
+            for row in 0..rows {
+                if (from.across, to.across) == (1, 1) {
+                    E::copy(simd, from.at(row, 0), to.at(row, 0).cast_mut(), columns);
+                    continue;
+                }
+                for column in 0..columns {
+                    *to.at(row, column).cast_mut() = (*from.at(row, column)).widen();
+                }
+            }
+        },
+    );
 }
 
 /// # Safety

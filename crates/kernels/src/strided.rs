@@ -26,6 +26,13 @@ impl<T> Strided<T> {
         Strided { first: self.at(row, column), down: self.down, across: self.across }
     }
 
+    /// The same matrix, with strides that count bytes.
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> Strided<u8> {
+        let size = size_of::<T>();
+        Strided { first: self.first.cast(), down: self.down * size, across: self.across * size }
+    }
+
     #[inline(always)]
     pub(crate) fn transposed(&self) -> Self {
         Strided { first: self.first, down: self.across, across: self.down }
@@ -41,6 +48,15 @@ impl<T> Strided<T> {
     #[inline(always)]
     pub(crate) fn upside_down(&self, rows: usize) -> Self {
         self.transposed().mirrored(rows).transposed()
+    }
+}
+
+impl Strided<u8> {
+    /// These bytes as elements of `E`, whose size must divide both strides.
+    #[inline(always)]
+    pub(crate) fn of<E>(&self) -> Strided<E> {
+        let size = size_of::<E>();
+        Strided { first: self.first.cast(), down: self.down / size, across: self.across / size }
     }
 }
 

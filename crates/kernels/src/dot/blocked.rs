@@ -11,11 +11,11 @@ use std::ops::Range;
 use super::Product;
 use super::micro::{self, MAX_DEPTH, Tiles, UNROLL};
 use super::schedule::{Block, stack_depth};
+use crate::Float;
 use crate::pack::{Panels, ROWS, TileColumns, TileRows};
 use crate::scratch::with_scratch;
 use crate::simd::{MAX_VECTORS, Simd};
 use crate::strided::{Strided, even_share, pieces};
-use crate::{Float, Isa};
 
 /// The bytes of one row's terms in a block. A tile's six rows fill less than half of a first-level
 /// cache of 32 KiB.
@@ -30,7 +30,7 @@ pub(super) fn depth<T>() -> usize {
     MAX_DEPTH.min(BLOCK_BYTES / size_of::<T>())
 }
 
-pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, isa: Isa, product: &Product<T>) {
+pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, product: &Product<T>) {
     let width = S::VECTORS * S::LANES;
     let blocks = product.schedule.blocks();
     let depth = product.schedule.len().min(depth::<T>());
@@ -47,7 +47,7 @@ pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, isa: Isa, product: &Produc
     with_scratch(b_len + a_len + stack_depth(blocks.len()) * plane, |scratch: *mut T| {
         let (b, a) = (Panels::new(scratch, depth), Panels::new(scratch.wrapping_add(b_len), depth));
         let planes = scratch.wrapping_add(b_len + a_len);
-        let driver = Driver { simd, isa, product, a, b, planes, plane, strip };
+        let driver = Driver { simd, product, a, b, planes, plane, strip };
         for rows in pieces(0..product.rows, rows) {
             for columns in pieces(0..product.columns, columns) {
                 let mut waiting = 0;
@@ -63,7 +63,6 @@ pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, isa: Isa, product: &Produc
 /// A product, and scratch memory that is large enough for one of its patches.
 struct Driver<'a, T, S> {
     simd: S,
-    isa: Isa,
     product: &'a Product<'a, T>,
     /// For the rows of a patch, and the columns of a strip.
     a: Panels<T, TileRows>,
@@ -81,9 +80,11 @@ struct Pass<'a, T, S> {
     block: &'a Block,
     rows: &'a Range<usize>,
     columns: &'a Range<usize>,
-    /// Where the operands' first run of these terms lies.
-    a: Strided<T>,
-    b: Strided<T>,
+    /// The bytes of the operands' first run of these terms.
+    a: Strided<u8>,
+    b: Strided<u8>,
+    /// Whether `a` is packed panel by panel, since its rows are not adjacent.
+    is_a_turned: bool,
     packs_a: bool,
     packs_b: bool,
     is_root: bool,
@@ -100,29 +101,29 @@ impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
         columns: &'a Range<usize>,
     ) -> Self {
         let (product, terms) = (driver.product, &block.terms);
-        let ((a, a_len), (b, b_len)) = (product.a.run(terms.start), product.b.run(terms.start));
+        let ((a, a_len), (b, b_len)) = (product.a.bytes(terms.start), product.b.bytes(terms.start));
         // Packing pays only for an operand that is read several times, and not from the first cache.
         let is_small = |len: usize| len * terms.len() * size_of::<T>() <= SMALL_BYTES;
-        let a_can_stay =
-            is_small(rows.len()) || (a.across == 1 && columns.len() <= 2 * Self::WIDTH);
-        let packs_a = a_len < terms.len() || !a_can_stay;
-        let packs_b = b_len < terms.len() || b.down != 1 || !is_small(columns.len());
+        let a_can_stay = is_small(rows.len())
+            || (a.across == size_of::<T>() && columns.len() <= 2 * Self::WIDTH);
+        let packs_a = product.a.is_half() || a_len < terms.len() || !a_can_stay;
+        let b_can_stay = b.down == size_of::<T>() && is_small(columns.len());
+        let packs_b = product.b.is_half() || b_len < terms.len() || !b_can_stay;
+        let is_a_turned = packs_a && a.down != product.a.dtype.size();
         let is_root = terms.end == product.schedule.len();
         let carry = product.carry.filter(|_| terms.start == 0);
-        Pass { driver, block, rows, columns, a, b, packs_a, packs_b, is_root, carry }
+        Pass { driver, block, rows, columns, a, b, is_a_turned, packs_a, packs_b, is_root, carry }
     }
 
     /// Adds the block to the patch, for which `waiting` planes are in use.
     fn run(&self, waiting: usize) {
-        let Driver { simd, isa, product, a, b, planes, plane, .. } = self.driver;
+        let Driver { simd, product, a, b, planes, plane, .. } = self.driver;
         let pack_a = |rows: Range<usize>| {
             let first = (rows.start - self.rows.start) / ROWS;
             // SAFETY: the product has these elements, and `multiply` made room for a patch.
-            unsafe {
-                product.a.pack((simd.narrow(), *isa), rows, &self.block.terms, a.from(first, 0))
-            }
+            unsafe { product.a.pack(simd.narrow(), rows, &self.block.terms, a.from(first, 0)) }
         };
-        if self.packs_a && self.a.down == 1 {
+        if self.packs_a && !self.is_a_turned {
             pack_a(self.rows.clone());
         }
         let mut top = planes.wrapping_add(waiting * plane);
@@ -131,7 +132,7 @@ impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
             let lying = if self.packs_b { 0 } else { strip.len() / Self::WIDTH };
             let packed = strip.start + lying * Self::WIDTH..strip.end;
             // SAFETY: the product has these elements, and `multiply` made room for a strip.
-            unsafe { product.b.pack((*simd, *isa), packed, &self.block.terms, b.from(lying, 0)) }
+            unsafe { product.b.pack(*simd, packed, &self.block.terms, b.from(lying, 0)) }
             for rows in pieces(self.rows.clone(), ROWS) {
                 if self.packs_late(&strip) {
                     pack_a(rows.clone());
@@ -144,7 +145,7 @@ impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
 
     /// Whether `a` is packed in `strip`, each panel just before its first use.
     fn packs_late(&self, strip: &Range<usize>) -> bool {
-        self.packs_a && self.a.down != 1 && strip.start == self.columns.start
+        self.is_a_turned && strip.start == self.columns.start
     }
 
     /// Computes `rows` of `strip`, whose first `lying` panels are not packed.
@@ -162,9 +163,9 @@ impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
                 a: if self.packs_a {
                     a.panel((row - self.rows.start) / ROWS)
                 } else {
-                    self.a.from(row, 0)
+                    self.a.from(row, 0).of()
                 },
-                b: if index < lying { self.b.from(column, 0) } else { b.panel(index) },
+                b: if index < lying { self.b.from(column, 0).of() } else { b.panel(index) },
                 panel: if index < lying { Self::WIDTH } else { b.stride },
                 leaves: product.schedule.leaves(self.block),
                 carry: None,
@@ -191,27 +192,27 @@ impl<'a, T: Float, S: Simd<T>> Pass<'a, T, S> {
     }
 
     /// The next tiles' `a`, in one stretch for each of their rows.
-    fn coming_a(&self, rows: &Range<usize>, strip: &Range<usize>) -> Strided<T> {
+    fn coming_a(&self, rows: &Range<usize>, strip: &Range<usize>) -> Strided<u8> {
         let next = if rows.end < self.rows.end { rows.end } else { self.rows.start };
         if self.packs_late(strip) && next > rows.start {
             return Strided { across: UNROLL * self.a.across, ..self.a.from(next, 0) };
         }
         let first = self.driver.a.panel((next - self.rows.start) / ROWS).first;
-        Strided { first, down: self.block.terms.len(), across: UNROLL }
+        Strided { first, down: self.block.terms.len(), across: UNROLL }.bytes()
     }
 
     /// Some terms of the next strip's `b`, by panel. The last rows of this strip cover them all, so
     /// that packing finds them near; earlier ones would only crowd the cache.
-    fn coming_b(&self, rows: &Range<usize>, strip: &Range<usize>) -> Strided<T> {
+    fn coming_b(&self, rows: &Range<usize>, strip: &Range<usize>) -> Strided<u8> {
         let terms = &self.block.terms;
         let each = terms.len().div_ceil(UNROLL);
         let later = (self.rows.end - rows.end).div_ceil(ROWS) * each;
         let next = if later >= terms.len() || (self.is_root && strip.end == self.columns.end) {
-            return Strided { first: self.driver.b.panel(0).first, down: 0, across: 0 };
+            return Strided { first: self.driver.b.panel(0).first, down: 0, across: 0 }.bytes();
         } else if strip.end < self.columns.end {
             self.b.from(strip.end, 0)
         } else {
-            self.driver.product.b.run(terms.end).0.from(self.columns.start, 0)
+            self.driver.product.b.bytes(terms.end).0.from(self.columns.start, 0)
         };
         Strided {
             down: Self::WIDTH * next.down,

@@ -1,9 +1,10 @@
-//! Products in which no element is used twice: a matrix times a vector, and batches of vectors.
+//! Products in which next to nothing is used twice: batches of vectors, and small matrices times one.
 //!
 //! They are bound by memory, so nothing is packed. Each lane runs the chain of one result, and the
 //! schedule's stack is a few rows of scratch memory.
 
 use super::Product;
+use super::operand::Operand;
 use super::schedule::{Leaf, stack_depth};
 use crate::Float;
 use crate::scratch::with_scratch;
@@ -14,19 +15,22 @@ use crate::tree::LEAF;
 /// The bytes of results that are worked on at once where columns are adjacent. Long rows make good
 /// streams, and their sums must stay in the first-level cache.
 const ROW_BYTES: usize = 16 << 10;
-/// Where terms are adjacent instead, this many leaves are run side by side to hide their latency.
-const ABREAST: usize = 2;
+/// The elements of a 16-bit operand that are widened at a time.
+const WINDOW: usize = 4096;
 
 pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, product: &Product<T>) {
     let leaves = product.schedule.leaves(&product.schedule.blocks()[0]);
     // Where terms are adjacent instead, each column is a stream, and a cache follows only a few.
-    let is_across = product.b.run(0).0.down != 1 && product.schedule.len() > LEAF;
-    let width = if is_across { S::LANES } else { ROW_BYTES / size_of::<T>() };
-    let width = width.min(product.columns);
+    let is_across =
+        product.b.bytes(0).0.down != product.b.dtype.size() && product.schedule.len() > LEAF;
+    let window = if product.a.is_half() || product.b.is_half() { WINDOW } else { 0 };
+    let most = if window > 0 { WINDOW / LEAF } else { ROW_BYTES / size_of::<T>() };
+    let width = product.columns.min(if is_across { S::LANES } else { most });
     let len = (stack_depth(leaves.len()) + 1) * width;
-    with_scratch(len, |scratch| {
+    with_scratch(2 * window + len, |scratch: *mut T| {
+        let windows = [scratch, scratch.wrapping_add(window)];
         // SAFETY: the scratch memory is this long, initialised, and ours until the call returns.
-        let stack = unsafe { std::slice::from_raw_parts_mut(scratch, len) };
+        let stack = unsafe { std::slice::from_raw_parts_mut(scratch.add(2 * window), len) };
         simd.enter(
             #[inline(always)]
             || {
@@ -34,14 +38,42 @@ pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, product: &Product<T>) {
                     match width.min(product.columns - first) {
                         // Known at compile time, this width turns the loops into single instructions.
                         width if width == S::LANES => {
-                            columns(simd, product, leaves, first, S::LANES, stack)
+                            columns(simd, product, leaves, first, S::LANES, windows, stack)
                         }
-                        width => columns(simd, product, leaves, first, width, stack),
+                        width => columns(simd, product, leaves, first, width, windows, stack),
                     }
                 }
             },
         );
     });
+}
+
+/// [`Operand::run`] for `width` rows from `first` on. Of a 16-bit operand, it is a copy in `window`,
+/// of as many whole leaves as fit.
+///
+/// # Safety
+/// The operand must have these rows, and if it is widened, `window` room for [`WINDOW`] elements.
+unsafe fn read<T: Float, S: Simd<T>>(
+    simd: S,
+    operand: &Operand,
+    (first, width): (usize, usize),
+    term: usize,
+    window: *mut T,
+) -> (Strided<T>, usize) {
+    let (bytes, len) = operand.bytes(term);
+    if !operand.is_half() {
+        return (bytes.from(first, 0).of(), len);
+    }
+    let len = len.min(WINDOW / width / LEAF * LEAF);
+    let (rows, down, across) = match bytes.of::<u16>().down {
+        0 => (1, 0, 1),
+        1 => (width, 1, width),
+        _ => (width, len, 1),
+    };
+    let copy = Strided { first: window, down, across };
+    // SAFETY: the caller's promise, and the run has these terms.
+    unsafe { operand.widen(simd, first..first + rows, &(term..term + len), copy) }
+    (copy, len)
 }
 
 /// Computes `width` results from column `first` on.
@@ -52,16 +84,19 @@ fn columns<T: Float, S: Simd<T>>(
     mut leaves: &[Leaf],
     first: usize,
     width: usize,
+    windows: [*mut T; 2],
     stack: &mut [T],
 ) {
     let runs = |term| {
-        let ((a, a_len), (b, b_len)) = (product.a.run(term), product.b.run(term));
-        (a.from(first, 0), b.from(first, 0), a_len.min(b_len))
+        // SAFETY: the product has these columns, and `multiply` made room for the windows.
+        let of = |operand, window| unsafe { read(simd, operand, (first, width), term, window) };
+        let ((a, a_len), (b, b_len)) = (of(&product.a, windows[0]), of(&product.b, windows[1]));
+        (a, b, a_len.min(b_len))
     };
     let (mut term, mut top) = (0, 0);
     let (mut a, mut b, mut left) = runs(0);
     // Leaves that were run ahead of their turn, and the numbers of those not yet taken.
-    let (mut ahead, mut unused) = ([T::ZERO; ABREAST * MAX_LANES], 0..0);
+    let (mut ahead, mut unused) = ([T::ZERO; 2 * MAX_LANES], 0..0);
     while let [leaf, rest @ ..] = leaves {
         let sums = &mut stack[top..top + width];
         sums.fill(T::ZERO);
@@ -101,9 +136,9 @@ fn columns<T: Float, S: Simd<T>>(
     }
 }
 
-/// Runs several leaves at once for `width` columns, where one alone would leave the processor waiting
-/// for its chain, and returns how many it put in `sums`. They are whole leaves, since only the last
-/// of an axis is short, and a run ends with its axis.
+/// Runs several leaves at once if `width` is one, where one alone would leave the processor waiting
+/// for its chain, and returns how many it put in `sums`. They are whole leaves, since a run ends
+/// with any short one.
 ///
 /// # Safety
 /// `a` and `b` must have a row of `len` terms for each column.
@@ -114,7 +149,7 @@ unsafe fn run_ahead<T: Float, S: Simd<T>>(
     b: Strided<T>,
     len: usize,
     width: usize,
-    sums: &mut [T; ABREAST * MAX_LANES],
+    sums: &mut [T; 2 * MAX_LANES],
 ) -> usize {
     if width == 1 && len >= 2 * S::LANES * LEAF {
         // A single result has no columns to fill a vector with, so its leaves take the lanes.
@@ -124,36 +159,6 @@ unsafe fn run_ahead<T: Float, S: Simd<T>>(
         // SAFETY: the caller's promise.
         unsafe { chain(simd, by_leaf(a), by_leaf(b), LEAF, sums) }
         sums.len()
-    } else if width == S::LANES
-        && len >= ABREAST * LEAF
-        && (a.down, a.across, b.across) == (0, 1, 1)
-    {
-        let mut chains = [simd.splat(T::ZERO); ABREAST];
-        // SAFETY: the caller's promise, and `sums` has room for the vectors.
-        unsafe {
-            let line = 64 / size_of::<T>();
-            for start in (0..LEAF).step_by(line) {
-                for (leaf, sum) in chains.iter_mut().enumerate() {
-                    for row in 0..S::LANES {
-                        simd.prefetch(
-                            b.at(row, 0).wrapping_add(ABREAST * (LEAF + start) + leaf * line),
-                        );
-                    }
-                    for quad in 0..line / 4 {
-                        let term = leaf * LEAF + start + 4 * quad;
-                        for (index, &b) in
-                            simd.load_columns(b.first.add(term), b.down).iter().enumerate()
-                        {
-                            *sum = simd.fma(simd.splat(*a.first.add(term + index)), b, *sum);
-                        }
-                    }
-                }
-            }
-            for (leaf, &sum) in chains.iter().enumerate() {
-                simd.store(sums.as_mut_ptr().add(leaf * S::LANES), sum);
-            }
-        }
-        ABREAST
     } else {
         0
     }

@@ -41,7 +41,7 @@ pub(super) struct Tiles<'a, T> {
     pub(super) root: Option<Strided<T>>,
     /// What later calls will need from far away, to prefetch bit by bit: a row for each tile, and
     /// an element of it for every [`UNROLL`] terms.
-    pub(super) coming: [Strided<T>; 2],
+    pub(super) coming: [Strided<u8>; 2],
 }
 
 /// Computes `tiles`. With `PACKED`, the operands have the strides of panels.
@@ -138,7 +138,7 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
         tiles: &Tiles<T>,
         mut a: Strided<T>,
         mut b: Strided<T>,
-        mut coming: [Strided<T>; 2],
+        mut coming: [Strided<u8>; 2],
     ) -> Self {
         let mut stack = MaybeUninit::<[Self; stack_depth(MAX_DEPTH)]>::uninit();
         let mut top = stack.as_mut_ptr().cast::<Self>();
@@ -158,9 +158,9 @@ impl<T: Float, S: Simd<T>, const R: usize> Sums<T, S, R> {
                 // With strides in registers, an unrolled loop would run out of them.
                 while PACKED && left >= UNROLL {
                     for row in 0..S::VECTORS / 2 {
-                        simd.prefetch(coming[0].at(row, 0));
+                        simd.prefetch(coming[0].at(row, 0).cast());
                     }
-                    simd.prefetch_row(coming[1].first);
+                    simd.prefetch_row(coming[1].first.cast());
                     coming = [coming[0].from(0, 1), coming[1].from(0, 1)];
                     for term in 0..UNROLL {
                         sums.step(simd, a.from(0, term), b.from(0, term));

@@ -1,9 +1,11 @@
 //! The dot product: leaves of 64 fused multiply-adds, then the tree.
 //!
 //! [`dot`] sorts its axes into rows, columns and batches, writes the order of additions down as a
-//! [`Schedule`], and hands each batch to one of two drivers. [`blocked`] multiplies matrices through
-//! the register tile in [`micro`]; [`lanes`] does what is bound by memory, such as a matrix times a
-//! vector. Both follow the schedule, so the choice cannot change a bit.
+//! [`Schedule`], and hands each batch to one of three drivers. [`blocked`] multiplies matrices through
+//! the register tile in [`micro`]; [`streamed`] multiplies a few rows by a matrix that it reads once;
+//! [`lanes`] takes batches of vectors. All follow the schedule, so the choice cannot change a bit.
+//!
+//! The entry points only forget their element types, so that the drivers are compiled once, here.
 
 mod axes;
 mod blocked;
@@ -11,15 +13,18 @@ mod lanes;
 mod micro;
 mod operand;
 mod schedule;
+mod streamed;
 
-use self::axes::Axes;
+use smallvec::SmallVec;
+
+use self::axes::{Axes, Driver};
 use self::operand::Operand;
 use self::schedule::Schedule;
 use crate::pack::is_well_filled;
-use crate::simd::{Kernel, Simd};
+use crate::simd::{Kernel, Simd, Vectorised};
 use crate::strided::Strided;
 use crate::tree::LEAF;
-use crate::{Dims, Float, Isa, View, ViewMut, fill, for_each_index};
+use crate::{DType, Dims, Float, Isa, View, ViewMut, fill, for_each_index};
 
 /// The running sums of a leaf that was begun elsewhere.
 #[derive(Clone, Debug)]
@@ -49,77 +54,159 @@ pub fn dot<T: Float>(
     carry: Option<&Carry<T>>,
     out: ViewMut<T>,
 ) {
-    let terms = contracted_shape(lhs, out.shape());
-    assert_eq!(terms, contracted_shape(rhs, out.shape()), "the contracted axes differ");
+    let dtype = if size_of::<T>() == 4 { DType::F32 } else { DType::F64 };
+    let (lhs, rhs) = (Slab::all(lhs), Slab::all(rhs));
+    multiply(isa, [Factor { dtype, slabs: &lhs }, Factor { dtype, slabs: &rhs }], carry, out);
+}
+
+/// An operand of [`dot_widening`]. Floats of 16 bits are given by their bits.
+#[derive(Clone, Copy, Debug)]
+pub enum Slabs<'a> {
+    /// Of `f32`.
+    F32(&'a [View<'a, f32>]),
+    /// Of `bf16`.
+    BF16(&'a [View<'a, u16>]),
+    /// Of `f16`.
+    F16(&'a [View<'a, u16>]),
+}
+
+impl<'a> Slabs<'a> {
+    fn untyped(self) -> (DType, SmallVec<[Slab<'a>; 2]>) {
+        match self {
+            Slabs::F32(views) => (DType::F32, Slab::all(views)),
+            Slabs::BF16(views) => (DType::BF16, Slab::all(views)),
+            Slabs::F16(views) => (DType::F16, Slab::all(views)),
+        }
+    }
+}
+
+/// [`dot`] in `f32`, of operands that are widened to it as they are read.
+///
+/// # Panics
+/// As [`dot`].
+pub fn dot_widening(
+    isa: Isa,
+    lhs: Slabs,
+    rhs: Slabs,
+    carry: Option<&Carry<f32>>,
+    out: ViewMut<f32>,
+) {
+    let ((left, lhs), (right, rhs)) = (lhs.untyped(), rhs.untyped());
+    let factors = [Factor { dtype: left, slabs: &lhs }, Factor { dtype: right, slabs: &rhs }];
+    multiply(isa, factors, carry, out);
+}
+
+/// A view without its element type. Strides still count elements.
+#[derive(Clone, Copy)]
+struct Slab<'a> {
+    first: *const u8,
+    shape: &'a [usize],
+    strides: &'a [usize],
+}
+
+impl<'a> Slab<'a> {
+    fn new<E: Copy>(view: &'a View<E>) -> Self {
+        Slab { first: view.pointer().cast(), shape: view.shape(), strides: view.strides() }
+    }
+
+    fn all<E: Copy>(views: &'a [View<E>]) -> SmallVec<[Self; 2]> {
+        views.iter().map(Slab::new).collect()
+    }
+}
+
+/// A whole operand.
+struct Factor<'a> {
+    dtype: DType,
+    slabs: &'a [Slab<'a>],
+}
+
+impl Factor<'_> {
+    /// The lengths of its contracted axes, which follow those that are `kept`.
+    fn contracted_shape(&self, kept: &[usize]) -> Dims {
+        let (_, leading) = self.slabs[0].shape.split_last().expect("there is a contracted axis");
+        assert!(leading.starts_with(kept), "an operand lacks the result's axes");
+        let last = self.slabs.iter().map(|slab| match slab.shape.split_last() {
+            Some((len, others)) if others == leading => len,
+            _ => panic!("slabs differ in shape"),
+        });
+        leading[kept.len()..].iter().copied().chain([last.sum()]).collect()
+    }
+}
+
+/// Checks a product of `factors`, which hold `T` or, if that is `f32`, 16-bit floats, and runs it.
+fn multiply<T: Float>(isa: Isa, factors: [Factor; 2], carry: Option<&Carry<T>>, out: ViewMut<T>) {
+    let terms = factors[0].contracted_shape(out.shape());
+    assert_eq!(terms, factors[1].contracted_shape(out.shape()), "the contracted axes differ");
     if let Some(Carry { sums, terms: carried }) = carry {
         assert!(sums.shape() == out.shape() && *carried < LEAF && terms.len() == 1 && terms[0] > 0);
     }
     if out.is_empty() || terms.contains(&0) {
         return fill(T::ZERO, out);
     }
-    T::dispatch_widest(isa, Dot { isa, lhs, rhs, carry, out, terms });
+    let (carried, carry) = carry.map(|carry| (carry.terms, Slab::new(&carry.sums))).unzip();
+    let (out, carried) = (out.as_view(), carried.unwrap_or(0));
+    Dot { factors, carry, carried, out: Slab::new(&out), terms }.start(isa, size_of::<T>());
 }
 
-/// The lengths of the contracted axes of the operand made of `slabs`.
-fn contracted_shape<T: Float>(slabs: &[View<T>], kept: &[usize]) -> Dims {
-    let (_, leading) = slabs[0].shape().split_last().expect("there is a contracted axis");
-    assert!(leading.starts_with(kept), "an operand lacks the result's axes");
-    let last = slabs.iter().map(|slab| match slab.shape().split_last() {
-        Some((len, others)) if others == leading => len,
-        _ => panic!("slabs differ in shape"),
-    });
-    leading[kept.len()..].iter().copied().chain([last.sum()]).collect()
-}
-
-struct Dot<'a, T> {
-    isa: Isa,
-    lhs: &'a [View<'a, T>],
-    rhs: &'a [View<'a, T>],
-    carry: Option<&'a Carry<'a, T>>,
-    out: ViewMut<'a, T>,
+/// A product that has been checked, and has exclusive use of `out`.
+struct Dot<'a> {
+    factors: [Factor<'a>; 2],
+    carry: Option<Slab<'a>>,
+    carried: usize,
+    out: Slab<'a>,
     terms: Dims,
 }
 
-/// One batch: `out[i, j]` is the sum over `t` of `a[i, t] * b[j, t]`. Without rows, `a` is indexed
-/// by `j` too.
+impl Dot<'_> {
+    /// Runs it in the float of so many `bytes`.
+    #[inline(never)]
+    fn start(&self, isa: Isa, bytes: usize) {
+        if bytes == 4 { f32::dispatch_widest(isa, self) } else { f64::dispatch_widest(isa, self) }
+    }
+}
+
+/// One batch: `out[i, j]` is the sum over `t` of `a[i, t] * b[j, t]`. For [`lanes`], there is
+/// one row, and `a` is indexed by `j` too.
 ///
 /// Whoever makes one vouches that all these elements can be read, and those of `out` written.
 struct Product<'a, T> {
     rows: usize,
     columns: usize,
-    a: Operand<'a, T>,
-    b: Operand<'a, T>,
+    a: Operand<'a>,
+    b: Operand<'a>,
     carry: Option<Strided<T>>,
     out: Strided<T>,
     schedule: &'a Schedule,
 }
 
-impl<T: Float> Kernel<T> for Dot<'_, T> {
-    fn run<S: Simd<T>>(mut self, simd: S) {
-        let carry = self.carry.map(|carry| &carry.sums);
-        let axes = Axes::sort(self.lhs, self.rhs, carry, &self.out.as_view(), S::Narrow::LANES);
-        let (a, b) = if axes.is_swapped { (self.rhs, self.lhs) } else { (self.lhs, self.rhs) };
-        let block = if axes.rows.is_some() { blocked::depth::<T>() } else { usize::MAX };
-        let carried = self.carry.map_or(0, |carry| carry.terms);
-        let schedule = Schedule::new(&self.terms, carried, block);
+impl<T: Float> Kernel<T> for &Dot<'_> {
+    fn run<S: Simd<T>>(self, simd: S) {
+        let (axes, [lhs, rhs]) = (Axes::sort(self, S::Narrow::LANES), &self.factors);
+        let (a, b) = if axes.is_swapped { (rhs, lhs) } else { (lhs, rhs) };
+        let (a_rows, block) = match axes.driver {
+            Driver::Blocked => (axes.rows, blocked::depth::<T>()),
+            Driver::Streamed(_) => (axes.rows, usize::MAX),
+            Driver::Lanes => (axes.columns, usize::MAX),
+        };
+        let schedule = Schedule::new(&self.terms, self.carried, block);
 
-        let out = self.out.pointer();
         for_each_index(&axes.batch_shape(), |batch| {
-            let product = Product {
+            let product = Product::<T> {
                 rows: axes.rows.map_or(1, |axis| axis.len),
                 columns: axes.columns.map_or(1, |axis| axis.len),
-                a: Operand::new(a, &axes, batch, axes.rows.or(axes.columns), &self.terms),
+                a: Operand::new(a, &axes, batch, a_rows, &self.terms),
                 b: Operand::new(b, &axes, batch, axes.columns, &self.terms),
-                carry: carry.map(|sums| axes.matrix(sums.pointer(), sums.strides(), batch)),
-                out: axes.matrix(out, self.out.strides(), batch),
+                carry: self.carry.map(|sums| axes.matrix(&sums, batch)),
+                out: axes.matrix(&self.out, batch),
                 schedule: &schedule,
             };
-            match axes.rows {
-                Some(_) if is_well_filled::<T, S>(product.columns) => {
-                    blocked::multiply(simd, self.isa, &product)
+            match axes.driver {
+                Driver::Blocked if is_well_filled::<T, S>(product.columns) => {
+                    blocked::multiply(simd, &product)
                 }
-                Some(_) => blocked::multiply(simd.narrow(), self.isa, &product),
-                None => lanes::multiply(simd.narrow(), &product),
+                Driver::Blocked => blocked::multiply(simd.narrow(), &product),
+                Driver::Streamed(adjacent) => streamed::multiply(simd.narrow(), &product, adjacent),
+                Driver::Lanes => lanes::multiply(simd.narrow(), &product),
             }
         });
     }

@@ -9,6 +9,7 @@ use super::operand::by_size;
 use super::routine::{Routine, routine};
 use crate::DType::{self, *};
 use crate::Float;
+use crate::simd::Half;
 
 /// The routines that convert `from` into `to`, each with the type that it gives. There is none if
 /// the bits stay as they are. Any NaN that the last gives is the one NaN.
@@ -18,8 +19,8 @@ pub(super) fn cast(from: DType, to: DType) -> SmallVec<[(Routine, DType); 4]> {
         _ if from == to => return smallvec![],
         (Bool, _) => return cast(U8, to),
 
-        (F16, F32) => routine!(|a: u16| from_f16(a).canonical()),
-        (BF16, F32) => routine!(|a: u16| f32::from_bits(u32::from(a) << 16).canonical()),
+        (F16, F32) => routine!(|a: u16| Half::<false>(a).value().canonical()),
+        (BF16, F32) => routine!(|a: u16| Half::<true>(a).value().canonical()),
         (F16 | BF16, _) => return through(F32),
         (F32, F16) => routine!(|a: f32| to_f16(a)),
         (F32, BF16) => routine!(|a: f32| to_bf16(a)),
@@ -79,20 +80,6 @@ pub(super) fn cast(from: DType, to: DType) -> SmallVec<[(Routine, DType); 4]> {
     smallvec![(routine, to)]
 }
 
-/// What the exponent field of `f32` holds beyond that of `f16`, in its place.
-const REBIAS: u32 = (127 - 15) << 23;
-
-#[inline(always)]
-fn from_f16(bits: u16) -> f32 {
-    let (sign, magnitude) = (u32::from(bits & 0x8000), u32::from(bits & 0x7fff));
-    let widened = match magnitude {
-        ..0x0400 => (magnitude.cast_signed() as f32 * (1.0 / (1 << 24) as f32)).to_bits(),
-        0x0400..0x7c00 => (magnitude << 13) + REBIAS,
-        _ => magnitude << 13 | f32::INFINITY.to_bits(),
-    };
-    f32::from_bits(sign << 16 | widened)
-}
-
 #[inline(always)]
 fn to_f16(x: f32) -> u16 {
     const SMALLEST_NORMAL: f32 = 1.0 / (1 << 14) as f32;
@@ -101,7 +88,7 @@ fn to_f16(x: f32) -> u16 {
         // The last place of one half is that of a subnormal `f16`, so the addition rounds for us.
         (magnitude + 0.5).to_bits().wrapping_sub(0.5_f32.to_bits())
     } else {
-        shift_to_nearest(magnitude.to_bits().wrapping_sub(REBIAS), 13).min(0x7c00)
+        shift_to_nearest(magnitude.to_bits().wrapping_sub(Half::REBIAS), 13).min(0x7c00)
     };
     (if x.is_nan() { 0x7e00 } else { sign | narrowed }) as u16
 }

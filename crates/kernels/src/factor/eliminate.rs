@@ -216,7 +216,7 @@ impl<T: Float, S: Simd<T>> Driver<'_, T, S> {
         if update.packs_a() {
             let (from, rows) = (a.from(patch.start, 0), patch.len());
             // SAFETY: the update has these elements, and `run` made room for a patch.
-            unsafe { self.a.pack((simd.narrow(), update.isa), from, rows, rows, terms.len()) }
+            unsafe { self.a.pack(simd.narrow(), from, rows, rows, terms.len()) }
         }
         let columns = update.span(patch.start).start..update.span(patch.end - 1).end;
         for strip in pieces(columns.clone(), self.strip) {
@@ -225,7 +225,7 @@ impl<T: Float, S: Simd<T>> Driver<'_, T, S> {
             let first = strip.start + lying * Self::WIDTH;
             let (from, count) = (b.from(first, 0), strip.end - first);
             // SAFETY: the update has these elements, and `run` made room for what does not lie.
-            unsafe { self.b.pack((simd, update.isa), from, count, count, terms.len()) }
+            unsafe { self.b.pack(simd, from, count, count, terms.len()) }
 
             let (next, next_terms) = if strip.end < columns.end {
                 (strip.end, terms.clone())

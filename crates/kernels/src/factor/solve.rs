@@ -124,7 +124,7 @@ impl<T: Float> Solve<T> {
                 // SAFETY: `b` has these columns, and the scratch memory has room for them and for
                 // the triangle. A tile reads the rows of `x` before its own, and its rows of `t`.
                 unsafe {
-                    panels.pack((simd, isa), b.transposed(), count, count, side);
+                    panels.pack(simd, b.transposed(), count, count, side);
                     for rows in pieces(0..side, ROWS) {
                         let first = packed.add(start_of(rows.start));
                         let a = Strided { first, down: 1, across: ROWS };

@@ -2,20 +2,23 @@
 
 use std::arch::x86_64::*;
 
-use super::Simd;
+use super::{Half, Simd};
 use crate::Float;
 
-/// Proof that the processor has AVX2 and FMA.
+/// Proof that the processor has AVX2 and FMA, and F16C, which is older than both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Avx2(());
 
 impl Avx2 {
     pub(super) fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Avx2(()))
+        let is_there = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c");
+        is_there.then_some(Avx2(()))
     }
 }
 
-#[target_feature(enable = "avx2,fma")]
+#[target_feature(enable = "avx2,fma,f16c")]
 #[inline(never)]
 fn with_features<R>(body: impl FnOnce() -> R) -> R {
     body()
@@ -136,13 +139,59 @@ impl Simd<f32> for Avx2 {
 
     #[inline(always)]
     unsafe fn load_columns(self, from: *const f32, stride: usize) -> [__m256; 4] {
+        // SAFETY: the caller's promise.
+        unsafe { self.load_words(from.cast(), stride * size_of::<f32>()) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_halves<const IS_BRAIN: bool>(self, from: *const Half<IS_BRAIN>) -> __m256 {
+        // SAFETY: `self` proves the features, and the caller the memory.
+        unsafe {
+            let halves = _mm_loadu_si128(from.cast());
+            if IS_BRAIN {
+                // The broadcast comes with the load, which leaves one shuffle to do.
+                let to_tops = _mm256_setr_epi8(
+                    -1, -1, 0, 1, -1, -1, 2, 3, -1, -1, 4, 5, -1, -1, 6, 7, -1, -1, 8, 9, -1, -1,
+                    10, 11, -1, -1, 12, 13, -1, -1, 14, 15,
+                );
+                let twice = _mm256_broadcastsi128_si256(halves);
+                _mm256_castsi256_ps(_mm256_shuffle_epi8(twice, to_tops))
+            } else {
+                _mm256_cvtph_ps(halves)
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_half_columns<const IS_BRAIN: bool>(
+        self,
+        from: *const Half<IS_BRAIN>,
+        stride: usize,
+    ) -> [__m256; 8] {
+        // Transposing them in pairs takes half the shuffles.
+        // SAFETY: the caller's promise.
+        let pairs = unsafe { self.load_words(from.cast(), stride * size_of::<u16>()) };
+        let ([a, b], [c, d]) = (self.unzip::<IS_BRAIN>(pairs[0]), self.unzip::<IS_BRAIN>(pairs[1]));
+        let ([e, f], [g, h]) = (self.unzip::<IS_BRAIN>(pairs[2]), self.unzip::<IS_BRAIN>(pairs[3]));
+        [a, b, c, d, e, f, g, h]
+    }
+}
+
+impl Avx2 {
+    /// The first four columns of 32-bit words, of eight rows that start `stride` bytes apart.
+    ///
+    /// # Safety
+    /// Those words must be readable. They need not be aligned.
+    #[inline(always)]
+    unsafe fn load_words(self, from: *const u8, stride: usize) -> [__m256; 4] {
+        let row = |index: usize| from.wrapping_add(index * stride).cast();
         // SAFETY: `self` proves the features, and the caller the memory.
         unsafe {
             // With rows `i` and `i + 4` in one register, no shuffle has to cross its halves.
-            let r0 = _mm256_loadu2_m128(from.add(4 * stride), from);
-            let r1 = _mm256_loadu2_m128(from.add(5 * stride), from.add(stride));
-            let r2 = _mm256_loadu2_m128(from.add(6 * stride), from.add(2 * stride));
-            let r3 = _mm256_loadu2_m128(from.add(7 * stride), from.add(3 * stride));
+            let r0 = _mm256_loadu2_m128(row(4), row(0));
+            let r1 = _mm256_loadu2_m128(row(5), row(1));
+            let r2 = _mm256_loadu2_m128(row(6), row(2));
+            let r3 = _mm256_loadu2_m128(row(7), row(3));
             let (low01, high01) = (_mm256_unpacklo_ps(r0, r1), _mm256_unpackhi_ps(r0, r1));
             let (low23, high23) = (_mm256_unpacklo_ps(r2, r3), _mm256_unpackhi_ps(r2, r3));
             [
@@ -150,6 +199,27 @@ impl Simd<f32> for Avx2 {
                 _mm256_shuffle_ps::<0xee>(low01, low23),
                 _mm256_shuffle_ps::<0x44>(high01, high23),
                 _mm256_shuffle_ps::<0xee>(high01, high23),
+            ]
+        }
+    }
+
+    /// The values of the first and of the second 16-bit float in each word.
+    #[inline(always)]
+    fn unzip<const IS_BRAIN: bool>(self, pairs: __m256) -> [__m256; 2] {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let pairs = _mm256_castps_si256(pairs);
+            if IS_BRAIN {
+                let first = _mm256_slli_epi32::<16>(pairs);
+                let second = _mm256_and_si256(pairs, _mm256_set1_epi32(-1 << 16));
+                return [_mm256_castsi256_ps(first), _mm256_castsi256_ps(second)];
+            }
+            let apart = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+            let quarters = _mm256_shuffle_epi8(pairs, _mm256_broadcastsi128_si256(apart));
+            let sorted = _mm256_permute4x64_epi64::<0b11_01_10_00>(quarters);
+            [
+                _mm256_cvtph_ps(_mm256_castsi256_si128(sorted)),
+                _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted)),
             ]
         }
     }

@@ -20,7 +20,7 @@ impl Avx512 {
     }
 }
 
-#[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
 #[inline(never)]
 fn with_features<R>(body: impl FnOnce() -> R) -> R {
     body()

@@ -12,9 +12,11 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod portable;
+mod stored;
 
 use std::fmt;
 
+pub(crate) use self::stored::{Bf16, F16, Half, Stored};
 use crate::Float;
 
 /// Vectors of one lane, which let a kernel handle short or strided data with its vector code.
@@ -173,6 +175,30 @@ pub trait Simd<T: Float>: Copy {
     /// `LANES` elements at `to` must be writable.
     unsafe fn store(self, to: *mut T, vector: Self::Vector);
 
+    /// [`load`](Simd::load) for 16-bit floats.
+    ///
+    /// # Safety
+    /// `LANES` of them at `from` must be readable.
+    #[inline(always)]
+    unsafe fn load_halves<const IS_BRAIN: bool>(self, from: *const Half<IS_BRAIN>) -> Self::Vector {
+        // SAFETY: the caller's promise.
+        unsafe { self.gather(from, 1) }
+    }
+
+    /// [`load_columns`](Simd::load_columns) for eight columns of 16-bit floats.
+    ///
+    /// # Safety
+    /// Those elements must be readable.
+    #[inline(always)]
+    unsafe fn load_half_columns<const IS_BRAIN: bool>(
+        self,
+        from: *const Half<IS_BRAIN>,
+        stride: usize,
+    ) -> [Self::Vector; 8] {
+        // SAFETY: the caller's promise.
+        std::array::from_fn(|column| unsafe { self.gather(from.add(column), stride) })
+    }
+
     /// A row of a register tile, in the first [`VECTORS`](Simd::VECTORS) places.
     ///
     /// # Safety
@@ -200,11 +226,11 @@ pub trait Simd<T: Float>: Copy {
     /// # Safety
     /// Those elements must be readable.
     #[inline(always)]
-    unsafe fn gather(self, from: *const T, stride: usize) -> Self::Vector {
+    unsafe fn gather<E: Stored<T>>(self, from: *const E, stride: usize) -> Self::Vector {
         let mut lanes = [T::ZERO; MAX_LANES];
         for (index, lane) in lanes[..Self::LANES].iter_mut().enumerate() {
             // SAFETY: the caller's promise.
-            *lane = unsafe { *from.add(index * stride) };
+            *lane = unsafe { *from.add(index * stride) }.widen();
         }
         // SAFETY: the array is as long as any vector.
         unsafe { self.load(lanes.as_ptr()) }
