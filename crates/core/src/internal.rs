@@ -33,6 +33,26 @@ pub fn dot(a: &Array, a_axes: &[usize], b: &Array, b_axes: &[usize], rank: usize
     or_panic(Array::combine("dot", Form::Fold(Fold::Dot), &[(a, a_axes), (b, b_axes)], rank))
 }
 
+/// [`dot`] of both operands cast to `dtype`, as one operation.
+///
+/// # Panics
+/// As for [`dot`].
+#[track_caller]
+pub fn dot_as(
+    (a, a_axes): (&Array, &[usize]),
+    (b, b_axes): (&Array, &[usize]),
+    rank: usize,
+    dtype: DType,
+) -> Array {
+    if [a.dtype(), b.dtype()] == [dtype; 2] {
+        return dot(a, a_axes, b, b_axes, rank);
+    }
+    or_panic(Array::try_composed([a, b], |[a, b]| {
+        let operands = [(&a.cast(dtype), a_axes), (&b.cast(dtype), b_axes)];
+        Array::combine("dot", Form::Fold(Fold::Dot), &operands, rank)
+    }))
+}
+
 /// An elementwise operation in index form, as for [`dot`].
 ///
 /// # Panics

@@ -23,7 +23,10 @@ impl<'a> Space<'a> {
     }
 
     /// The dimensions of `argument` that can be split, with their sizes.
-    pub(super) fn dims(&self, argument: usize) -> impl Iterator<Item = (usize, usize)> + Clone + use<'a> {
+    pub(super) fn dims(
+        &self,
+        argument: usize,
+    ) -> impl Iterator<Item = (usize, usize)> + Clone + use<'a> {
         let (array, is_free) = &self.arguments[argument];
         array.shape().iter().copied().enumerate().filter(move |(_, len)| *is_free && *len > 1)
     }

@@ -149,8 +149,9 @@ impl<'a> Lowering<'a> {
         let blocks =
             if is_isolated { value.placement.holding() } else { value.placement.distinct() };
         let Origin::Compute(step) = &value.origin else { unreachable!("a share is of a step") };
+        let input = |number: usize| step.inputs.get(number).map(|(id, _)| &self.plan.values[*id]);
         Job::new(self.runtime, value.dtype, self.device(share.id, share.position), blocks)
-            .of(step.formula.as_ref())
+            .of(step.formula.as_ref(), [0, 1].map(|number| input(number).unwrap_or(value).dtype))
     }
 
     /// The inputs of `share`. With `slab_index`, they are left in slabs along it where that is quicker

@@ -1,5 +1,6 @@
 //! Cutting one device's call into enough tasks to keep every thread busy.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use isoshard_runtime::Part;
 use smallvec::smallvec;
 
 use super::task::{Argument, Call, Task};
-use super::{Pieces, bounded, tiles};
+use super::{Pieces, bounded, product, tiles};
 use crate::plan::Formula;
 use crate::primitive::operation::{Fold, in_order};
 use crate::runtime::halves;
@@ -25,21 +26,23 @@ pub(super) struct Job<'a> {
     blocks: usize,
     /// What gives the terms of a reduction, if its argument does not hold them.
     terms: Option<&'a Arc<Formula>>,
+    /// What the operands of a product are stored as.
+    factors: [DType; 2],
 }
 
 impl<'a> Job<'a> {
     pub(super) fn new(runtime: &'a Runtime, dtype: DType, device: Device, blocks: usize) -> Self {
-        Job { runtime, dtype, device, blocks, terms: None }
+        Job { runtime, dtype, device, blocks, terms: None, factors: [dtype; 2] }
     }
 
-    /// The same job, reducing the values of `terms`.
-    pub(super) fn of(self, terms: Option<&'a Arc<Formula>>) -> Self {
-        Job { terms, ..self }
+    /// The same job, reducing the values of `terms`, or the products of such `factors`.
+    pub(super) fn of(self, terms: Option<&'a Arc<Formula>>, factors: [DType; 2]) -> Self {
+        Job { terms, factors, ..self }
     }
 
     fn reduction(self, fold: Fold, carried: usize) -> Call {
         match fold {
-            Fold::Dot => Call::Dot(carried),
+            Fold::Dot => Call::Dot(carried, self.factors),
             Fold::Reduce(op) => Call::Reduce(op, self.terms.cloned()),
         }
     }
@@ -90,17 +93,31 @@ impl<'a> Job<'a> {
         } else {
             None
         };
-        let Some(len) = len.or_else(|| tiles::subtree_len(&shape, space, leaf, tasks)) else {
+        let matrices = arguments.iter().take(2).filter(|a| !a.pieces[0].1.is_transposed());
+        let matrices = matrices.map(|argument| &argument.indices);
+        let shares =
+            if fold == Fold::Dot { product::shares(matrices, space, kept, tasks) } else { 1 };
+        let (job, spans) = if shares > 1 {
+            (
+                Job { blocks: self.blocks.saturating_mul(shares), ..self },
+                product::nodes(span, leaf, shares),
+            )
+        } else if let Some(len) = len.or_else(|| tiles::subtree_len(&shape, space, leaf, tasks)) {
+            (
+                self.among_many(),
+                span.clone().step_by(len).map(|start| start..span.end.min(start + len)).collect(),
+            )
+        } else {
             return subtree(self, span, out);
         };
 
-        // The threads take subtrees instead of results, and those are merged.
-        let spans: Vec<_> =
-            span.clone().step_by(len).map(|start| start..span.end.min(start + len)).collect();
+        // The threads take subtrees instead of results, the largest first, and those are merged.
         let stack: Dims = [spans.len()].iter().chain(&shape).copied().collect();
         let nodes = self.runtime.allocate(&stack, self.dtype, self.device);
-        for (slot, terms) in spans.iter().enumerate() {
-            subtree(self.among_many(), terms, &nodes.at(slot));
+        let mut slots: Dims = (0..spans.len()).collect();
+        slots.sort_by_key(|&slot| Reverse(spans[slot].len()));
+        for slot in slots {
+            subtree(job, &spans[slot], &nodes.at(slot));
         }
         self.merge(
             fold,
@@ -163,13 +180,11 @@ impl<'a> Job<'a> {
             });
         }
         let (shape, work) = (out.shape(), work(call, arguments, space));
-        // Cutting an index that an operand of a product lacks has both tiles pack that operand.
-        let is_free =
-            |index| !call.is_dot() || arguments.iter().all(|a| a.indices.contains(&Some(index)));
         let count = tiles::count(self.runtime, &shape, work, self.blocks);
         let tiles = match self.stripes(call, arguments, space, &shape) {
             Some(stripes) if stripes >= count => tiles::stripes(&shape, stripes),
-            _ => tiles::cut(&shape, count, is_free),
+            _ if call.is_dot() => product::cut(&shape, count, arguments),
+            _ => tiles::cut(&shape, count, |_| true),
         };
         for tile in tiles {
             let task =
@@ -218,7 +233,7 @@ fn for_each_half(space: &Region, index: usize, out: &Part, mut visit: impl FnMut
 /// Roughly how long `call` takes over `space`, in elements streamed.
 fn work(call: &Call, arguments: &[Argument], space: &Region) -> usize {
     match call {
-        Call::Dot(_) => {
+        Call::Dot(..) => {
             let operands = arguments.iter().map(|argument| argument.elements(space));
             operands.fold(space.len() / 16, usize::saturating_add)
         }

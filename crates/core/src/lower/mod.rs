@@ -14,6 +14,7 @@ mod direct;
 pub(crate) mod forecast;
 mod job;
 mod order;
+mod product;
 mod rows;
 mod task;
 mod tiles;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use isoshard_kernels::expression::{self, Input, Output};
-use isoshard_kernels::{self as kernels, Carry, Dims, Isa, ReduceOp, View};
+use isoshard_kernels::{self as kernels, Carry, Dims, Isa, ReduceOp, Slabs, View};
 use isoshard_layout::Region;
 use isoshard_runtime::{Access, Part, Read, Weight, Write};
 use smallvec::SmallVec;
@@ -47,8 +47,8 @@ pub(super) enum Call {
     Copy,
     /// With the argument that the result replaces, if it is computed in place.
     Evaluate(Arc<Formula>, Option<usize>),
-    /// With the number of terms that a third argument carries.
-    Dot(usize),
+    /// With the number of terms that a third argument carries, and the types of the first two.
+    Dot(usize, [DType; 2]),
     Reduce(ReduceOp, Option<Arc<Formula>>),
     Merge(ReduceOp, Arc<[u8]>),
 }
@@ -59,14 +59,14 @@ impl Call {
         match self {
             Call::Copy => "copy",
             Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => formula.name,
-            Call::Dot(_) => "dot",
+            Call::Dot(..) => "dot",
             Call::Reduce(op, None) => op.name(),
             Call::Merge(..) => "merge",
         }
     }
 
     pub(super) fn is_dot(&self) -> bool {
-        matches!(self, Call::Dot(_))
+        matches!(self, Call::Dot(..))
     }
 }
 
@@ -154,11 +154,21 @@ impl Task {
                     out,
                 );
             }
-            &Call::Dot(terms) => with_type!(float T = dtype => {
-                let out = out.view::<T>();
-                let rank = out.shape().len();
-                let carry = inputs.slabs(2).pop().map(|sums| Carry { sums: sums.at(rank, 0), terms });
-                kernels::dot(isa, &inputs.slabs(0), &inputs.slabs(1), carry.as_ref(), out);
+            &Call::Dot(terms, _) if dtype == DType::F64 => {
+                let (out, [lhs, rhs]) = (out.view::<f64>(), [0, 1].map(|side| inputs.slabs(side)));
+                kernels::dot(isa, &lhs, &rhs, inputs.carry(terms, out.shape()).as_ref(), out);
+            }
+            &Call::Dot(terms, [left, right]) => inputs.with_factor(0, left, &mut |lhs| {
+                inputs.with_factor(1, right, &mut |rhs| {
+                    let out = out.view();
+                    kernels::dot_widening(
+                        isa,
+                        lhs,
+                        rhs,
+                        inputs.carry(terms, out.shape()).as_ref(),
+                        out,
+                    );
+                });
             }),
             Call::Merge(op, merges) => with_type!(sized T = dtype => {
                 let (rank, slabs) = (self.space.ranges().len() - 1, inputs.slabs::<T>(0));
@@ -200,6 +210,20 @@ impl<'a> Inputs<'a> {
     fn slabs<T: Number>(&self, argument: usize) -> SmallVec<[View<'a, T>; 1]> {
         let all = self.reads.iter().zip(self.slabs).filter(|(_, slab)| slab.argument == argument);
         all.map(|(read, slab)| read.view().spread(&slab.indices, &slab.shape)).collect()
+    }
+
+    /// Calls `body` with an operand of a product in `f32`, which is stored as `dtype`.
+    fn with_factor(&self, argument: usize, dtype: DType, body: &mut dyn FnMut(Slabs)) {
+        match dtype {
+            DType::BF16 => body(Slabs::BF16(&self.slabs(argument))),
+            DType::F16 => body(Slabs::F16(&self.slabs(argument))),
+            _ => body(Slabs::F32(&self.slabs(argument))),
+        }
+    }
+
+    /// The sums of so many `terms` that a product of the given shape goes on from, if there are any.
+    fn carry<T: Number>(&self, terms: usize, shape: &[usize]) -> Option<Carry<'a, T>> {
+        self.slabs(2).pop().map(|sums| Carry { sums: sums.at(shape.len(), 0), terms })
     }
 
     /// All arguments, each of which is in one piece.

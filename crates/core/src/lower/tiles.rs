@@ -35,28 +35,26 @@ pub(super) fn count(runtime: &Runtime, shape: &[usize], work: usize, blocks: usi
     by_size.next_multiple_of(even).min(most)
 }
 
-/// The pieces of each dimension, for about `count` tiles of a result of the given shape: along the
-/// first dimension that is long enough and for which `is_free` holds, and otherwise towards squares.
-pub(super) fn pieces(shape: &[usize], count: usize, is_free: impl Fn(usize) -> bool) -> Dims {
-    let mut pieces: Dims = smallvec![1; shape.len()];
-    for factor in prime_factors(count) {
-        let len = |dim: &usize| shape[*dim] / pieces[*dim];
-        let free = (0..shape.len()).find(|dim| is_free(*dim) && len(dim) >= 8 * factor);
-        if let Some(dim) = free.or((0..shape.len()).max_by_key(len)) {
-            pieces[dim] *= factor;
-        }
-    }
-    pieces
-}
-
-/// Cuts a result of the given shape into tiles, as [`pieces`] says.
+/// Cuts a result of the given shape into about `count` tiles: along the first dimension that is long
+/// enough and for which `is_free` holds, and otherwise towards squares.
 pub(super) fn cut(
     shape: &[usize],
     count: usize,
     is_free: impl Fn(usize) -> bool,
 ) -> SmallVec<[Region; 2]> {
+    cut_by(shape, count, |lens, factor| {
+        (0..lens.len()).find(|&dim| is_free(dim) && lens[dim] >= 8 * factor)
+    })
+}
+
+/// [`cut`], where `choose` names the dimension along which tiles of some shape take one more factor.
+pub(super) fn cut_by(
+    shape: &[usize],
+    count: usize,
+    choose: impl Fn(&[usize], usize) -> Option<usize>,
+) -> SmallVec<[Region; 2]> {
     let mut tiles: SmallVec<[Region; 2]> = smallvec![Region::whole(shape)];
-    let pieces = pieces(shape, count, is_free);
+    let pieces = pieces(shape, count, choose);
     for (dim, (&len, &pieces)) in
         shape.iter().zip(&pieces).enumerate().filter(|(_, (_, n))| **n > 1)
     {
@@ -75,6 +73,22 @@ pub(super) fn cut(
             .collect();
     }
     tiles
+}
+
+/// The number of pieces into which [`cut_by`] cuts each dimension.
+pub(super) fn pieces(
+    shape: &[usize],
+    count: usize,
+    choose: impl Fn(&[usize], usize) -> Option<usize>,
+) -> Dims {
+    let mut pieces: Dims = smallvec![1; shape.len()];
+    for factor in prime_factors(count) {
+        let lens: Dims = shape.iter().zip(&pieces).map(|(len, pieces)| len / pieces).collect();
+        if let Some(dim) = choose(&lens, factor).or((0..lens.len()).max_by_key(|&dim| lens[dim])) {
+            pieces[dim] *= factor;
+        }
+    }
+    pieces
 }
 
 /// Cuts a result of the given shape into `count` tiles along its first dimension, which has that many.

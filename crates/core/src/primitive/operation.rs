@@ -43,7 +43,7 @@ pub(crate) enum Form {
     Fill(Literal),
     /// This index, as an `i64`.
     Iota(usize),
-    /// A tree over the reduced indices.
+    /// A tree over the reduced indices. The optimiser may give a product in `f32` operands of 16 bits.
     Fold(Fold),
     /// A chain of the elementwise forms, and perhaps its reduction. Only the optimiser makes one,
     /// after all transforms.

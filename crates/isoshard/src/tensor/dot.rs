@@ -6,7 +6,7 @@ use super::Tensor;
 use super::operand::{Operand, positions};
 use crate::shape::info::{ShapeInfo, share_a_mesh_axis};
 use crate::shape::{Axes, Distinct, Dot, Join, Joined};
-use crate::{Array, Number};
+use crate::{Array, DType, Number};
 
 impl<S: Axes, T: Number> Tensor<S, T> {
     /// Multiplies by `other` and sums over `axes`: one axis, a tuple, or `()` for none.
@@ -38,11 +38,18 @@ impl<S: Axes, T: Number> Tensor<S, T> {
         S: Dot<R, A>,
     {
         const { assert!(!share_a_mesh_axis(S::Output::INFO), "the result uses a mesh axis twice") };
-        Tensor::unchecked(dot(&self.array, S::INFO, &other.array, S::RIGHT, S::Output::INFO))
+        Tensor::unchecked(dot(
+            &self.array,
+            S::INFO,
+            &other.array,
+            S::RIGHT,
+            S::Output::INFO,
+            T::DTYPE,
+        ))
     }
 
     /// [`dot`](Tensor::dot) of both tensors cast to `U`. With `f32`, that is a product of 16-bit
-    /// floats before it is rounded.
+    /// floats before it is rounded, and neither is copied.
     ///
     /// # Panics
     ///
@@ -51,12 +58,20 @@ impl<S: Axes, T: Number> Tensor<S, T> {
     pub fn dot_as<U: Number, R, A: Distinct>(
         &self,
         other: &Tensor<R, T>,
-        axes: A,
+        _axes: A,
     ) -> Tensor<S::Output, U>
     where
         S: Dot<R, A>,
     {
-        self.cast::<U>().dot(&other.cast(), axes)
+        const { assert!(!share_a_mesh_axis(S::Output::INFO), "the result uses a mesh axis twice") };
+        Tensor::unchecked(dot(
+            &self.array,
+            S::INFO,
+            &other.array,
+            S::RIGHT,
+            S::Output::INFO,
+            U::DTYPE,
+        ))
     }
 
     /// The product of each element with each of `other`, which has none of this tensor's axes.
@@ -76,10 +91,18 @@ impl<S: Axes, T: Number> Tensor<S, T> {
 }
 
 #[track_caller]
-fn dot(a: &Array, a_axes: ShapeInfo, b: &Array, b_axes: ShapeInfo, result: ShapeInfo) -> Array {
+fn dot(
+    a: &Array,
+    a_axes: ShapeInfo,
+    b: &Array,
+    b_axes: ShapeInfo,
+    result: ShapeInfo,
+    dtype: DType,
+) -> Array {
     Operand::new(a_axes, a).assert_meets(&Operand::new(b_axes, b), "dot");
     // Contracted indices nest in ascending order, so they are numbered in the order of `a`.
     let contracted = a_axes.iter().filter(|axis| axis.position_in(result).is_none());
     let indices: Vec<_> = result.iter().chain(contracted).copied().collect();
-    internal::dot(a, &positions(a_axes, &indices), b, &positions(b_axes, &indices), result.len())
+    let (a_axes, b_axes) = (positions(a_axes, &indices), positions(b_axes, &indices));
+    internal::dot_as((a, &a_axes), (b, &b_axes), result.len(), dtype)
 }

@@ -8,6 +8,7 @@ mod postpone;
 mod recompute;
 mod simplify;
 mod unroll;
+mod widen;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use crate::primitive::{Call, Primitive};
 pub(super) fn optimised(graph: &Graph) -> Graph {
     let (graph, is_copy) = recomputed(graph);
     let graph = simplify::pruned(&simplify::shared(&graph, &is_copy));
+    let graph = simplify::pruned(&widen::widened_late(&graph));
     let graph = unroll::unrolled(fuse::fused(&narrow::narrowed(&graph)));
     postpone::postponed(&simplify::pruned(&graph))
 }

@@ -8,7 +8,7 @@ use isoshard_layout::Region;
 use super::product::{Matrix, Product};
 use super::{Forecast, Unit};
 use crate::lower::compute::{permutation, streamed_source};
-use crate::lower::tiles;
+use crate::lower::{product, tiles};
 use crate::plan::{Kernel, Step, Transport, ValueId};
 use crate::primitive::operation::{Fold, Indices, in_order};
 
@@ -77,7 +77,7 @@ impl Forecast<'_> {
             let (receiver, piece) =
                 self.plan.values[merge].placement.blocks().next().expect("it is streamed");
             let piece: Dims = piece.shape().zip(&shape).map(|(a, &b)| a.min(b)).collect();
-            let tile = tile(&piece, self.stream_tiles(merge, receiver), |_| false);
+            let tile = tile(&piece, self.stream_tiles(merge, receiver), |_, _| None);
             (share.times, shape) = (elements(&shape) / elements(&tile), tile);
         }
         if spans.len() > 1 {
@@ -119,9 +119,8 @@ impl Forecast<'_> {
     /// A product over `space`, whose first `rank` indices are kept.
     fn product(&mut self, share: Share, space: &[usize], rank: usize) {
         let (shape, work, inputs) = (&space[..rank], self.work(share, space), &share.step.inputs);
-        let is_free = |index| inputs.iter().all(|(_, indices)| indices.contains(&Some(index)));
         let count = tiles::count(self.runtime, shape, work, share.blocks);
-        let tile = tile(shape, count, is_free);
+        let tile = tile(shape, count, product::choice([&inputs[0].1, &inputs[1].1]));
         let lens: Dims = tile.iter().chain(&space[rank..]).copied().collect();
 
         let size = self.plan.values[share.id].dtype.size();
@@ -171,9 +170,9 @@ impl Forecast<'_> {
 }
 
 /// The shape of a tile, when a block of the given shape is cut into about `count`.
-fn tile(shape: &[usize], count: usize, is_free: impl Fn(usize) -> bool) -> Dims {
+fn tile(shape: &[usize], count: usize, choose: impl Fn(&[usize], usize) -> Option<usize>) -> Dims {
     let count = if count > MOST_TILES { count.next_power_of_two() } else { count };
-    let pieces = tiles::pieces(shape, count, is_free);
+    let pieces = tiles::pieces(shape, count, choose);
     shape.iter().zip(pieces).map(|(len, pieces)| len.div_ceil(pieces)).collect()
 }
 

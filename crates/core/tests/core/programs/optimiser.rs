@@ -1,8 +1,8 @@
 //! What is left of a function, and what it counts.
 
-use isoshard_core::internal::explain;
+use isoshard_core::internal::{dot, dot_as, explain, with_grain};
 use isoshard_core::transform::{Function, value_and_grad};
-use isoshard_core::{Array, Runtime};
+use isoshard_core::{Array, DType, Runtime};
 
 use super::{operations, values};
 use crate::support::sharding;
@@ -34,6 +34,65 @@ fn dead_and_repeated_work_goes() {
         x[0].matmul(&x[0]) + x[0].matmul(&x[0])
     };
     assert_eq!(listed(&x, body), ["dot", "add"]);
+}
+
+#[test]
+fn a_product_reads_and_gathers_16_bit_operands_as_they_are() {
+    for dtype in [DType::BF16, DType::F16] {
+        let x = [values(0, &[4, 70], "x=2", ""), values(1, &[70, 20], "x=2", "None,x").cast(dtype)];
+        let wide = |w: &Array| w.cast(DType::F32);
+        let whole = |w: &Array| w.device_put(&sharding("x=2", "")).unwrap();
+        let check = |body: &dyn Fn(&[Array]) -> Array, steps: usize, moved: u64| {
+            let function = Function::trace("jit", &x, |x| vec![body(&x)]);
+            let plan = function.explain().unwrap();
+            assert_eq!((operations(&plan).len(), plan.bytes_moved()), (steps, moved), "{plan}");
+            // Outside a trace, a cast that stands by itself makes a copy.
+            assert_eq!(function.call(x.to_vec())[0].fingerprint(), body(&x).fingerprint());
+        };
+        check(&|x| x[0].matmul(&wide(&x[1])), 1, 0);
+        check(&|x| wide(&x[1]).transpose([1, 0]).matmul(&x[0].transpose([1, 0])), 3, 0);
+        check(&|x| x[0].matmul(&wide(&whole(&x[1]))), 2, 70 * 20 * 2);
+        check(&|x| x[0].matmul(&whole(&wide(&x[1]))), 2, 70 * 20 * 2);
+        // What is gathered in `f32` anyway is not gathered a second time.
+        check(&|x| x[0].matmul(&whole(&wide(&x[1]))) + whole(&wide(&x[1])).sum(0), 5, 70 * 20 * 4);
+    }
+}
+
+#[test]
+fn an_eager_product_of_16_bit_floats_makes_no_copy() {
+    let [a, b] = [0, 1].map(|seed| values(seed, &[9, 9], "x=1", "").cast(DType::BF16));
+    let expected = a.cast(DType::F32).matmul(&b.cast(DType::F32));
+    let runtime = Runtime::builder().build().unwrap();
+    let check = |product: &dyn Fn() -> Array, dtype: DType| {
+        let (product, timeline) = runtime.record(product);
+        assert_eq!(timeline.tasks(), 1 + usize::from(dtype != DType::F32));
+        assert_eq!(product.fingerprint(), expected.cast(dtype).fingerprint());
+    };
+    check(&|| a.matmul(&b), DType::BF16);
+    check(&|| Array::einsum("ij,jk", &[&a, &b]).unwrap(), DType::BF16);
+    check(&|| a.matmul_as(&b, DType::F32), DType::F32);
+    check(&|| dot_as((&a, &[0, 2]), (&b, &[2, 1]), 2, DType::F32), DType::F32);
+}
+
+#[test]
+fn threads_share_the_terms_of_a_few_rows_times_a_matrix() {
+    let on = |threads| with_grain(Runtime::builder().threads(threads), 1024).build().unwrap();
+    // Two threads get the leaves 0..4 and 4..9, or 0..6 and 6..12, as nodes that a last task merges.
+    for (terms, tasks) in [(&[570][..], 4), (&[12, 50], 5)] {
+        let indices: Vec<_> = (2..2 + terms.len()).collect();
+        let (left, right) = ([&[0], &indices[..]].concat(), [&indices[..], &[1]].concat());
+        for (mesh, spec) in [("x=1", ""), ("x=2", "x")] {
+            let x = values(0, &[&[3], terms].concat(), mesh, "");
+            let w = values(1, &[terms, &[40]].concat(), mesh, spec);
+            let product = || dot(&x, &left, &w, &right, 2);
+            let expected = on(1).run(product).fingerprint();
+            for threads in [2, 3, 4, 6] {
+                let (found, timeline) = on(threads).record(product);
+                assert_eq!(found.fingerprint(), expected);
+                assert!((threads, spec) != (2, "") || timeline.tasks() == tasks, "{terms:?}");
+            }
+        }
+    }
 }
 
 #[test]
