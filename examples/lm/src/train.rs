@@ -81,8 +81,9 @@ pub fn step<M: LanguageModel>(
     key: Option<Key>,
     micro_batch: usize,
 ) -> (State<M>, Tensor<()>) {
-    let _ = micro_batch;
-    let (loss, gradients) = value_and_grad(&state.model, |model| loss(model, &rows, key.as_ref()));
+    let (loss, gradients) = accumulate(Batch, micro_batch, &rows, |rows| {
+        value_and_grad(&state.model, |model| loss(model, rows, key.as_ref()))
+    });
     state.optimizer.update(&mut state.model, &clip_by_global_norm(&gradients, GRADIENT_NORM));
     (state, loss)
 }

@@ -37,6 +37,9 @@ struct Arguments {
     micro_batch: Option<usize>,
     #[arg(long)]
     no_dropout: bool,
+    /// Save the tasks of one more run, as a trace that Perfetto opens.
+    #[arg(long)]
+    trace: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -103,7 +106,11 @@ impl Arguments {
     /// The least of the times that `work` returns, after one run that warms up.
     fn best(&self, mut work: impl FnMut() -> Result<f64>) -> Result<f64> {
         work()?;
-        (0..self.repeat).try_fold(f64::INFINITY, |best, _| Ok(best.min(work()?)))
+        let best = (0..self.repeat).try_fold(f64::INFINITY, |best, _| Ok(best.min(work()?)));
+        if let Some(path) = &self.trace {
+            Runtime::current().record(work).1.save_trace(path)?;
+        }
+        best
     }
 }
 

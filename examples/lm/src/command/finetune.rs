@@ -12,6 +12,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use isoshard::prelude::*;
 use isoshard::{Array, Fingerprint};
+use isoshard_lm::axes::Meshes;
 use isoshard_lm::files::{Folder, Run, read_text, weights};
 use isoshard_lm::models::config::Config;
 use isoshard_lm::models::gpt2::Gpt2;
@@ -162,7 +163,13 @@ fn check_same(earlier: &Run, run: &Run) -> Result<()> {
 
 impl Job<'_> {
     fn run<M: LanguageModel>(mut self, config: &M::Config) -> Result<()> {
-        let (meshes, recipe) = (&self.common.mesh, self.run.recipe);
+        let (step, recipe) = (jit(step::<M>), self.run.recipe);
+        let micro_batch = self.arguments.micro_batch.map_or(recipe.batch, |rows| rows.get().into());
+        let meshes = &self.common.placement.choose(&|meshes| {
+            let state = State::new(weights::outline::<M>(config, meshes), &recipe);
+            let rows = meshes.tokens(&vec![[]; recipe.batch], recipe.length + 1);
+            step.explain(state, rows, recipe.key(0), micro_batch)
+        })?;
         let mut state: State<M> = if self.run.has_state() {
             self.run.load(config, meshes)?
         } else {
@@ -175,8 +182,7 @@ impl Job<'_> {
         let last = self.arguments.steps.map_or(one_pass, NonZeroU32::get);
         ensure!(done <= last, "the run is at step {done} already, past --steps {last}");
 
-        let micro_batch = self.arguments.micro_batch.map_or(recipe.batch, |rows| rows.get().into());
-        let (step, is_interrupted) = (jit(step::<M>), interruptions()?);
+        let is_interrupted = interruptions()?;
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left")?;
         let bar = ProgressBar::new(last.into()).with_style(style).with_position(done.into());
         bar.reset_eta();
@@ -203,10 +209,16 @@ impl Job<'_> {
         bar.finish_and_clear();
         self.run.save(&state)?;
         ensure!(done == last, "interrupted, and saved step {done}; continue with --resume");
-        self.report(&state, done, &losses)
+        self.report(&state, meshes, done, &losses)
     }
 
-    fn report<M: LanguageModel>(&self, state: &State<M>, steps: u32, losses: &[f32]) -> Result<()> {
+    fn report<M: LanguageModel>(
+        &self,
+        state: &State<M>,
+        meshes: &Meshes,
+        steps: u32,
+        losses: &[f32],
+    ) -> Result<()> {
         let weights = fingerprint(std::slice::from_ref(&state.model))?;
         let moments = fingerprint(state.optimizer.moments())?;
         self.say(&format!("saved step {steps} in {:?}", self.run.path));
@@ -215,7 +227,7 @@ impl Job<'_> {
         ));
         if self.common.json {
             let (weights, moments) = (weights.to_string(), moments.to_string());
-            let mesh = self.common.mesh.weights.untyped().to_string();
+            let mesh = meshes.weights.untyped().to_string();
             let report = json!({
                 "mesh": mesh, "steps": steps, "losses": losses, "weights": weights, "moments": moments,
             });

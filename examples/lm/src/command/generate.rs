@@ -5,16 +5,17 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use isoshard::bf16;
 use isoshard::checkpoint::{Checkpoint, StoredType};
+use isoshard::{Error, Explanation, Tensor, bf16, jit};
+use isoshard_lm::axes::Meshes;
 use isoshard_lm::files::{Folder, read_text, weights};
-use isoshard_lm::generate::{Options, Prompt, generate};
-use isoshard_lm::models::LanguageModel;
+use isoshard_lm::generate::{Options, Prompt, advance, generate};
 use isoshard_lm::models::config::Config;
 use isoshard_lm::models::gpt2::Gpt2;
 use isoshard_lm::models::llama::Llama;
+use isoshard_lm::models::{Cache, LanguageModel};
 use isoshard_lm::sample::Sampling;
 use serde_json::json;
 
@@ -109,10 +110,7 @@ impl Arguments {
     fn texts(&self) -> Result<Vec<String>> {
         let mut texts = self.prompts.clone();
         if let Some(index) = texts.iter().position(String::is_empty) {
-            anyhow::bail!(
-                "prompt {} is empty; a model needs at least one token to continue",
-                index + 1
-            );
+            bail!("prompt {} is empty; a model needs at least one token to continue", index + 1);
         }
         if let Some(path) = &self.file {
             texts.extend(
@@ -134,8 +132,27 @@ impl Arguments {
 }
 
 impl Job<'_> {
+    /// The plan for the last token of a batch.
+    fn explain<M: LanguageModel>(
+        &self,
+        config: &M::Config,
+        meshes: &Meshes,
+    ) -> Result<Explanation, Error> {
+        let (model, rows) =
+            (weights::outline::<M>(config, meshes), self.batch.min(self.prompts.len()));
+        let longest = self.prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(0);
+        let capacity = longest.saturating_add(self.options.tokens).min(model.sizes().context);
+        let (cache, zeros) =
+            (Cache::new(model.sizes(), meshes, rows, capacity), Tensor::full(meshes.rows(rows), 0));
+        jit(advance::<M>).explain(
+            &model,
+            cache,
+            (meshes.tokens(&vec![[]; rows], 1), zeros.clone(), zeros),
+        )
+    }
+
     fn run<M: LanguageModel>(mut self, config: &M::Config) -> Result<()> {
-        let meshes = &self.common.mesh;
+        let meshes = &self.common.placement.choose(&|meshes| self.explain::<M>(config, meshes))?;
         let model: M = weights::load(&self.checkpoint, config, meshes)?;
         let start = Instant::now();
         for (first, prompts) in (0..).step_by(self.batch).zip(self.prompts.chunks(self.batch)) {

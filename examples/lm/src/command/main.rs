@@ -4,6 +4,7 @@
 
 mod finetune;
 mod generate;
+mod placement;
 mod transcript;
 
 use std::io::{self, Write};
@@ -12,7 +13,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, value_parser};
 use isoshard::Runtime;
-use isoshard_lm::axes::Meshes;
+
+use crate::placement::Placement;
 
 const DEFAULT_MODEL: &str = "distilbert/distilgpt2";
 
@@ -46,10 +48,8 @@ enum Command {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Placement and output")]
 struct Common {
-    /// Sizes of any of the axes data (splits the batch), fsdp (splits the batch, the weights and their
-    /// moments) and model (splits heads, hidden units and the vocabulary), such as data=2,model=2
-    #[arg(long, global = true, default_value = "data=1")]
-    mesh: Meshes,
+    #[command(flatten)]
+    placement: Placement,
 
     /// Number of threads [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]

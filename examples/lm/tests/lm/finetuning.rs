@@ -152,3 +152,23 @@ fn a_run_that_diverges_keeps_its_last_sound_state() {
     let gain = checkpoint.loader().array("transformer.ln_f.weight", None).unwrap();
     assert!(gain.is_finite().all(..).item::<bool>().unwrap());
 }
+
+#[test]
+fn an_advised_mesh_keeps_the_budget_and_the_bits() {
+    let sandbox = Sandbox::new();
+    let line = "finetune text.txt --model gpt2 --steps 2 --batch 1 --length 4";
+    // The weights, their gradients and their moments take 2.3 MiB, so they have to be split.
+    let advised =
+        sandbox.json(line, &["--mesh", "auto=6", "--device-memory", "1", "-o", "advised"]);
+    let mesh: isoshard::layout::Mesh = advised["mesh"].as_str().unwrap().parse().unwrap();
+    assert_eq!((mesh.devices().len(), mesh.axis_size("data")), (6, Some(1)));
+    assert_eq!(advised["weights"], sandbox.json(line, &[])["weights"]);
+    sandbox.refuses(
+        line,
+        &["--mesh", "auto=2", "--device-memory", "1", "-o", "tight"],
+        "no layout fits",
+    );
+
+    let rows = |mesh| sandbox.json("generate The It --model gpt2 --mesh", &[mesh])["rows"].clone();
+    assert_eq!(rows("auto=4"), rows("data=1"));
+}
