@@ -36,7 +36,7 @@ fn a_configuration_that_cannot_be_followed() {
         ("gpt2", "quantization_config", json!({}), "quantized"),
         ("gpt2", "n_head", json!(0), "0 heads cannot share 72 features"),
         ("gpt2", "n_layer", json!(1_000_000_000), "1000000000 layers"),
-        ("gpt2", "n_layer", json!(3), "lacks \"transformer.h.2."),
+        ("gpt2", "n_layer", json!(3), "lacks 'transformer.h.2."),
         ("gpt2", "n_inner", json!(100), "has the shape [72, 136]"),
         ("gpt2", "n_embd", json!(12 << 19), "has the shape"),
         ("gpt2", "vocab_size", json!(0), "the size 0"),
