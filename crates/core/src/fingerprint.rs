@@ -28,8 +28,26 @@ impl Array {
             hash.update(bytes);
             Ok::<_, Error>(())
         })?;
-        Ok(Fingerprint(*hash.finalize().first_chunk().expect("the hash has 32 bytes")))
+        Ok(Fingerprint::of(hash))
     }
+}
+
+impl Fingerprint {
+    fn of(hash: Sha256) -> Self {
+        Fingerprint(*hash.finalize().first_chunk().expect("the hash has 32 bytes"))
+    }
+}
+
+/// The fingerprint of a lone array, and otherwise the hash of those of all `arrays` in turn.
+///
+/// # Errors
+/// As [`Array::wait`].
+pub fn joint_fingerprint(arrays: &[Array]) -> Result<Fingerprint, Error> {
+    let each = arrays.iter().map(Array::fingerprint).collect::<Result<Vec<_>, _>>()?;
+    Ok(match each[..] {
+        [only] => only,
+        _ => Fingerprint::of(each.iter().fold(Sha256::new(), |hash, it| hash.chain_update(it.0))),
+    })
 }
 
 impl fmt::Display for Fingerprint {

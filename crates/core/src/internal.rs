@@ -1,5 +1,6 @@
 //! What the crates above need and users do not. The `isoshard` crate does not re-export it.
 
+pub use crate::fingerprint::joint_fingerprint;
 pub use isoshard_kernels::expression::Op;
 use isoshard_kernels::{Isa, ReduceOp};
 use isoshard_layout::NamedSharding;

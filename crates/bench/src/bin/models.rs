@@ -78,7 +78,7 @@ impl Arguments {
                         let (old, rows) = (state.take(), self.mesh.tokens(&rows, LENGTH + 1));
                         let old = old.expect("the last step left one");
                         let (new, _) = step.call(old, rows, recipe.key(0), micro_batch);
-                        state.insert(new).leaves().iter().try_for_each(|(_, leaf)| leaf.wait())
+                        state.insert(new).wait()
                     })
                 })
             }

@@ -80,7 +80,7 @@ impl Options {
             finish();
             loss.wait()
         })?;
-        let fingerprint = state.unwrap().mlp.ravel().fingerprint()?.to_string();
+        let fingerprint = state.unwrap().mlp.fingerprint()?.to_string();
         Ok(json!({ "first_seconds": first, "seconds": median, "fingerprint": fingerprint }))
     }
 

@@ -35,6 +35,6 @@ fn run(Options { mesh, steps, wants_help }: Options) -> Result<(), Error> {
             print(&format!("step {step:>3}  loss {loss:.7}"));
         }
     })?;
-    print(&format!("fingerprint {}", state.mlp.ravel().fingerprint()?));
+    print(&format!("fingerprint {}", state.mlp.fingerprint()?));
     Ok(())
 }

@@ -13,12 +13,13 @@ mod stacked;
 
 pub use arguments::Arguments;
 use arguments::owned_arguments;
+use isoshard_core::internal::joint_fingerprint;
 pub use stacked::Stacked;
 
 use self::node::Node;
 use self::reshard::{reshard, sharded, unsharded};
 use crate::shape::{Axes, Covers, Distinct, Reshard, WellSharded};
-use crate::{Array, Error, Mesh};
+use crate::{Array, Error, Fingerprint, Mesh};
 
 /// A tensor, or any nest of structs and containers that holds tensors.
 ///
@@ -127,6 +128,35 @@ pub trait Tree: Sized + 'static {
     /// ```
     fn leaves(&self) -> Vec<(String, Array)> {
         self.to_node().leaves().into_iter().map(|(path, leaf)| (path, leaf.array.clone())).collect()
+    }
+
+    /// Waits for the values of all leaves.
+    ///
+    /// # Errors
+    ///
+    /// That of the first leaf that is poisoned or traced.
+    fn wait(&self) -> Result<(), Error> {
+        self.to_node().flatten().1.iter().try_for_each(Array::wait)
+    }
+
+    /// A hash of the [`Fingerprint`]s of all leaves in order, or that of the only one. Paths and
+    /// constants play no part, and nothing is copied together.
+    ///
+    /// ```
+    /// # use isoshard::prelude::*;
+    /// # axes!(Batch);
+    /// # mesh_axes!(X);
+    /// let tree = (Tensor::ones(Batch.of(5)), Tensor::full((), 7_u8));
+    /// let sharded = tree.shard(&Mesh::new(X.of(3))?, Batch.over(X));
+    /// assert_eq!(sharded.fingerprint()?, tree.fingerprint()?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`wait`](Tree::wait).
+    fn fingerprint(&self) -> Result<Fingerprint, Error> {
+        joint_fingerprint(&self.to_node().flatten().1)
     }
 
     /// The elements of all leaves, in order, as one array of rank 1.

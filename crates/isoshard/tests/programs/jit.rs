@@ -138,7 +138,7 @@ fn a_whole_function_is_explained_without_running() {
         let same = explain((&net, &x), |(net, x)| step.call(net, x)).unwrap();
         assert_eq!((runtime.bytes_copied(), same.to_string()), (before, plan.to_string()));
 
-        step.call(&net, &x).leaves().iter().for_each(|(_, leaf)| leaf.wait().unwrap());
+        step.call(&net, &x).wait().unwrap();
         assert!(plan.bytes_moved() > 0);
         assert_eq!((runtime.bytes_copied() - before, step.traces()), (plan.bytes_moved(), 1));
     });

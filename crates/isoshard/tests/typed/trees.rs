@@ -214,3 +214,18 @@ fn a_mesh_axis_may_be_a_parameter() {
     let tiles = Rows(counting().shard(&mesh(), Batch.over(X))).shard(&mesh(), Embed.over(Y));
     assert_eq!(held(&tiles.0), [[0.0, 2.0], [1.0, 3.0], [4.0, 6.0], [5.0, 7.0]]);
 }
+
+#[test]
+fn a_fingerprint_covers_every_leaf_in_order() {
+    let (one, two) = (Tensor::full((), 1_u8), Tensor::full((), 2_u8));
+    let of = |leaves: &[&Tensor<(), u8>]| {
+        leaves.iter().copied().cloned().collect::<Vec<_>>().fingerprint().unwrap()
+    };
+    assert_eq!(of(&[&one]), one.fingerprint().unwrap());
+    assert_eq!(of(&[&one, &two]).to_string(), "51b0b386583565c35792430e21d67a85");
+    assert_ne!(of(&[&one, &two]), of(&[&two, &one]));
+
+    let poisoned = (one.clone(), isoshard::checkpoint::placeholder(&two));
+    assert!(poisoned.wait().is_err() && poisoned.fingerprint().is_err());
+    (one, two).wait().unwrap();
+}

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use isoshard::prelude::*;
-use isoshard::{Array, Fingerprint};
+use isoshard::Array;
 use isoshard_lm::axes::Meshes;
 use isoshard_lm::files::{Folder, Run, read_text, weights};
 use isoshard_lm::models::config::Config;
@@ -194,7 +194,7 @@ impl Job<'_> {
             let loss = loss.item()?;
             done += 1;
             ensure!(loss.is_finite(), "the loss of step {done} is {loss}; try a lower --rate");
-            state.leaves().iter().try_for_each(|(_, leaf)| leaf.wait())?;
+            state.wait()?;
             let seconds = start.elapsed().as_secs_f64();
             bar.suspend(|| {
                 self.say(&format!("step {done}/{last}  loss {loss:.7}  {seconds:.2} s"))
@@ -219,8 +219,8 @@ impl Job<'_> {
         steps: u32,
         losses: &[f32],
     ) -> Result<()> {
-        let weights = fingerprint(std::slice::from_ref(&state.model))?;
-        let moments = fingerprint(state.optimizer.moments())?;
+        let weights = state.model.fingerprint()?;
+        let moments = state.optimizer.moments().to_vec().fingerprint()?;
         self.say(&format!("saved step {steps} in {:?}", self.run.path));
         self.say(&format!(
             "fingerprint of the weights {weights}\nfingerprint of the moments {moments}"
@@ -242,15 +242,6 @@ impl Job<'_> {
             let _ = writeln!(io::stdout(), "{line}");
         }
     }
-}
-
-/// The fingerprint of those of all leaves.
-fn fingerprint(trees: &[impl Tree]) -> Result<Fingerprint> {
-    let mut digits = String::new();
-    for (_, leaf) in trees.iter().flat_map(Tree::leaves) {
-        digits += &leaf.fingerprint()?.to_string();
-    }
-    Ok(Array::from_slice(digits.as_bytes(), &[digits.len()], None)?.fingerprint()?)
 }
 
 /// A flag that Ctrl-C or `SIGTERM` sets. A second such signal ends the process at once.

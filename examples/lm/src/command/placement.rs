@@ -92,6 +92,7 @@ fn by_prime_factors(mut devices: usize) -> Result<layout::Mesh> {
 
 /// The same sizes under the names that `--mesh` takes.
 fn named(mesh: &Mesh<(Data, Store, Model)>) -> Meshes {
-    let (data, fsdp, model) = (mesh.size(Data), mesh.size(Store), mesh.size(Model));
-    format!("data={data},fsdp={fsdp},model={model}").parse().expect("these are its axes")
+    let sizes = [("data", mesh.size(Data)), ("fsdp", mesh.size(Store)), ("model", mesh.size(Model))];
+    let axes = sizes.into_iter().filter(|&(axis, size)| size > 1 || axis == "data");
+    Meshes::new(&layout::Mesh::new(axes).expect("it is no larger")).expect("these are its axes")
 }

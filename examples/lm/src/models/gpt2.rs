@@ -13,7 +13,7 @@ use super::{LanguageModel, Names, Pass, Sizes};
 use crate::axes::*;
 
 /// The model. It is stored with `Embed` split too, and gathers each weight when it needs it.
-#[derive(Debug, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct Gpt2<E: Named<Embed> = Stored> {
     words: Embedding<Words, E>,
     positions: Embedding<Context, E>,
@@ -25,7 +25,7 @@ pub struct Gpt2<E: Named<Embed> = Stored> {
     config: Gpt2Config,
 }
 
-#[derive(Debug, Tree)]
+#[derive(Clone, Debug, Tree)]
 struct Block<E: Named<Embed>> {
     attention_norm: LayerNorm<E>,
     input: Linear<E, (Part, Heads, Dim)>,

@@ -15,7 +15,7 @@ use super::{LanguageModel, Names, Pass, Sizes};
 use crate::axes::*;
 
 /// The model. It is stored with `Embed` split too, and gathers each weight when it needs it.
-#[derive(Debug, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct Llama<T: Float = f32, E: Named<Embed> = Stored> {
     words: Embedding<Words, E, T>,
     blocks: Vec<Block<T, E>>,
@@ -26,7 +26,7 @@ pub struct Llama<T: Float = f32, E: Named<Embed> = Stored> {
     config: LlamaConfig,
 }
 
-#[derive(Debug, Tree)]
+#[derive(Clone, Debug, Tree)]
 struct Block<T: Float, E: Named<Embed>> {
     attention_norm: RmsNorm<E, T>,
     query: Linear<E, (Heads, Group, Dim), T>,

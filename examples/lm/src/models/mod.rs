@@ -13,7 +13,7 @@ pub use self::pass::{Cache, Pass};
 use crate::axes::{Logits, Meshes, Stream, Tokens};
 
 /// A transformer that predicts the next token.
-pub trait LanguageModel: Tree {
+pub trait LanguageModel: Tree + Clone {
     /// What `config.json` says of it.
     type Config;
 

@@ -12,14 +12,14 @@ use crate::support::{Load, isolated, meshes, small, text};
 const RECIPE: Recipe =
     Recipe { batch: 7, length: 10, rate: 1e-2, warmup: 2, decay: 0.1, dropout: true, seed: 3 };
 
-/// The losses of some steps, and the fingerprint of each weight and moment after them.
+/// The losses of some steps, and the fingerprint of the weights and moments after them.
 fn trained<M: Load>(
     name: &str,
     mesh: &str,
     recipe: Recipe,
     micro_batch: usize,
     steps: u32,
-) -> (Vec<f32>, Vec<Fingerprint>) {
+) -> (Vec<f32>, Fingerprint) {
     let (meshes, step) = (meshes(mesh), jit(step::<M>));
     let mut examples = Examples::new(text(0, 100), &recipe).unwrap();
     let (mut state, mut losses) = (State::new(M::load(small(name), &meshes), &recipe), Vec::new());
@@ -29,7 +29,7 @@ fn trained<M: Load>(
         losses.push(loss.item().unwrap());
         state = new;
     }
-    (losses, state.leaves().iter().map(|(_, leaf)| leaf.fingerprint().unwrap()).collect())
+    (losses, state.fingerprint().unwrap())
 }
 
 fn check_placements<M: Load>(name: &str) {
