@@ -39,7 +39,8 @@ def main() -> None:
     import tasks
     import threadpoolctl
 
-    groups = products.GROUPS | linalg.GROUPS | programs.GROUPS | tasks.GROUPS | checkpoints.GROUPS
+    modules = products, linalg, programs, models, tasks, checkpoints
+    groups = {name: group for module in modules for name, group in module.GROUPS.items()}
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")
 

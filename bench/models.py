@@ -30,7 +30,9 @@ def milliseconds(times: list[float]) -> str:
     return f"{sorted(times)[len(times) // 2] * 1e3:.1f}"
 
 
-def compare(bench: Bench, title: str, *words: str, **more: list[str | Path]) -> dict[str, list[float]]:
+def compare(
+    bench: Bench, title: str, *words: str, **more: list[str | Path]
+) -> dict[str, list[float]]:
     lines = {
         "one": ours(bench, *words),
         "two": ours(bench, *words, "--mesh=model=2"),

@@ -1,4 +1,4 @@
-"""PyTorch's side of bench/models.py: the work of crates/bench/src/bin/models.rs, in transformers."""
+"""PyTorch's side of bench/models.py, which does what crates/bench/src/bin/models.rs does."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""transformers loads what `isoshard-lm finetune` exported, and continues a prompt as `generate` does."""
+"""PyTorch takes the steps of `isoshard-lm finetune`, and transformers loads its export."""
 
 import json
 from pathlib import Path
@@ -23,7 +23,10 @@ def _losses_in_pytorch(base: Path) -> list[float]:
     model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32).eval()
     tokens = torch.tensor([AutoTokenizer.from_pretrained(base).encode(TEXT)])
     groups = [
-        {"params": [each for each in model.parameters() if each.ndim == rank], "weight_decay": decay}
+        {
+            "params": [each for each in model.parameters() if each.ndim == rank],
+            "weight_decay": decay,
+        }
         for rank, decay in [(1, 0.0), (2, 0.5)]
     ]
     optimizer, losses = torch.optim.AdamW(groups, 3e-3), []
@@ -42,7 +45,9 @@ def finetuned_models(isoshard: Isoshard, folder: Path) -> None:
     (folder / "text.txt").write_text(TEXT)
     for base in sorted(path for path in MODELS.iterdir() if path.is_dir()):
         tuned = folder / base.name
-        flags = f"--steps {STEPS} --rate 3e-3 --decay 0.5 --no-dropout --mesh fsdp=2,model=2".split()
+        flags = (
+            f"--steps {STEPS} --rate 3e-3 --decay 0.5 --no-dropout --mesh fsdp=2,model=2".split()
+        )
         run = _lm(isoshard, "finetune", folder / "text.txt", "--model", base, "-o", tuned, *flags)
         torch.testing.assert_close(run["losses"], _losses_in_pytorch(base), rtol=1e-4, atol=0)
 

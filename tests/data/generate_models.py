@@ -83,7 +83,9 @@ def small_configs() -> dict[str, Any]:
 def small_tokenizer() -> Any:
     tokenizer = tokenizers.ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(PROMPTS, VOCABULARY, min_frequency=1, special_tokens=[END])
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer._tokenizer, eos_token=END)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer._tokenizer, eos_token=END
+    )
 
 
 def save_small(name: str, config: Any, folder: Path) -> list[str]:

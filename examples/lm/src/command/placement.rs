@@ -92,7 +92,8 @@ fn by_prime_factors(mut devices: usize) -> Result<layout::Mesh> {
 
 /// The same sizes under the names that `--mesh` takes.
 fn named(mesh: &Mesh<(Data, Store, Model)>) -> Meshes {
-    let sizes = [("data", mesh.size(Data)), ("fsdp", mesh.size(Store)), ("model", mesh.size(Model))];
+    let sizes =
+        [("data", mesh.size(Data)), ("fsdp", mesh.size(Store)), ("model", mesh.size(Model))];
     let axes = sizes.into_iter().filter(|&(axis, size)| size > 1 || axis == "data");
     Meshes::new(&layout::Mesh::new(axes).expect("it is no larger")).expect("these are its axes")
 }
