@@ -325,14 +325,18 @@ fn the_nodes_that_are_held_grow_as_the_logarithm() {
 
 #[test]
 fn every_device_has_its_share_of_each_micro_batch() {
-    // The first micro-batches lie on the first device alone, so their rows have to be dealt out.
-    let (whole, micro) = (deep(30, ("x=3", ""), 30).0, deep(30, ("x=3", ""), 6).0);
-    let (whole, micro) = (whole.explain().unwrap(), micro.explain().unwrap());
-    let listing = micro.to_string();
-    let products = listing.lines().filter(|line| line.contains("dot(") && line.contains("16, 32]"));
-    let types: Vec<_> = products.map(|line| line.split_once("): ").unwrap().1).collect();
-    assert_eq!(types, ["float32[6, 16, 32] P('x', None, None) on x=3"; 5 * 11]);
-    for (micro, whole) in micro.devices().iter().zip(whole.devices()) {
-        assert!(micro.flops.abs_diff(whole.flops) < whole.flops / 5, "{micro:?} {whole:?}");
+    // The first micro-batches lie on the first device alone, so their rows have to be dealt out. A
+    // node has a power of two of rows, which three devices cannot share evenly.
+    for (mesh, size, least_percent) in [("x=4", 8, 98), ("x=3", 6, 70)] {
+        let plan = |each| deep(5 * size, (mesh, ""), each).0.explain().unwrap();
+        let (whole, micro) = (plan(5 * size), plan(size));
+        let listing = micro.to_string();
+        let products = listing.lines().filter(|l| l.contains("dot(") && l.contains("16, 32]"));
+        let types: Vec<_> = products.map(|line| line.split_once("): ").unwrap().1).collect();
+        let expected = format!("float32[{size}, 16, 32] P('x', None, None) on {mesh}");
+        assert_eq!(types, [&expected; 5 * 11]);
+        for (micro, whole) in micro.devices().iter().zip(whole.devices()) {
+            assert!(100 * micro.flops > least_percent * whole.flops, "{micro:?} {whole:?}");
+        }
     }
 }
