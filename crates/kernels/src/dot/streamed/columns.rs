@@ -116,7 +116,9 @@ impl Sweep {
         };
         let (mut term, mut top) = (0, 0);
         let mut left = product.b.bytes(0).1;
-        let is_narrow = self.rows == 1 && self.tiles * width * size_of::<T>() <= NARROW_BYTES;
+        // A leaf is one stream only if the sweep skips next to nothing between its terms.
+        let goes_abreast =
+            self.rows == 1 && set * size_of::<T>() <= NARROW_BYTES && b.across <= set + width;
         let mut leaves = product.schedule.leaves(&product.schedule.blocks()[0]);
         while let [leaf, rest @ ..] = leaves {
             if left == 0 {
@@ -124,7 +126,7 @@ impl Sweep {
             }
             let carry = product.carry.filter(|_| term == 0);
             // These are whole leaves, since a run ends with any short one.
-            if is_narrow && left >= ABREAST * LEAF && carry.is_none() {
+            if goes_abreast && left >= ABREAST * LEAF && carry.is_none() {
                 let (first, len) = (top, ABREAST * LEAF);
                 let sums = &mut stack[first..first + ABREAST * set];
                 sums.fill(T::ZERO);
