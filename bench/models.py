@@ -75,10 +75,12 @@ def gpt2(bench: Bench) -> None:
     compare(bench, "The same without dropout", "step", "--rows=4", "--no-dropout")
     print(f"\n{bandwidth}")
 
-    print_heading("Peak memory of fine-tuning", "Batch", "MiB", "PyTorch, MiB", "Ratio")
+    imports = peak_of(*theirs(bench, "import"))[1]
+    title = f"Peak memory of fine-tuning, without the {imports / MIB:.0f} MiB of PyTorch's imports"
+    print_heading(title, "Batch", "MiB", "PyTorch, MiB", "Ratio")
     for rows, flags in [(4, []), (16, []), (16, ["--micro-batch=2"])]:
         words = "step", f"--rows={rows}", "--repeat=2", *flags
-        own, peer = (peak_of(*side(bench, *words))[1] for side in (ours, theirs))
+        own, peer = peak_of(*ours(bench, *words))[1], peak_of(*theirs(bench, *words))[1] - imports
         title = f"{rows}x128" + ", 2 rows at a time" * len(flags)
         print_row(title, f"{own / MIB:.0f}", f"{peer / MIB:.0f}", f"{own / peer:.2f}")
 

@@ -64,7 +64,7 @@ def read(model: Any, _rows: Any, options: argparse.Namespace) -> Work:
 def main() -> None:
     works = {work.__name__: work for work in (prefill, decode, step, read)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=works)
+    parser.add_argument("work", choices=[*works, "import"])
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeat", type=int, default=5)
@@ -77,6 +77,9 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
     torch.set_num_threads(options.threads)
+    if options.work == "import":
+        print(json.dumps(transformers.GPT2LMHeadModel.__name__))
+        return
     model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=options.dtype)
     places = 1000 * torch.arange(options.rows)[:, None] + torch.arange(LENGTH + 1)
     rows = places * 7919 % model.config.vocab_size

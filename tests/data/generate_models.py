@@ -22,15 +22,26 @@ VOCABULARY = 307
 CONTEXT = 600
 END = "<|endoftext|>"
 
-# The model of each file of answers, and the weights whose gradients it has.
+# For each file of answers: the model, its prompts, and the weights whose gradients are recorded.
 PUBLIC = {
     "gpt2": (
         "distilbert/distilgpt2",
-        ["wte.weight", "wpe.weight", "h.0.attn.c_attn.weight", "h.3.mlp.c_fc.bias", "ln_f.bias"],
+        [
+            PROMPTS[0],
+            "The old lighthouse keeper returned after the storm. The night train crossed the frozen"
+            " river, but nobody",
+            "The old lighthouse keeper stopped at the edge of the forest. Every student in the"
+            " class crossed the frozen river. A team of geologists waited near the café for 45"
+            " minutes. The night train arrived late on Tuesday. A small grey cat left the city in"
+            " 1987, but nobody",
+        ],
+        "wte.weight wpe.weight h.0.ln_1.weight h.0.attn.c_attn.weight h.2.attn.c_proj.weight"
+        " h.3.mlp.c_fc.bias h.5.mlp.c_proj.weight ln_f.bias",
     ),
     "smollm2": (
         "HuggingFaceTB/SmolLM2-135M-Instruct",
-        ["embed_tokens.weight", "layers.0.self_attn.k_proj.weight", "layers.29.mlp.up_proj.weight"],
+        PROMPTS,
+        "embed_tokens.weight layers.0.self_attn.k_proj.weight layers.29.mlp.up_proj.weight",
     ),
 }
 
@@ -117,13 +128,13 @@ def evaluate(model: Any, ids: list[int], weights: list[str]) -> dict[str, Any]:
     }
 
 
-def cases_of(source: str | Path, weights: list[str]) -> list[dict[str, Any]]:
+def cases_of(source: str | Path, prompts: list[str], weights: list[str]) -> list[dict[str, Any]]:
     """The answers in float64, each with how far PyTorch's float32 is from it."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     load = transformers.AutoModelForCausalLM.from_pretrained
     wide, narrow = (load(source, dtype=dtype).eval() for dtype in (torch.float64, torch.float32))
     cases = []
-    for prompt in PROMPTS:
+    for prompt in prompts:
         ids = tokenizer.encode(prompt)
         exact, rounded = (evaluate(model, ids, weights) for model in (wide, narrow))
         assert exact["greedy"] == rounded["greedy"], "a near tie; try another seed"
@@ -168,9 +179,10 @@ def main() -> None:
     for name, config in small_configs().items():
         folder = options.folder / "models" / name
         weights = save_small(name, config, folder)
-        write(folder.with_suffix(".json"), options.seed, name, cases_of(folder, weights))
-    for name, (model, weights) in PUBLIC.items():
-        write(options.folder / f"{name}.json", options.seed, model, cases_of(model, weights))
+        write(folder.with_suffix(".json"), options.seed, name, cases_of(folder, PROMPTS, weights))
+    for name, (model, prompts, names) in PUBLIC.items():
+        cases = cases_of(model, prompts, names.split())
+        write(options.folder / f"{name}.json", options.seed, model, cases)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use isoshard::prelude::*;
+use isoshard::transform::Jit;
 use isoshard::{Fingerprint, Key};
 
-use crate::axes::{Batch, Meshes, Rows, Seq, Tokens, Words};
+use crate::axes::{Batch, Meshes, Rows, Seq, Tokens, Vocab, Words};
 use crate::models::{Cache, LanguageModel, Pass, Sizes};
 use crate::sample::Sampling;
 
@@ -93,23 +94,79 @@ pub struct Ending {
     pub fingerprint: Fingerprint,
 }
 
-/// Takes `tokens`, which follow the first `starts` of each row, into the cache. Returns the logits after
-/// each row's token number `last`.
+/// Some tokens of each row, how many come before them, and the number of the last that is no padding.
+pub type Piece = (Tokens, Tensor<Rows, i64>, Tensor<Rows, i64>);
+/// The logits of each row's next token.
+pub type Next = Tensor<(Rows, Words)>;
+
+/// Takes a piece into the cache, and gives the logits that follow it.
 pub fn advance<M: LanguageModel>(
     model: &M,
     cache: Cache,
-    (tokens, starts, last): (Tokens, Tensor<Rows, i64>, Tensor<Rows, i64>),
-) -> (Cache, Tensor<(Rows, Words)>) {
+    (tokens, starts, last): Piece,
+) -> (Cache, Next) {
     let mut pass = Pass::cached(&tokens, &starts, cache);
     let features = model.features(&tokens, &mut pass).slice_at(Seq, &last, 1);
     (pass.into_cache().expect("it has one"), model.logits(&features).squeeze(Seq))
+}
+
+/// Some rows on their way through a model.
+struct Decoder<'a, M> {
+    model: &'a M,
+    meshes: &'a Meshes,
+    advance: Jit<Advance<M>, 3>,
+    /// It is gone only while a pass has it.
+    cache: Option<Cache>,
+    /// The capacity that the cache will never have to exceed.
+    most: usize,
+}
+
+type Advance<M> = fn(&M, Cache, Piece) -> (Cache, Next);
+
+impl<'a, M: LanguageModel> Decoder<'a, M> {
+    fn new(model: &'a M, meshes: &'a Meshes, most: usize) -> Self {
+        Decoder { model, meshes, advance: jit(advance as Advance<M>), cache: None, most }
+    }
+
+    /// Takes in each row's piece after its first `starts` tokens, and gives the logits that follow it.
+    /// Short pieces are padded. A row overwrites the padding in its cache before it can see it.
+    fn take(&mut self, pieces: &[&[u32]], starts: &[usize]) -> Next {
+        let (meshes, rows) = (self.meshes, pieces.len());
+        let len = pieces.iter().map(|piece| piece.len()).max().expect("there is a row");
+        let end = starts.iter().max().expect("there is a row") + len;
+        let capacity = end.next_power_of_two().max(FIRST_CAPACITY).min(self.most);
+        let new = || Cache::new(self.model.sizes(), meshes, rows, capacity);
+        let mut cache = self.cache.take().unwrap_or_else(new);
+        cache.reserve(capacity);
+
+        let starts = Tensor::from_fn(meshes.rows(rows), |[row]| starts[row] as i64);
+        let last = Tensor::from_fn(meshes.rows(rows), |[row]| pieces[row].len().max(1) as i64 - 1);
+        let (cache, logits) =
+            self.advance.call(self.model, cache, (meshes.tokens(pieces, len), starts, last));
+        self.cache = Some(cache);
+        logits
+    }
+
+    /// Takes in all prompts, and gives the logits that follow each.
+    fn prefill(&mut self, prompts: &[Prompt], longest: usize) -> Next {
+        let mut logits = None;
+        for start in (0..longest).step_by(PIECE) {
+            let rests = prompts.iter().map(|prompt| prompt.tokens.get(start..).unwrap_or(&[]));
+            let pieces: Vec<_> = rests.map(|rest| &rest[..rest.len().min(PIECE)]).collect();
+            let new = self.take(&pieces, &vec![start; pieces.len()]);
+            let is_over =
+                Tensor::from_fn(self.meshes.rows(pieces.len()), |[row]| pieces[row].is_empty());
+            logits = Some(logits.map_or(new.clone(), |old: Next| is_over.select(old, new)));
+        }
+        logits.expect("no prompt is empty")
+    }
 }
 
 /// Continues all `prompts` at once. `emit` is given each token as it is chosen, with the number of its
 /// row, and with an ending if it is the row's last. Returns how many programs were traced.
 ///
 /// # Errors
-/// If a prompt fails its [check](Prompt::check), memory runs out, or `emit` fails.
+/// If a prompt fails its [check](Prompt::check), logits are not finite, memory runs out, or `emit` fails.
 pub fn generate<M: LanguageModel>(
     model: &M,
     meshes: &Meshes,
@@ -117,65 +174,45 @@ pub fn generate<M: LanguageModel>(
     options: &Options,
     emit: &mut dyn FnMut(usize, u32, Option<Ending>) -> Result<()>,
 ) -> Result<usize> {
-    let (sizes, rows) = (model.sizes(), meshes.rows(prompts.len()));
-    prompts.iter().try_for_each(|prompt| prompt.check(sizes))?;
-    let mut lengths: Vec<_> = prompts.iter().map(|prompt| prompt.tokens.len()).collect();
+    let context = model.sizes().context;
+    prompts.iter().try_for_each(|prompt| prompt.check(model.sizes()))?;
+    let lengths: Vec<_> = prompts.iter().map(|prompt| prompt.tokens.len()).collect();
     let Some(&longest) = lengths.iter().max().filter(|_| options.tokens > 0) else { return Ok(0) };
-    let most = sizes.context.min(longest.saturating_add(options.tokens - 1));
-    let capacity = |len: usize| len.next_power_of_two().max(FIRST_CAPACITY).min(most);
-    let by_row = |f: &dyn Fn(usize) -> usize| Tensor::from_fn(&rows, |[row]| f(row) as i64);
-    let advance = jit(advance::<M>);
-    let choose = jit(|logits: &Tensor<(Rows, Words)>, keys: Tensor<Rows, u64>| {
-        options.sampling.choose(logits, &keys)
+    let mut decoder =
+        Decoder::new(model, meshes, context.min(longest.saturating_add(options.tokens - 1)));
+    let choose = jit(|logits: &Next, keys: Tensor<Rows, u64>| {
+        logits.max(Vocab).is_finite().select(options.sampling.choose(logits, &keys), -1)
     });
 
-    // Padding goes into the cache too. A row overwrites it before it can see it.
-    let (mut cache, mut logits) =
-        (Cache::new(sizes, meshes, prompts.len(), capacity(longest)), None);
-    for start in (0..longest).step_by(PIECE) {
-        let len = PIECE.min(longest - start);
-        let pieces: Vec<_> =
-            prompts.iter().map(|it| it.tokens.get(start..).unwrap_or(&[])).collect();
-        let last = by_row(&|row| pieces[row].len().clamp(1, len) - 1);
-        let new;
-        (cache, new) =
-            advance.call(model, cache, (meshes.tokens(&pieces, len), by_row(&|_| start), last));
-        let is_over = by_row(&|row| pieces[row].len()).equal(0);
-        logits = Some(logits.map_or(new.clone(), |old: Tensor<_>| is_over.select(old, new)));
-    }
-
-    let mut logits = logits.expect("no prompt is empty");
-    let mut is_running = vec![true; prompts.len()];
+    let (mut logits, mut is_running) =
+        (decoder.prefill(prompts, longest), vec![true; prompts.len()]);
     for step in 0.. {
-        let keys = Tensor::from_fn(&rows, |[row]| prompts[row].draw(step));
-        let chosen: Vec<_> =
-            choose.call(&logits, keys).to_vec()?.iter().map(|&id| [id as u32]).collect();
-        for (row, &[token]) in chosen.iter().enumerate() {
-            let stop = match lengths[row] {
-                _ if !is_running[row] => continue,
+        let keys = Tensor::from_fn(meshes.rows(prompts.len()), |[row]| prompts[row].draw(step));
+        // A row that has ended takes in nothing at position 0, and nobody reads its logits.
+        let (mut pieces, mut starts) = (vec![None; prompts.len()], vec![0; prompts.len()]);
+        for (row, token) in choose.call(&logits, keys).to_vec()?.into_iter().enumerate() {
+            if !is_running[row] {
+                continue;
+            }
+            let token = u32::try_from(token).ok().context("the model's logits are not finite")?;
+            let stop = match lengths[row] + step {
                 _ if options.ends.contains(&token) => Stop::End,
                 _ if step + 1 == options.tokens => Stop::Length,
-                len if len == sizes.context => Stop::Context,
-                _ => {
-                    lengths[row] += 1;
+                position if position == context => Stop::Context,
+                position => {
+                    (pieces[row], starts[row]) = (Some(token), position);
                     emit(row, token, None)?;
                     continue;
                 }
             };
             is_running[row] = false;
-            emit(
-                row,
-                token,
-                Some(Ending { stop, fingerprint: logits.at(Batch, row).fingerprint()? }),
-            )?;
+            let fingerprint = logits.at(Batch, row).fingerprint()?;
+            emit(row, token, Some(Ending { stop, fingerprint }))?;
         }
         if !is_running.contains(&true) {
             break;
         }
-        // A row that has ended stays where it is, and nobody reads its logits.
-        cache.reserve(capacity(*lengths.iter().max().expect("there is a row")));
-        let input = (meshes.tokens(&chosen, 1), by_row(&|row| lengths[row] - 1), by_row(&|_| 0));
-        (cache, logits) = advance.call(model, cache, input);
+        logits = decoder.take(&pieces.iter().map(Option::as_slice).collect::<Vec<_>>(), &starts);
     }
-    Ok(advance.traces())
+    Ok(decoder.advance.traces())
 }

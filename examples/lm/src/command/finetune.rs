@@ -1,28 +1,19 @@
-//! `finetune`: training on a text file, saving and resuming.
+//! `finetune`: from its flags to the settings of a new or a resumed run.
 
-use std::io::{self, Write};
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use isoshard::Array;
-use isoshard::prelude::*;
-use isoshard_lm::axes::Meshes;
-use isoshard_lm::files::{Folder, Run, read_text, weights};
+use isoshard_lm::files::{Folder, Run, Settings, read_text};
+use isoshard_lm::models::Sizes;
 use isoshard_lm::models::config::Config;
 use isoshard_lm::models::gpt2::Gpt2;
 use isoshard_lm::models::llama::Llama;
-use isoshard_lm::models::{LanguageModel, Sizes};
-use isoshard_lm::train::{Examples, Recipe, State, step};
-use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
+use isoshard_lm::train::{Examples, Recipe};
 
+use crate::trainer::Trainer;
 use crate::{Common, DEFAULT_MODEL, number};
 
 #[derive(Debug, Args)]
@@ -83,31 +74,15 @@ pub(crate) struct Arguments {
     seed: Option<i64>,
 }
 
-/// All that is ready before the weights are read.
-struct Job<'a> {
-    arguments: &'a Arguments,
-    common: &'a Common,
-    folder: &'a Folder,
-    run: Run,
-    examples: Examples,
-}
-
 impl Arguments {
     pub(crate) fn run(&self, common: &Common) -> Result<()> {
-        let text = read_text(&self.text)?;
+        let (text, run) = (read_text(&self.text)?, Run::claim(&self.output)?);
         let earlier = match self.resume {
-            true => Some(Run::open(&self.output)?),
-            false => Run::check_vacant(&self.output).map(|()| None)?,
+            true => Some(run.settings()?),
+            false => run.check_vacant().map(|()| None)?,
         };
-        // A run may be resumed from another working folder.
-        let asked = self.model.as_ref().map(|model| model.canonicalize().unwrap_or(model.clone()));
-        let model =
-            asked.or(earlier.as_ref().map(|run| run.model.clone())).unwrap_or(DEFAULT_MODEL.into());
-        let folder = &Folder::open(if earlier.as_ref().is_some_and(Run::has_state) {
-            &self.output
-        } else {
-            &model
-        })?;
+        let model = self.model(earlier.as_ref())?;
+        let folder = &Folder::open(if run.has_state() { run.path() } else { &model })?;
         let Sizes { context, vocabulary, .. } = folder.config.sizes();
 
         let tokens = folder.tokenizer()?.encode(&text)?;
@@ -116,24 +91,43 @@ impl Arguments {
             bail!("{:?} has token {token}, and the model knows {vocabulary}", self.text);
         }
         let usual = Recipe { length: Recipe::default().length.min(context), ..Recipe::default() };
-        let recipe = self.recipe(earlier.as_ref().map_or(usual, |run| run.recipe));
-        ensure!(
-            recipe.length <= context,
-            "--length is {}, and the model's context holds {context}",
-            recipe.length
-        );
+        let recipe @ Recipe { length, .. } =
+            self.recipe(earlier.as_ref().map_or(usual, |it| it.recipe));
+        ensure!(length <= context, "--length is {length}, and the model's context holds {context}");
         let text = Array::from_slice(&tokens, &[tokens.len()], None)?.fingerprint()?.to_string();
-        let run = Run { path: self.output.clone(), model, text, recipe };
-        earlier.iter().try_for_each(|earlier| check_same(earlier, &run))?;
-
         let examples =
             Examples::new(tokens, &recipe).context(format!("cannot train on {:?}", self.text))?;
-        let job = Job { arguments: self, common, folder, run, examples };
+
+        let one_pass = examples.windows().div_ceil(recipe.batch) as u32;
+        let steps =
+            self.steps.map_or(earlier.as_ref().map_or(one_pass, |it| it.steps), NonZeroU32::get);
+        let settings = Settings { model, text, steps, recipe };
+        earlier.iter().try_for_each(|earlier| check_same(earlier, &settings, &run))?;
+        let micro_batch = self.micro_batch.map_or(recipe.batch, |rows| rows.get().into());
+        let trainer = Trainer {
+            common,
+            folder,
+            run,
+            settings,
+            examples,
+            micro_batch,
+            save_every: self.save_every,
+        };
         match &folder.config {
-            Config::Gpt2(config) => job.run::<Gpt2>(config),
+            Config::Gpt2(config) => trainer.train::<Gpt2>(config),
             // Steps are far smaller than 16 bits resolve.
-            Config::Llama(config) => job.run::<Llama<f32>>(config),
+            Config::Llama(config) => trainer.train::<Llama<f32>>(config),
         }
+    }
+
+    /// The model to start from. A folder's path is absolute, since a run may be resumed from elsewhere.
+    fn model(&self, earlier: Option<&Settings>) -> Result<PathBuf> {
+        let known = earlier.map(|settings| &settings.model);
+        let Some(asked) = &self.model else {
+            return Ok(known.cloned().unwrap_or(DEFAULT_MODEL.into()));
+        };
+        let absolute = std::path::absolute(asked).context("--model")?;
+        Ok(if asked.exists() || known == Some(&absolute) { absolute } else { asked.clone() })
     }
 
     /// `otherwise`, with what the flags say instead.
@@ -150,106 +144,19 @@ impl Arguments {
     }
 }
 
-fn check_same(earlier: &Run, run: &Run) -> Result<()> {
-    let advice =
-        format!("to train on with other settings, start a new run with --model {:?}", run.path);
-    ensure!(earlier.text == run.text, "the run was started on another text; {advice}");
-    let (old, new) = (serde_json::to_value(earlier)?, serde_json::to_value(run)?);
-    for (name, old) in old.as_object().into_iter().flatten() {
+/// Checks that only the last step has changed.
+fn check_same(earlier: &Settings, asked: &Settings, run: &Run) -> Result<()> {
+    let advice = match run.has_state() {
+        true => format!(
+            "to train on with other settings, start a new run with --model {:?}",
+            run.path()
+        ),
+        false => "it has saved no step, so start it again without --resume".into(),
+    };
+    ensure!(earlier.text == asked.text, "the run was started on another text; {advice}");
+    let (old, new) = (serde_json::to_value(earlier)?, serde_json::to_value(asked)?);
+    for (name, old) in old.as_object().into_iter().flatten().filter(|(name, _)| *name != "steps") {
         ensure!(*old == new[name], "the run's {name} is {old}, not {}; {advice}", new[name]);
     }
     Ok(())
-}
-
-impl Job<'_> {
-    fn run<M: LanguageModel>(mut self, config: &M::Config) -> Result<()> {
-        let (step, recipe) = (jit(step::<M>), self.run.recipe);
-        let micro_batch = self.arguments.micro_batch.map_or(recipe.batch, |rows| rows.get().into());
-        let meshes = &self.common.placement.choose(&|meshes| {
-            let state = State::new(weights::outline::<M>(config, meshes), &recipe);
-            let rows = meshes.tokens(&vec![[]; recipe.batch], recipe.length + 1);
-            step.explain(state, rows, recipe.key(0), micro_batch)
-        })?;
-        let mut state: State<M> = if self.run.has_state() {
-            self.run.load(config, meshes)?
-        } else {
-            let model = weights::load(&self.folder.weights()?, config, meshes)?;
-            self.run.start(self.folder)?;
-            State::new(model, &recipe)
-        };
-        let mut done = u32::try_from(state.optimizer.steps.item()?)?;
-        let one_pass = self.examples.windows().div_ceil(recipe.batch) as u32;
-        let last = self.arguments.steps.map_or(one_pass, NonZeroU32::get);
-        ensure!(done <= last, "the run is at step {done} already, past --steps {last}");
-
-        let is_interrupted = interruptions()?;
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left")?;
-        let bar = ProgressBar::new(last.into()).with_style(style).with_position(done.into());
-        bar.reset_eta();
-        let mut losses = Vec::new();
-        while done < last && !is_interrupted.load(Ordering::Relaxed) {
-            let (start, rows) = (Instant::now(), self.examples.rows(done, meshes)?);
-            let loss;
-            (state, loss) = step.call(state, rows, recipe.key(done), micro_batch);
-            let loss = loss.item()?;
-            done += 1;
-            ensure!(loss.is_finite(), "the loss of step {done} is {loss}; try a lower --rate");
-            state.wait()?;
-            let seconds = start.elapsed().as_secs_f64();
-            bar.suspend(|| {
-                self.say(&format!("step {done}/{last}  loss {loss:.7}  {seconds:.2} s"))
-            });
-            bar.inc(1);
-            losses.push(loss);
-            if done < last && done % self.arguments.save_every == 0 {
-                self.run.save(&state)?;
-                bar.suspend(|| self.say(&format!("saved step {done}")));
-            }
-        }
-        bar.finish_and_clear();
-        self.run.save(&state)?;
-        ensure!(done == last, "interrupted, and saved step {done}; continue with --resume");
-        self.report(&state, meshes, done, &losses)
-    }
-
-    fn report<M: LanguageModel>(
-        &self,
-        state: &State<M>,
-        meshes: &Meshes,
-        steps: u32,
-        losses: &[f32],
-    ) -> Result<()> {
-        let weights = state.model.fingerprint()?;
-        let moments = state.optimizer.moments().to_vec().fingerprint()?;
-        self.say(&format!("saved step {steps} in {:?}", self.run.path));
-        self.say(&format!(
-            "fingerprint of the weights {weights}\nfingerprint of the moments {moments}"
-        ));
-        if self.common.json {
-            let (weights, moments) = (weights.to_string(), moments.to_string());
-            let mesh = meshes.weights.untyped().to_string();
-            let report = json!({
-                "mesh": mesh, "steps": steps, "losses": losses, "weights": weights, "moments": moments,
-            });
-            writeln!(io::stdout(), "{report}")?;
-        }
-        Ok(())
-    }
-
-    /// Training goes on when nobody reads any more.
-    fn say(&self, line: &str) {
-        if !self.common.json {
-            let _ = writeln!(io::stdout(), "{line}");
-        }
-    }
-}
-
-/// A flag that Ctrl-C or `SIGTERM` sets. A second such signal ends the process at once.
-fn interruptions() -> io::Result<Arc<AtomicBool>> {
-    let is_interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, Arc::clone(&is_interrupted))?;
-        flag::register(signal, Arc::clone(&is_interrupted))?;
-    }
-    Ok(is_interrupted)
 }

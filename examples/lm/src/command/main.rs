@@ -5,6 +5,7 @@
 mod finetune;
 mod generate;
 mod placement;
+mod trainer;
 mod transcript;
 
 use std::io::{self, Write};

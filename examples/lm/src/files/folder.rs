@@ -69,6 +69,11 @@ impl Folder {
         Ok(Some(self.path.join(name)).filter(|path| path.exists()))
     }
 
+    /// What one of its files says, or `null` if it lacks that.
+    fn optional_json(&self, name: &str) -> Result<Value> {
+        self.file(name)?.map_or(Ok(Value::Null), |path| read_json(&path))
+    }
+
     /// Its weights, of which only the headers have been read.
     ///
     /// # Errors
@@ -99,24 +104,19 @@ impl Folder {
     /// # Errors
     /// If it has none, or one that cannot be read.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
+        let settings = &self.optional_json("tokenizer_config.json")?;
         if let Some(path) = self.file("tokenizer.json")? {
-            return Tokenizer::new(&read_text(&path)?)
-                .with_context(|| format!("cannot use {path:?}"));
+            return Tokenizer::new(read_json(&path)?, settings)
+                .context(format!("cannot use {path:?}"));
         }
-        let (Some(vocabulary), Some(merges)) = (self.file("vocab.json")?, self.file("merges.txt")?)
-        else {
-            bail!(
-                "{:?} has no tokenizer: neither tokenizer.json, nor vocab.json and merges.txt",
-                self.path
-            );
-        };
-        let added = self.file("added_tokens.json")?.map(|path| read_json(&path)).transpose()?;
-        Tokenizer::byte_level(
-            read_json(&vocabulary)?,
-            &read_text(&merges)?,
-            &added.unwrap_or_default(),
-        )
-        .with_context(|| format!("cannot use {vocabulary:?} with {merges:?}"))
+        let (vocabulary, merges) = (self.file("vocab.json")?, self.file("merges.txt")?);
+        let (vocabulary, merges) = vocabulary.zip(merges).context(format!(
+            "{:?} has no tokenizer: neither tokenizer.json, nor vocab.json and merges.txt",
+            self.path
+        ))?;
+        let added = &self.optional_json("added_tokens.json")?;
+        Tokenizer::byte_level(read_json(&vocabulary)?, &read_text(&merges)?, added, settings)
+            .context(format!("cannot use {vocabulary:?} with {merges:?}"))
     }
 
     /// The tokens with which it ends a text.
@@ -124,9 +124,9 @@ impl Folder {
     /// # Errors
     /// If the file that lists them cannot be read.
     pub fn ends(&self) -> Result<Vec<u32>> {
-        let generation = self.file(GENERATION)?.map(|path| read_json(&path)).transpose()?;
-        let stated = generation.iter().chain([&self.json]).map(|json| &json["eos_token_id"]);
-        let ends = stated.into_iter().find(|ends| !ends.is_null()).unwrap_or(&Value::Null);
+        let generation = self.optional_json(GENERATION)?;
+        let stated = Some(&generation["eos_token_id"]).filter(|ends| !ends.is_null());
+        let ends = stated.unwrap_or(&self.json["eos_token_id"]);
         let ends = ends.as_array().map_or(std::slice::from_ref(ends), Vec::as_slice);
         Ok(ends.iter().filter_map(|end| end.as_u64()?.try_into().ok()).collect())
     }

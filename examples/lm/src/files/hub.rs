@@ -4,17 +4,18 @@
 
 use std::env;
 use std::fs;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
-use tempfile::NamedTempFile;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
+
+use super::store::store;
 
 /// One commit of a model on the Hub.
 #[derive(Debug)]
@@ -108,10 +109,11 @@ fn get(route: &str) -> Result<Option<Body>> {
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(cryptography);
+    let patience = setting("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse().ok());
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .timeout_connect(Some(Duration::from_secs(30)))
-        .timeout_recv_response(Some(Duration::from_secs(300)));
+        .timeout_per_read(Some(Duration::from_secs(patience.unwrap_or(60))));
     let endpoint = setting("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
     let address = format!("{}/{route}", endpoint.trim_end_matches('/'));
     let mut request = config.build().new_agent().get(&address);
@@ -127,20 +129,8 @@ fn get(route: &str) -> Result<Option<Body>> {
         Err(ureq::Error::StatusCode(401 | 403)) => {
             bail!("the Hub has no such model, or it is private or gated and needs an HF_TOKEN")
         }
-        Err(error) => Err(error).context(format!("cannot fetch {address}")),
+        Err(error) => {
+            bail!("cannot fetch {address}: {error}; HF_HUB_OFFLINE=1 uses only the cache")
+        }
     }
-}
-
-/// Writes a file whole or not at all.
-pub(super) fn store(path: &Path, mut contents: impl Read) -> Result<()> {
-    let mut write = || -> io::Result<()> {
-        let folder = path.parent().expect("it is in a folder");
-        fs::create_dir_all(folder)?;
-        let mut file: NamedTempFile =
-            tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-        io::copy(&mut contents, &mut file)?;
-        file.as_file().sync_all()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot complete {path:?}"))
 }

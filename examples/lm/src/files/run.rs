@@ -1,15 +1,15 @@
 //! The folder of a fine-tuning run. It is a model that transformers loads, with the run's settings in
 //! `run.json` and its latest state in `checkpoint`.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use isoshard::checkpoint;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{COMPANIONS, CONFIG, SAFETENSORS};
-use super::hub::store;
+use super::store::{UNFINISHED, store};
 use super::text::read_json;
 use super::{Folder, weights};
 use crate::axes::Meshes;
@@ -19,64 +19,61 @@ use crate::train::{Recipe, State};
 const SETTINGS: &str = "run.json";
 const STATE: &str = "checkpoint";
 
-/// A run of fine-tuning.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Run {
-    /// Its folder.
-    #[serde(skip)]
-    pub path: PathBuf,
+/// What a run was asked to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
     /// The folder or the name of the model that it starts from.
     pub model: PathBuf,
     /// The fingerprint of its text's tokens.
     pub text: String,
-    /// Its settings.
+    /// The step that it stops after.
+    pub steps: u32,
+    /// How it trains.
     #[serde(flatten)]
     pub recipe: Recipe,
 }
 
-impl Run {
-    /// The run that was started in the folder `path`.
-    ///
-    /// # Errors
-    /// If none was.
-    pub fn open(path: &Path) -> Result<Self> {
-        let settings = path.join(SETTINGS);
-        ensure!(settings.exists(), "{path:?} has no run to resume");
-        let run = Run::deserialize(read_json(&settings)?);
-        Ok(Run { path: path.into(), ..run.with_context(|| format!("{settings:?} is damaged"))? })
-    }
+/// A run's folder, which no other process has meanwhile.
+#[derive(Debug)]
+pub struct Run {
+    path: PathBuf,
+    is_new: bool,
+    _lock: File,
+}
 
-    /// Checks that a run can start in `path` with nothing lost.
+impl Run {
+    /// Takes the folder `path`, and makes it if need be.
     ///
     /// # Errors
-    /// Unless it is an empty folder, or does not exist.
-    pub fn check_vacant(path: &Path) -> Result<()> {
-        let advice = "continue it with --resume, or choose another --output";
-        ensure!(!path.join(SETTINGS).exists(), "{path:?} has a run already; {advice}");
-        let is_empty = || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+    /// If that fails, or another process has it.
+    pub fn claim(path: &Path) -> Result<Self> {
+        let is_new = !path.exists();
         ensure!(
-            !path.exists() || is_empty(),
+            is_new || path.is_dir(),
             "{path:?} is not an empty folder; choose another --output"
         );
-        Ok(())
+        let lock = fs::create_dir_all(path).and_then(|()| File::open(path));
+        let lock = lock.with_context(|| format!("cannot use the folder {path:?}"))?;
+        // Some file systems have no locks, which is no reason not to train.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!("another process is training in {path:?}");
+        }
+        Ok(Run { path: path.into(), is_new, _lock: lock })
     }
 
-    /// Writes the settings, and all of `base` but its weights.
+    /// Its folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The settings that it has.
     ///
     /// # Errors
-    /// If a file cannot be read or written.
-    pub fn start(&self, base: &Folder) -> Result<()> {
-        store(&self.path.join(SETTINGS), &serde_json::to_vec_pretty(self)?[..])?;
-        // transformers would round the new weights to the type of the old.
-        let mut config = base.json.clone();
-        ["dtype", "torch_dtype"].into_iter().for_each(|key| config[key] = "float32".into());
-        store(&self.path.join(CONFIG), &serde_json::to_vec_pretty(&config)?[..])?;
-        for name in COMPANIONS {
-            if let Some(source) = base.file(name)? {
-                store(&self.path.join(name), File::open(source)?)?;
-            }
-        }
-        Ok(())
+    /// If it has none, or they are damaged.
+    pub fn settings(&self) -> Result<Settings> {
+        let path = self.path.join(SETTINGS);
+        ensure!(path.exists(), "{:?} has no run to resume", self.path);
+        Settings::deserialize(read_json(&path)?).with_context(|| format!("{path:?} is damaged"))
     }
 
     /// Whether a state has been saved. From then on, the run does not need the model that it started from.
@@ -84,12 +81,62 @@ impl Run {
         self.path.join(STATE).exists()
     }
 
+    /// Checks that a run can start here with nothing lost.
+    ///
+    /// # Errors
+    /// Unless the folder is empty, but for the files of a run that never saved a step.
+    pub fn check_vacant(&self) -> Result<()> {
+        let (path, is_run) = (&self.path, self.settings().is_ok());
+        let advice = "continue it with --resume, or choose another --output";
+        ensure!(!(is_run && self.has_state()), "{path:?} has a run already; {advice}");
+        let is_leftover =
+            |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with(UNFINISHED);
+        let is_vacant = match is_run {
+            true => !path.join(SAFETENSORS).exists(),
+            false => fs::read_dir(path)?.all(|entry| entry.is_ok_and(is_leftover)),
+        };
+        ensure!(is_vacant, "{path:?} is not an empty folder; choose another --output");
+        Ok(())
+    }
+
+    /// Writes the settings.
+    ///
+    /// # Errors
+    /// If that fails.
+    pub fn record(&self, settings: &Settings) -> Result<()> {
+        store(&self.path.join(SETTINGS), &serde_json::to_vec_pretty(settings)?[..])
+    }
+
+    /// Copies all of `base` but its weights.
+    ///
+    /// # Errors
+    /// If a file cannot be read or written.
+    pub fn furnish(&self, base: &Folder) -> Result<()> {
+        // transformers would round the new weights to the type of the old.
+        let mut config = base.json.clone();
+        ["dtype", "torch_dtype"].into_iter().for_each(|key| config[key] = "float32".into());
+        store(&self.path.join(CONFIG), &serde_json::to_vec_pretty(&config)?[..])?;
+        for name in COMPANIONS {
+            match (base.file(name)?, self.path.join(name)) {
+                (Some(source), copy) => store(&copy, File::open(source)?)?,
+                (None, stale) if stale.exists() => fs::remove_file(stale)?,
+                (None, _) => {}
+            }
+        }
+        Ok(())
+    }
+
     /// The saved state, on any mesh.
     ///
     /// # Errors
     /// If it is damaged.
-    pub fn load<M: LanguageModel>(&self, config: &M::Config, meshes: &Meshes) -> Result<State<M>> {
-        let like = State::new(weights::outline(config, meshes), &self.recipe);
+    pub fn load<M: LanguageModel>(
+        &self,
+        config: &M::Config,
+        recipe: &Recipe,
+        meshes: &Meshes,
+    ) -> Result<State<M>> {
+        let like = State::new(weights::outline(config, meshes), recipe);
         Ok(checkpoint::load(self.path.join(STATE), &like)?)
     }
 
@@ -100,5 +147,14 @@ impl Run {
     pub fn save<M: LanguageModel>(&self, state: &State<M>) -> Result<()> {
         checkpoint::save(self.path.join(STATE), state)?;
         weights::export(&state.model, &self.path.join(SAFETENSORS))
+    }
+}
+
+/// A run that was refused leaves no empty folder.
+impl Drop for Run {
+    fn drop(&mut self) {
+        if self.is_new {
+            let _ = fs::remove_dir(&self.path);
+        }
     }
 }

@@ -1,22 +1,49 @@
 //! From text to tokens and back.
 
+use std::collections::HashSet;
 use std::fmt;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 use serde_json::{Value, json};
 use tokenizers::{DecodeOptions, EncodeOptions, Override};
 
 /// A model's tokenizer.
 #[derive(Clone)]
-pub struct Tokenizer(tokenizers::Tokenizer);
+pub struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    /// A first token that `inner` does not know to add.
+    start: Option<u32>,
+}
 
 impl Tokenizer {
-    pub(super) fn new(json: &str) -> Result<Self> {
-        tokenizers::from_str(json).map(Tokenizer).map_err(Error::from_boxed)
+    /// The one that `tokenizer.json` describes, as amended by the `settings` of `tokenizer_config.json`.
+    pub(super) fn new(mut json: Value, settings: &Value) -> Result<Self> {
+        ensure!(json.is_object(), "it is not a JSON object");
+        if json["pre_tokenizer"]["type"] == "ByteLevel" && settings["add_prefix_space"].is_boolean()
+        {
+            json["pre_tokenizer"]["add_prefix_space"] = settings["add_prefix_space"].clone();
+        }
+        let mut added = json["added_tokens"].as_array().cloned().unwrap_or_default();
+        let known: HashSet<_> = added.iter().filter_map(|token| token["id"].as_u64()).collect();
+        for (id, token) in settings["added_tokens_decoder"].as_object().into_iter().flatten() {
+            if let Some(id) = id.parse().ok().filter(|id| token.is_object() && !known.contains(id))
+            {
+                added.push(token.clone());
+                added.last_mut().expect("it was just pushed")["id"] = id.into();
+            }
+        }
+        json["added_tokens"] = added.into();
+        let inner = tokenizers::from_str(&json.to_string()).map_err(Error::from_boxed)?;
+        Ok(Tokenizer { inner, start: None })
     }
 
     /// GPT-2's kind, from the files that came before `tokenizer.json`.
-    pub(super) fn byte_level(vocabulary: Value, merges: &str, added: &Value) -> Result<Self> {
+    pub(super) fn byte_level(
+        vocabulary: Value,
+        merges: &str,
+        added: &Value,
+        settings: &Value,
+    ) -> Result<Self> {
         const END: &str = "<|endoftext|>";
         let added = added.as_object().into_iter().flatten().map(|(text, id)| (&**text, id));
         let token = |(text, id): (&str, &Value)| {
@@ -34,7 +61,11 @@ impl Tokenizer {
             "version": "1.0", "added_tokens": added, "pre_tokenizer": bytes, "decoder": bytes,
             "model": { "type": "BPE", "vocab": vocabulary, "merges": merges },
         });
-        Tokenizer::new(&whole.to_string())
+        let Tokenizer { inner, .. } = Tokenizer::new(whole, settings)?;
+        let start = settings["bos_token"].as_str().or(settings["bos_token"]["content"].as_str());
+        let start =
+            inner.token_to_id(start.unwrap_or(END)).filter(|_| settings["add_bos_token"] == true);
+        Ok(Tokenizer { inner, start })
     }
 
     /// All tokens of `text`, after the start token if the model has one.
@@ -44,7 +75,8 @@ impl Tokenizer {
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         let mut whole = EncodeOptions::default();
         (whole.padding, whole.truncation) = (Override::Off, Override::Off);
-        Ok(self.0.encode(text, &whole).wait().map_err(Error::from_boxed)?[0].ids().to_vec())
+        let encodings = self.inner.encode(text, &whole).wait().map_err(Error::from_boxed)?;
+        Ok([self.start.as_slice(), encodings[0].ids()].concat())
     }
 
     /// What turns the tokens after `prompt` into text.
@@ -55,13 +87,13 @@ impl Tokenizer {
     }
 
     fn decode(&self, tokens: &[u32]) -> Result<String> {
-        self.0.decode(tokens, &DecodeOptions::default()).map_err(Error::from_boxed)
+        self.inner.decode(tokens, &DecodeOptions::default()).map_err(Error::from_boxed)
     }
 }
 
 impl fmt::Debug for Tokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Tokenizer({} tokens)", self.0.get_vocab_size(true))
+        write!(f, "Tokenizer({} tokens)", self.inner.get_vocab_size(true))
     }
 }
 

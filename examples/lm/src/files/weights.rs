@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use isoshard::checkpoint::{Checkpoint, Format, SaveOptions, Source, placeholder};
-use isoshard::{Array, Key};
+use isoshard::{Array, DType, Key};
 
 use crate::axes::Meshes;
 use crate::models::{LanguageModel, Matrix, Names};
 
 /// The output layer of both architectures, which has no prefix.
 const HEAD: &str = "lm_head.weight";
+/// The path of the table of tokens in both.
+const WORDS: &str = "words.table";
 
 /// A leaf as it is stored.
 struct Entry {
@@ -65,15 +67,36 @@ pub fn load<M: LanguageModel>(
 ) -> Result<M> {
     let (like, names) = (outline::<M>(config, meshes), M::NAMES);
     let has_prefix = checkpoint.tensors().any(|tensor| tensor.name().starts_with(names.prefix));
+    let prefix = if has_prefix { names.prefix } else { "" };
     let source = |(path, leaf): (String, Array)| {
-        let entry = names.entry(if has_prefix { names.prefix } else { "" }, &path, leaf.shape());
+        let entry = names.entry(prefix, &path, leaf.shape());
         (path, Source::new(entry.name).order(&entry.order).reshaped())
     };
-    let sources: HashMap<_, _> = like.leaves().into_iter().map(source).collect();
+    let mut sources: HashMap<_, _> = like.leaves().into_iter().map(source).collect();
+    if !sources.contains_key("head.table") {
+        let words = names.entry(prefix, WORDS, &[]).name;
+        sources.insert(WORDS.into(), tied_table(checkpoint, &words)?.into());
+    }
     let loader = (checkpoint.loader().cast())
         .rename(|path| sources.get(path).cloned().unwrap_or_else(|| path.into()))
-        .ignore(|name| name == HEAD || names.buffers.iter().any(|end| name.ends_with(end)));
+        .ignore(|name| name == HEAD || names.unused.iter().any(|end| name.ends_with(end)));
     Ok(loader.load(&like)?)
+}
+
+/// The name of the one table of a tied model, which may be stored as its `words`, its head, or both.
+fn tied_table<'a>(checkpoint: &Checkpoint, words: &'a str) -> Result<&'a str> {
+    let [table, head] = [words, HEAD].map(|name| checkpoint.tensors().find(|it| it.name() == name));
+    let (Some(table), Some(head)) = (table, head) else {
+        return Ok(if head.is_some() { HEAD } else { words });
+    };
+    let values = |name| checkpoint.loader().array(name, None)?.cast(DType::F32).fingerprint();
+    ensure!(
+        table.tied_to() == Some(HEAD)
+            || head.tied_to() == Some(words)
+            || values(words)? == values(HEAD)?,
+        "{HEAD} differs from {words}, to which config.json ties it; set tie_word_embeddings to false"
+    );
+    Ok(words)
 }
 
 /// The tensors of `model`, or of its gradient, by their stored names and in their stored shapes.

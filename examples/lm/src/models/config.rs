@@ -27,52 +27,15 @@ impl Config {
     /// # Errors
     /// If it is of another architecture, or has a setting that cannot be followed.
     pub fn new(json: &Value) -> Result<Self> {
-        let (config, dropouts, others) = match json["model_type"].as_str() {
-            Some("gpt2") => {
-                let it = Gpt2Config::deserialize(json)?;
-                ensure!(!it.add_cross_attention, "cross-attention is not supported");
-                let (features, heads) = (it.features, it.heads);
-                ensure!(
-                    heads > 0 && features % heads == 0,
-                    "{heads} heads cannot share {features} features"
-                );
-                let dropouts = [it.embedding_dropout, it.attention_dropout, it.residual_dropout];
-                (Config::Gpt2(it.clone()), dropouts, [features, it.units()])
-            }
-            Some("llama") => {
-                let it = LlamaConfig::deserialize(json)?;
-                let (queries, keys) = (it.query_heads, it.key_heads.unwrap_or(it.query_heads));
-                ensure!(
-                    queries > 0 && queries.is_multiple_of(keys),
-                    "{queries} query heads cannot share {keys} key-value heads"
-                );
-                ensure!(it.sizes().width % 2 == 0, "rotary positions need heads of even size");
-                it.try_stretch()?;
-                (Config::Llama(it.clone()), [it.attention_dropout; 3], [it.features, it.units])
-            }
+        ensure!(json["quantization_config"].is_null(), "quantized models are not supported");
+        match json["model_type"].as_str() {
+            Some("gpt2") => Gpt2Config::new(json).map(Config::Gpt2),
+            Some("llama") => LlamaConfig::new(json).map(Config::Llama),
             Some(other) => {
                 bail!("the architecture {other:?} is not supported, only gpt2 and llama")
             }
             None => bail!("it has no model_type, so it is not a model of transformers"),
-        };
-        ensure!(json["quantization_config"].is_null(), "quantized models are not supported");
-        ensure!(
-            dropouts.iter().all(|rate| (0.0..=1.0).contains(rate)),
-            "a dropout is not from 0 to 1"
-        );
-        let Sizes { context, vocabulary, layers, heads, width } = config.sizes();
-        ensure!(
-            (1..=MOST_LAYERS).contains(&layers),
-            "it has {layers} layers, not 1 to {MOST_LAYERS}"
-        );
-        let queries = json["num_attention_heads"].as_u64().map_or(heads, |count| count as usize);
-        for size in [context, vocabulary, queries.saturating_mul(width)].into_iter().chain(others) {
-            ensure!(
-                (1..=LONGEST_AXIS).contains(&size),
-                "the size {size} is not from 1 to {LONGEST_AXIS}"
-            );
         }
-        Ok(config)
     }
 
     /// The sizes of its model.
@@ -136,6 +99,30 @@ impl Default for Gpt2Config {
 }
 
 impl Gpt2Config {
+    fn new(json: &Value) -> Result<Self> {
+        // transformers also takes the names that other models use, and prefers them.
+        let mut json = json.clone();
+        for (own, common) in [
+            ("n_embd", "hidden_size"),
+            ("n_head", "num_attention_heads"),
+            ("n_layer", "num_hidden_layers"),
+            ("n_positions", "max_position_embeddings"),
+        ] {
+            if let Some(value) = json.get(common).cloned() {
+                json[own] = value;
+            }
+        }
+        let it @ Gpt2Config { features, heads, .. } = Self::deserialize(json)?;
+        ensure!(!it.add_cross_attention, "cross-attention is not supported");
+        ensure!(
+            heads > 0 && features % heads == 0,
+            "{heads} heads cannot share {features} features"
+        );
+        check_sizes(it.sizes(), &[features, it.units()])?;
+        check_dropouts(&[it.embedding_dropout, it.attention_dropout, it.residual_dropout])?;
+        Ok(it)
+    }
+
     pub(super) fn sizes(&self) -> Sizes {
         let &Gpt2Config { n_positions: context, vocab_size: vocabulary, heads, .. } = self;
         Sizes { context, vocabulary, layers: self.n_layer, heads, width: self.features / heads }
@@ -179,9 +166,9 @@ pub struct LlamaConfig {
     #[serde(rename = "tie_word_embeddings")]
     pub(super) is_tied: bool,
     rope_theta: f64,
-    rope_scaling: Option<Rope>,
+    rope_scaling: Option<Box<Rope>>,
     /// Where transformers 5 has the last two.
-    rope_parameters: Option<Rope>,
+    rope_parameters: Option<Box<Rope>>,
 }
 
 impl Default for LlamaConfig {
@@ -237,6 +224,21 @@ pub(super) enum Stretch {
 }
 
 impl LlamaConfig {
+    fn new(json: &Value) -> Result<Self> {
+        let it = Self::deserialize(json)?;
+        let (queries, keys) = (it.query_heads, it.key_heads.unwrap_or(it.query_heads));
+        ensure!(
+            queries > 0 && queries.is_multiple_of(keys),
+            "{queries} query heads cannot share {keys} key-value heads"
+        );
+        let width = it.sizes().width;
+        ensure!(width % 2 == 0, "rotary positions need heads of even size, not {width}");
+        check_sizes(it.sizes(), &[it.features, it.units, queries.saturating_mul(width)])?;
+        check_dropouts(&[it.attention_dropout])?;
+        it.try_stretch()?;
+        Ok(it)
+    }
+
     pub(super) fn sizes(&self) -> Sizes {
         Sizes {
             context: self.max_position_embeddings,
@@ -248,7 +250,7 @@ impl LlamaConfig {
     }
 
     fn rope(&self) -> Option<&Rope> {
-        self.rope_scaling.as_ref().or(self.rope_parameters.as_ref())
+        self.rope_scaling.as_deref().or(self.rope_parameters.as_deref())
     }
 
     pub(super) fn base(&self) -> f64 {
@@ -273,6 +275,22 @@ impl LlamaConfig {
             _ => bail!("the rotary scaling {kind:?} is not supported, only linear and llama3"),
         })
     }
+}
+
+fn check_sizes(Sizes { context, vocabulary, layers, .. }: Sizes, others: &[usize]) -> Result<()> {
+    ensure!((1..=MOST_LAYERS).contains(&layers), "it has {layers} layers, not 1 to {MOST_LAYERS}");
+    for size in [context, vocabulary].iter().chain(others) {
+        ensure!(
+            (1..=LONGEST_AXIS).contains(size),
+            "the size {size} is not from 1 to {LONGEST_AXIS}"
+        );
+    }
+    Ok(())
+}
+
+fn check_dropouts(rates: &[f64]) -> Result<()> {
+    ensure!(rates.iter().all(|rate| (0.0..=1.0).contains(rate)), "a dropout is not from 0 to 1");
+    Ok(())
 }
 
 fn activation<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Activation, D::Error> {

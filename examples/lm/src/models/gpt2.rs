@@ -111,6 +111,6 @@ impl LanguageModel for Gpt2 {
             ("down", "mlp.c_proj", Straight(1)),
             ("norm", "ln_f", Plain),
         ],
-        buffers: &[".attn.bias", ".attn.masked_bias"],
+        unused: &[".attn.bias", ".attn.masked_bias", ".summary.weight", ".summary.bias"],
     };
 }

@@ -130,6 +130,6 @@ impl<T: Float> LanguageModel for Llama<T> {
             ("down", "mlp.down_proj", Transposed(1)),
             ("norm", "norm", Plain),
         ],
-        buffers: &[".rotary_emb.inv_freq"],
+        unused: &[".rotary_emb.inv_freq"],
     };
 }

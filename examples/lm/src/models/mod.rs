@@ -62,8 +62,8 @@ pub struct Names {
     pub blocks: &'static str,
     /// Each layer's field, its stored name, and how its weight is stored.
     pub layers: &'static [(&'static str, &'static str, Matrix)],
-    /// The ends of the names of buffers, which hold nothing that was learned.
-    pub buffers: &'static [&'static str],
+    /// The ends of the names of buffers, and of the heads for other tasks.
+    pub unused: &'static [&'static str],
 }
 
 /// How the weight of a layer is stored. The number is that of its input axes, which come first in the

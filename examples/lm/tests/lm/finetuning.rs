@@ -33,8 +33,7 @@ fn check_elastic(sandbox: &Sandbox, finetune: impl Fn(&str) -> Command) {
         child.kill().unwrap();
         child.wait().unwrap();
         assert_eq!(Checkpoint::open(sandbox.path("run/checkpoint")).unwrap().ranks(), 4);
-        let resumed =
-            json_of(&mut finetune("--output run --steps 8 --resume --mesh data=1,model=3"));
+        let resumed = json_of(&mut finetune("--output run --resume --mesh data=1,model=3"));
         Some(resumed).filter(|resumed| resumed["losses"] != Value::Array(Vec::new()))
     });
     let resumed = resumed.expect("a kill came in time");
@@ -79,8 +78,10 @@ fn an_interrupted_run_saves_its_last_step() {
         sandbox.json("finetune text.txt --model gpt2 --length 8 -o whole --steps", &[&next]);
     // The run has all that it needs of the model.
     fs::remove_dir_all(sandbox.path("gpt2")).unwrap();
-    let resumed =
-        sandbox.json("finetune text.txt --resume --mesh fsdp=2 --micro-batch 3 --steps", &[&next]);
+    let resumed = sandbox.json(
+        "finetune text.txt --model gpt2 --resume --mesh fsdp=2 --micro-batch 3 --steps",
+        &[&next],
+    );
     assert_eq!(resumed["losses"].as_array().unwrap().len(), 1);
     assert_eq!(resumed["weights"], whole["weights"]);
 }
@@ -144,13 +145,40 @@ fn no_run_replaces_what_it_did_not_make() {
 }
 
 #[test]
-fn a_run_that_diverges_keeps_its_last_sound_state() {
+fn a_step_that_diverges_is_not_saved() {
     let sandbox = Sandbox::new();
-    let line = "finetune text.txt --model gpt2 --length 8 --steps 9 --save-every 1 --rate 1e30";
-    sandbox.refuses(line, &[], "try a lower --rate");
-    let checkpoint = Checkpoint::open(sandbox.path("finetuned/model.safetensors")).unwrap();
-    let gain = checkpoint.loader().array("transformer.ln_f.weight", None).unwrap();
-    assert!(gain.is_finite().all(..).item::<bool>().unwrap());
+    let line = "finetune text.txt --model gpt2 --length 8";
+    for rate in ["1e39", "1e10"] {
+        sandbox.refuses(
+            line,
+            &["--steps", "1", "--rate", rate],
+            "step 1 has diverged, and was not saved",
+        );
+    }
+    sandbox.refuses(line, &["--steps", "9", "--rate", "1e10"], "the loss of step 2 is NaN");
+    // This rate rises until it is too much.
+    let rising = ["--steps", "99", "--save-every", "1", "--rate", "1e6", "--warmup", "10000"];
+    sandbox.refuses(line, &[&rising[..], &["--decay", "1"]].concat(), "has diverged");
+    sandbox.json("generate The --model finetuned --tokens 2", &[]);
+}
+
+#[test]
+fn a_folder_has_one_run_at_a_time_and_is_free_again_if_that_saved_nothing() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("finetuned")).unwrap();
+    sandbox.write("finetuned/.unfinished-abc", "{");
+    let line = "finetune text.txt --model gpt2 --length 8";
+    let endless = ["--steps", "1000000", "--save-every", "1000000"];
+    let mut child = run_until(&mut sandbox.command(line, &endless), "step 1/");
+    let second = sandbox.command(line, &["--resume", "--steps", "1"]).output();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(
+        String::from_utf8(second.unwrap().stderr).unwrap().contains("another process is training")
+    );
+
+    sandbox.refuses(line, &["--resume", "--batch", "2"], "start it again without --resume");
+    assert_eq!(sandbox.json(line, &["--batch", "2", "--steps", "1"])["steps"], 1);
 }
 
 #[test]

@@ -1,14 +1,15 @@
 //! Models by name, from a stand-in for the Hub on the loopback interface.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use crate::support::{Sandbox, assert_refused, json_of, small};
 
-/// Serves the small models as `small/NAME`. The weights of `cut/NAME` end early.
+/// Serves the small models as `small/NAME`. The weights of `cut/NAME` end early, and those of
+/// `stalled/NAME` never end.
 struct Hub {
     address: String,
     requests: Arc<Mutex<Vec<String>>>,
@@ -28,16 +29,21 @@ impl Hub {
                 let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
                 let route = head[0].split(' ').nth(1).unwrap();
                 let (status, body) = match route.split('/').collect::<Vec<_>>()[1..] {
-                    ["api", "models", "small" | "cut", _] => (200, br#"{"sha": "abc"}"#.to_vec()),
+                    ["api", "models", "small" | "cut" | "stalled", _] => {
+                        (200, br#"{"sha": "abc"}"#.to_vec())
+                    }
                     [_, name, "resolve", "abc", file] => fs::read(small(name).join(file))
                         .map_or((404, Vec::new()), |body| (200, body)),
                     _ => (401, Vec::new()),
                 };
-                let is_cut = route.starts_with("/cut") && route.ends_with(".safetensors");
+                let is_cut = !route.starts_with("/small") && route.ends_with(".safetensors");
                 requests.lock().unwrap().push(route.to_owned());
                 write!(stream, "HTTP/1.1 {status} \r\nContent-Length: {}\r\n\r\n", body.len())
                     .unwrap();
                 stream.write_all(&body[..body.len() >> usize::from(is_cut)]).unwrap();
+                if is_cut && route.starts_with("/stalled") {
+                    let _ = stream.read(&mut [0]);
+                }
             }
         });
         hub
@@ -78,4 +84,11 @@ fn a_download_that_breaks_off_leaves_nothing() {
     assert_refused(&mut hub.generate(&sandbox, "cut/gpt2"), "cannot complete");
     let files = fs::read_dir(sandbox.path("hub/models--cut--gpt2/snapshots/abc")).unwrap();
     assert!(files.map(|file| file.unwrap().path()).all(|path| path.extension().unwrap() == "json"));
+}
+
+#[test]
+fn a_download_that_stalls_is_given_up() {
+    let (hub, sandbox) = (Hub::start(), Sandbox::new());
+    let mut command = hub.generate(&sandbox, "stalled/gpt2");
+    assert_refused(command.env("HF_HUB_DOWNLOAD_TIMEOUT", "2"), "timeout");
 }

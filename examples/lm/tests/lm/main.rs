@@ -10,3 +10,4 @@ mod sampling;
 mod support;
 mod texts;
 mod training;
+mod weights;

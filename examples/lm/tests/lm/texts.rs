@@ -3,6 +3,8 @@
 use std::fs;
 use std::io::Read;
 use std::process::Stdio;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use isoshard_lm::files::Folder;
 
@@ -45,6 +47,26 @@ fn the_older_files_of_a_tokenizer_give_the_same_tokens() {
     sandbox.write("gpt2/vocab.json", model["vocab"].to_string());
     fs::remove_file(sandbox.path("gpt2/tokenizer.json")).unwrap();
     assert_eq!(tokens(), expected);
+    sandbox.write("gpt2/tokenizer_config.json", r#"{"add_bos_token": true}"#);
+    assert_eq!(tokens(), [&[0], &expected[..]].concat());
+}
+
+#[test]
+fn the_settings_of_a_tokenizer_are_followed() {
+    let sandbox = Sandbox::new();
+    let tokens = |text| {
+        Folder::open(sandbox.path("gpt2")).unwrap().tokenizer().unwrap().encode(text).unwrap()
+    };
+    let spaced = tokens(" the river");
+    assert_ne!(tokens("the river"), spaced);
+    let user = serde_json::json!({
+        "content": "<|user|>", "special": true, "normalized": false,
+        "single_word": false, "lstrip": false, "rstrip": false,
+    });
+    let settings =
+        serde_json::json!({ "add_prefix_space": true, "added_tokens_decoder": { "307": user } });
+    sandbox.write("gpt2/tokenizer_config.json", settings.to_string());
+    assert_eq!(tokens("<|user|>the river"), [&[307], &spaced[..]].concat());
 }
 
 #[test]
@@ -73,13 +95,18 @@ fn rows_are_printed_in_order_with_their_fingerprints() {
 #[test]
 fn output_is_streamed_and_its_reader_may_leave() {
     let sandbox = Sandbox::new();
-    // Were it not streamed, this would take many minutes to print its first byte.
-    sandbox.write("prompts.txt", "The night train\n".repeat(20_000));
+    // All this would take far longer than the wait below.
+    sandbox.write("prompts.txt", "The night train\n".repeat(50_000));
     let mut command = sandbox.command("generate --model gpt2 --tokens 500 --file prompts.txt", &[]);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut start = [0; 16];
-    child.stdout.take().unwrap().read_exact(&mut start).unwrap();
-    assert!(start.starts_with(b"The night train"));
+    let (mut stdout, (sender, receiver)) = (child.stdout.take().unwrap(), mpsc::channel());
+    std::thread::spawn(move || {
+        let mut start = [0; 16];
+        sender.send(stdout.read_exact(&mut start).map(|()| start))
+    });
+    let start =
+        receiver.recv_timeout(Duration::from_secs(300)).inspect_err(|_| child.kill().unwrap());
+    assert!(start.unwrap().unwrap().starts_with(b"The night train"));
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
