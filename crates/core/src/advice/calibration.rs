@@ -21,7 +21,7 @@ pub struct Calibration(Rates);
 
 impl Calibration {
     /// Times small products, copies and passes over memory, with the kernels of the
-    /// [current runtime](Runtime::current) and up to 8 of its threads. It takes about a quarter of a
+    /// [current runtime](Runtime::current) and up to 8 of its threads. It takes about a third of a
     /// second, and at most 128 MiB.
     ///
     /// # Errors

@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::classes;
 use super::space::{Layout, Space};
@@ -46,8 +47,8 @@ pub(super) struct Changes<'a> {
     /// All classes of one size, where there are several, and each class: those of the most elements
     /// first. Then the dimensions of arguments that are alike, and of each argument.
     groups: Vec<Group>,
-    /// The number of the former.
-    coarse: usize,
+    /// The places of the classes.
+    classes: Range<usize>,
 }
 
 impl<'a> Changes<'a> {
@@ -73,11 +74,11 @@ impl<'a> Changes<'a> {
         let mut groups = grouped(&|_, _, len| vec![len]);
         let classes = grouped(&|argument, dim, _| vec![arguments[argument][dim]]);
         groups.retain(|group| classes.iter().all(|class| class.members != group.members));
+        let places = groups.len()..groups.len() + classes.len();
         groups.extend(classes);
-        let coarse = groups.len();
         groups.extend(grouped(&|argument, dim, _| [&arguments[argument][..], &[dim]].concat()));
         groups.extend(grouped(&|argument, dim, _| vec![argument, dim]));
-        Changes { space, groups, coarse }
+        Changes { space, groups, classes: places }
     }
 
     /// Layouts to start from, the most promising first.
@@ -86,7 +87,7 @@ impl<'a> Changes<'a> {
             let axes = 0..self.space.axes.len();
             axes.fold(layout, |layout, axis| self.apply(&Change { axis, action }, layout))
         };
-        let of_groups = (0..self.coarse)
+        let of_groups = (0..self.classes.end)
             .map(move |group| everywhere(self.space.replicated(), Action::Only(group)));
         let plain = [self.spread(true), self.spread(false)].into_iter().chain(of_groups);
         let filled =
@@ -96,15 +97,14 @@ impl<'a> Changes<'a> {
 
     /// The layout in which each axis in turn splits the class whose pieces are longest by then.
     fn spread(&self, prefers_kept: bool) -> Layout {
-        let mut pieces: Vec<_> = self.groups[..self.coarse].iter().map(|group| group.len).collect();
+        let mut pieces: Vec<_> = self.groups.iter().map(|group| group.len).collect();
         let mut layout = self.space.replicated();
         for (axis, (_, size)) in self.space.axes.iter().enumerate() {
-            // Of equals, the last wins: a class rather than all of its size.
             let merit = |&group: &usize| {
                 let is_ample = pieces[group] >= *size;
                 (prefers_kept && is_ample && self.groups[group].is_kept, pieces[group])
             };
-            if let Some(group) = (0..self.coarse).max_by_key(merit) {
+            if let Some(group) = self.classes.clone().max_by_key(merit) {
                 pieces[group] = pieces[group].div_ceil(*size);
                 layout = self.apply(&Change { axis, action: Action::Only(group) }, layout);
             }
@@ -114,10 +114,10 @@ impl<'a> Changes<'a> {
 
     /// The changes to whole classes, and if `is_fine` also those to single arguments.
     pub(super) fn list(&self, is_fine: bool) -> Vec<Change> {
-        let coarse = (0..self.coarse).flat_map(|group| {
+        let coarse = (0..self.classes.end).flat_map(|group| {
             [Action::Only, Action::Split, Action::Add, Action::Unsplit].map(|it| it(group))
         });
-        let fine = (self.coarse..self.groups.len())
+        let fine = (self.classes.end..self.groups.len())
             .filter(|_| is_fine)
             .flat_map(|group| [Action::Split(group), Action::Unsplit(group)]);
         let on_each_axis =

@@ -2,6 +2,9 @@
 //!
 //! Probes go the way of any other operation, and are forecast like any other. The rates are those
 //! under which each forecast is the time that was measured, so they follow the kernels as those change.
+//!
+//! Most run on one thread, whose time depends least on what else the machine does. Only those of tasks
+//! and of transfers, which go from one thread to another, run on all.
 
 use std::time::{Duration, Instant};
 
@@ -16,10 +19,10 @@ use crate::{Array, DType, Error, Explanation, Runtime};
 const MOST_THREADS: usize = 8;
 /// Each probe has a turn in each round, so that a slow spell of the machine spoils only some of its
 /// runs. The best run counts.
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 4;
 const RUNS: usize = 3;
 /// On a slow or busy machine, no round starts after this.
-const PATIENCE: Duration = Duration::from_millis(400);
+const PATIENCE: Duration = Duration::from_millis(300);
 /// Noise cannot leave a unit less than this share of its own probe's time.
 const LEAST_SHARE: f64 = 0.1;
 
@@ -52,15 +55,14 @@ fn probes(threads: usize) -> Vec<Probe> {
     let matrices = |unit, [rows, terms, columns]: [usize; 3]| {
         einsum(unit, "bij,bjk->bik", &[&[rows, terms], &[terms, columns]])
     };
-    let rows = 8192 / threads;
     vec![
         probe(Unit::Task, Program::Reshard { dim: 1, devices: 16 / threads }, &[&[16, 64]]),
         probe(
             Unit::CopiedByte,
             Program::Reshard { dim: 1, devices: 2 },
-            &[&[2 * threads, 1 << 17]],
+            &[&[2 * threads, (1 << 18) / threads]],
         ),
-        probe(Unit::Run, Program::Reshard { dim: 2, devices: 2 }, &[&[1 << 13, 16 * threads]]),
+        probe(Unit::Run, Program::Reshard { dim: 2, devices: 2 }, &[&[1 << 13, 16]]),
         einsum(Unit::StreamedByte, "bij->bj", &[&[512, 2048]]),
         probe(Unit::Operation, Program::Polynomial, &[&[1 << 18]]),
         matrices(Unit::MultiplyAdd, [384, 512, 384]),
@@ -72,8 +74,13 @@ fn probes(threads: usize) -> Vec<Probe> {
         einsum(Unit::Product, "bnij,bnjk->bnik", &[&[1024, 6, 8], &[1024, 8, 16]]),
         einsum(Unit::AlongByte, "bj,bjk->bk", &[&[1024], &[1024, 1024]]),
         einsum(Unit::AcrossByte, "bij,bj->bi", &[&[1024, 1024], &[1024]]),
+        matrices(Unit::AlongRow, [6, 1024, 1024]),
+        einsum(Unit::AcrossRow, "bij,bkj->bik", &[&[4, 1024], &[1024, 1024]]),
+        matrices(Unit::Stream, [4, 16384, 32]),
+        einsum(Unit::AliasedByte, "bij,bij->bi", &[&[512, 1024], &[512, 1024]]),
+        einsum(Unit::LoneByte, "bj,bj->b", &[&[1 << 19], &[1 << 19]]),
         einsum(Unit::ScalarTerm, "bj,bjk->bk", &[&[1 << 16], &[1 << 16, 3]]),
-        einsum(Unit::MissedByte, "bj,bjk->bk", &[&[rows], &[rows, 2048]]),
+        einsum(Unit::MissedByte, "bj,bjk->bk", &[&[8192], &[8192, 2048]]),
     ]
 }
 
@@ -81,30 +88,34 @@ pub(super) fn measure() -> Result<Rates, Error> {
     let current = Runtime::current();
     let threads = current.threads().min(MOST_THREADS);
     let is_portable = current.instruction_set() == Isa::PORTABLE.name();
-    let runtime =
-        Runtime::builder().threads(threads).isolated(true).portable(is_portable).build()?;
-    runtime.run(|| {
-        let (probes, start) = (probes(threads), Instant::now());
-        let round =
-            || probes.iter().map(|probe| probe.time(threads)).collect::<Result<Vec<_>, _>>();
-        let mut timings = round()?;
-        for _ in (1..ROUNDS).take_while(|_| start.elapsed() < PATIENCE) {
-            for (best, timing) in timings.iter_mut().zip(round()?) {
-                best.seconds = best.seconds.min(timing.seconds);
-            }
+    let builder = Runtime::builder().isolated(true).portable(is_portable);
+    let (one, all) = (builder.clone().threads(1).build()?, builder.threads(threads).build()?);
+    let time = |probe: &Probe| {
+        let is_shared = matches!(probe.unit, Unit::Task | Unit::CopiedByte);
+        let runtime = if is_shared { &all } else { &one };
+        runtime.run(|| probe.time(runtime))
+    };
+    let (probes, start) = (probes(threads), Instant::now());
+    let round = || probes.iter().map(time).collect::<Result<Vec<_>, _>>();
+    let mut timings = round()?;
+    for _ in (1..ROUNDS).take_while(|_| start.elapsed() < PATIENCE) {
+        for (best, timing) in timings.iter_mut().zip(round()?) {
+            best.seconds = best.seconds.min(timing.seconds);
         }
-        Ok(solve(&timings, &runtime))
-    })
+    }
+    Ok(solve(&timings))
 }
 
 struct Timing {
     unit: Unit,
     explanation: Explanation,
+    runtime: Runtime,
     seconds: f64,
 }
 
 impl Probe {
-    fn time(&self, threads: usize) -> Result<Timing, Error> {
+    fn time(&self, runtime: &Runtime) -> Result<Timing, Error> {
+        let threads = runtime.threads();
         let devices = match self.program {
             Program::Reshard { devices, .. } => devices * threads,
             _ => threads,
@@ -136,15 +147,15 @@ impl Probe {
             seconds = seconds.min(start.elapsed().as_secs_f64());
         }
         let explanation = Function::trace("a probe", &operands, body).explain()?;
-        Ok(Timing { unit: self.unit, explanation, seconds })
+        Ok(Timing { unit: self.unit, explanation, runtime: runtime.clone(), seconds })
     }
 }
 
 /// Gives each unit what the others leave of its probe's time, again and again until that settles.
-fn solve(timings: &[Timing], runtime: &Runtime) -> Rates {
+fn solve(timings: &[Timing]) -> Rates {
     let mut rates = Rates::default();
     for _ in 0..32 {
-        for Timing { unit, explanation, seconds } in timings {
+        for Timing { unit, explanation, runtime, seconds } in timings {
             let mut alone = Rates::default();
             (alone[*unit], rates[*unit]) = (1.0, 0.0);
             let [count, others] = [&alone, &rates].map(|r| explanation.times(r, runtime).total());

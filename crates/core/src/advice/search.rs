@@ -14,7 +14,7 @@ use crate::graph::Function;
 use crate::{Array, Error};
 
 /// Unless told otherwise, a search plans about this many operations times devices...
-const EFFORT: usize = 1 << 21;
+const EFFORT: usize = 1 << 20;
 /// ...and tries a number of layouts in this range.
 const LAYOUTS: (usize, usize) = (12, 4096);
 /// The starting points that it descends from.

@@ -4,8 +4,8 @@
 //! [`Unit`]s, and the tasks are dealt out to the threads. Alike tasks are counted together, so the
 //! time that this takes grows with the mesh, and not with the arrays.
 
+mod drivers;
 mod moves;
-mod product;
 mod rates;
 mod steps;
 
@@ -44,7 +44,6 @@ impl Times {
         });
         let missed = rates[Unit::MissedByte] * (1.0 - CACHE_BYTES / bytes.sum::<f64>()).max(0.0);
         let mut forecast = Forecast { plan, rates, runtime, missed, tasks: Vec::new() };
-        let (mut shared, mut submitting) = (0.0, 0.0);
         for (id, value) in plan.values.iter().enumerate() {
             let purpose = match &value.origin {
                 Origin::Operand => continue,
@@ -57,14 +56,11 @@ impl Times {
                     &mut self.computing
                 }
             };
-            let seconds = elapsed(&forecast.tasks, runtime.threads());
-            *purpose += seconds;
-            shared += seconds - seconds_of(&forecast.tasks, Weight::Light);
-            submitting +=
-                forecast.tasks.drain(..).map(|tasks| tasks.count).sum::<f64>() * rates[Unit::Task];
+            *purpose += elapsed(&forecast.tasks, runtime.threads());
+            // One thread submits all tasks, and the others soon run out of small ones.
+            let count: f64 = forecast.tasks.drain(..).map(|tasks| tasks.count).sum();
+            self.scheduling += count * rates[Unit::Task];
         }
-        // One thread submits all tasks, and the others work meanwhile if they can.
-        self.scheduling += (submitting / runtime.threads() as f64).max(submitting - shared);
     }
 }
 
@@ -93,19 +89,16 @@ impl Forecast<'_> {
     }
 }
 
-fn seconds_of(tasks: &[Tasks], weight: Weight) -> f64 {
-    let alike = tasks.iter().filter(|tasks| tasks.weight == weight);
-    alike.fold(0.0, |seconds, tasks| seconds + tasks.count * tasks.seconds_each)
-}
-
 /// The time that `threads` take for `tasks`, if each goes to the first that is free. Light ones stay
 /// with the thread that submits them.
 fn elapsed(tasks: &[Tasks], threads: usize) -> f64 {
     let of = |weight| tasks.iter().filter(move |tasks| tasks.weight == weight);
-    let light = seconds_of(tasks, Weight::Light);
+    let seconds =
+        |weight| of(weight).fold(0.0, |sum, tasks| sum + tasks.count * tasks.seconds_each);
+    let light = seconds(Weight::Light);
     let count = of(Weight::Heavy).map(|tasks| tasks.count).sum::<f64>();
     if count > (PLENTY * threads) as f64 {
-        return light.max((light + seconds_of(tasks, Weight::Heavy)) / threads as f64);
+        return light.max((light + seconds(Weight::Heavy)) / threads as f64);
     }
     // Floats that are not negative have the order of their bits.
     let mut ends = BinaryHeap::from([Reverse(light.to_bits())]);

@@ -37,11 +37,20 @@ pub(crate) enum Unit {
     AlongByte,
     /// ...or terms are.
     AcrossByte,
+    /// Four bytes of either, for each row that the vector has beyond the first.
+    AlongRow,
+    AcrossRow,
+    /// Starting on a row of that matrix, for each row of the vector.
+    Stream,
+    /// What a byte of a batch of vectors costs more where their starts share a cache set.
+    AliasedByte,
+    /// A byte of a product that has a single result.
+    LoneByte,
     /// A term of a product that fills no vector.
     ScalarTerm,
 }
 
-/// The seconds that one thread takes for each [`Unit`], while the others are busy too.
+/// The seconds that one thread takes for each [`Unit`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Rates([f64; Unit::VARIANTS.len()]);
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use isoshard_kernels::{Dims, tree};
 use isoshard_layout::Region;
 
-use super::product::{Matrix, Product};
+use super::drivers::{Matrix, Product};
 use super::{Forecast, Unit};
 use crate::lower::compute::{permutation, streamed_source};
 use crate::lower::{product, tiles};
@@ -96,17 +96,26 @@ impl Forecast<'_> {
         }
         let tasks = tiles::count(self.runtime, shape, self.work(share, &space), share.blocks);
         let leaf = fold.leaf(shape.len(), space.len());
-        let Some(len) = tiles::subtree_len(shape, &Region::whole(&space), leaf, tasks) else {
+        let (whole, matrices) = (Region::whole(&space), share.step.inputs.iter().map(|it| &it.1));
+        let shares = product::shares(matrices, &whole, shape.len(), tasks.min(MOST_TILES));
+        // Subtrees that threads take instead of results: how many of each length.
+        let (blocks, subtrees): (_, Vec<_>) = if shares > 1 {
+            let nodes = product::nodes(&(0..terms), leaf, shares);
+            (
+                share.blocks.saturating_mul(shares),
+                nodes.iter().map(|node| (1, node.len())).collect(),
+            )
+        } else if let Some(len) = tiles::subtree_len(shape, &whole, leaf, tasks) {
+            (usize::MAX, vec![(terms / len, len), (usize::from(terms % len > 0), terms % len)])
+        } else {
             return self.product(share, &space, shape.len());
         };
-        for (count, len) in [(terms / len, len), (1, terms % len)] {
+        for &(count, len) in subtrees.iter().filter(|(count, _)| *count > 0) {
             space[shape.len()] = len;
-            let subtrees = Share { blocks: usize::MAX, times: share.times * count as f64, ..share };
-            if len > 0 {
-                self.product(subtrees, &space, shape.len());
-            }
+            let alike = Share { blocks, times: share.times * count as f64, ..share };
+            self.product(alike, &space, shape.len());
         }
-        self.merge(share, shape, terms.div_ceil(len));
+        self.merge(share, shape, subtrees.iter().map(|(count, _)| count).sum());
     }
 
     /// What the lowering takes for the work of a product over `space`.
@@ -135,7 +144,8 @@ impl Forecast<'_> {
         let touched = read.sum::<f64>() + elements(&tile) * out.size;
         let leaves = lens[lens.len() - 1].div_ceil(tree::LEAF) as f64
             * elements(&lens[rank..lens.len() - 1]);
-        let product = Product { lens: &lens, rank, leaves, operands, out };
+        let row_pieces = shape.last().zip(tile.last()).map_or(1, |(a, b)| a.div_ceil(*b)) as f64;
+        let product = Product { lens: &lens, rank, leaves, operands, out, row_pieces };
         let seconds = product.seconds(self.rates) + touched * self.missed;
 
         let tiles = shape.iter().zip(&tile).map(|(len, side)| len.div_ceil(*side) as f64);

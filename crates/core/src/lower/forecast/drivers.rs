@@ -1,6 +1,7 @@
 //! The time of one task of a product, which depends on the driver that the kernel would choose.
 
 use isoshard_kernels::Dims;
+use isoshard_kernels::tree::LEAF;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Rates, Unit};
@@ -17,6 +18,11 @@ const PATCH: f64 = 1024.0;
 /// Up to this many bytes of a block of terms are used where they lie.
 const SMALL_BYTES: f64 = 16384.0;
 const BLOCK_BYTES: f64 = 2048.0;
+/// Addresses this far apart share a set of the first-level cache.
+const CACHE_WAY_BYTES: f64 = 4096.0;
+/// A matrix with shorter runs of terms, or with fewer elements, is not streamed.
+const LEAST_STREAMED_TERMS: usize = 32;
+const LEAST_STREAMED_ELEMENTS: f64 = 8192.0;
 
 /// How an operand or the result lies in memory.
 pub(super) struct Matrix {
@@ -65,6 +71,8 @@ pub(super) struct Product<'a> {
     pub(super) leaves: f64,
     pub(super) operands: [Matrix; 2],
     pub(super) out: Matrix,
+    /// The number of tasks that share each row of the result.
+    pub(super) row_pieces: f64,
 }
 
 impl Product<'_> {
@@ -76,14 +84,17 @@ impl Product<'_> {
         };
         let (results, seconds) = match longest(lhs, rhs).zip(longest(rhs, lhs)) {
             Some((left, right)) => {
+                let mut sides = [(lhs, left), (rhs, right)];
+                let [(_, few), matrix] =
+                    if left.len > right.len { [sides[1], sides[0]] } else { sides };
                 let merit = |axis: Axis| {
                     (2.0 * axis.len > self.lanes(), self.out.is_adjacent(&axis), axis.len as u64)
                 };
-                let mut sides = [(lhs, left), (rhs, right)];
                 if merit(left) > merit(right) {
                     sides.reverse();
                 }
-                (left.len * right.len, self.of_matrices(sides, rates))
+                let streamed = self.streamed(few.len, matrix, rates);
+                (left.len * right.len, streamed.unwrap_or_else(|| self.blocked(sides, rates)))
             }
             None => {
                 let merit = |axis: &Axis| {
@@ -91,7 +102,12 @@ impl Product<'_> {
                     (axis.len >= self.lanes(), self.loads_well(axis), !is_shared, axis.len as u64)
                 };
                 let columns = axes.iter().copied().max_by_key(merit);
-                (columns.map_or(1.0, |axis| axis.len), self.of_vectors(columns, rates))
+                let streamed =
+                    columns.filter(|axis| lhs.has(axis) != rhs.has(axis)).and_then(|axis| {
+                        self.streamed(1.0, (if lhs.has(&axis) { lhs } else { rhs }, axis), rates)
+                    });
+                let seconds = streamed.unwrap_or_else(|| self.in_lanes(columns, rates));
+                (columns.map_or(1.0, |axis| axis.len), seconds)
             }
         };
         let batches = axes.iter().map(|axis| axis.len).product::<f64>() / results;
@@ -99,7 +115,7 @@ impl Product<'_> {
     }
 
     /// One batch, in which `a` has the rows and `b` the columns.
-    fn of_matrices(&self, [(a, rows), (b, columns)]: [(&Matrix, Axis); 2], rates: &Rates) -> f64 {
+    fn blocked(&self, [(a, rows), (b, columns)]: [(&Matrix, Axis); 2], rates: &Rates) -> f64 {
         let (terms, size) = (self.terms(), self.out.size);
         let width = TILE_BYTES / size;
         let padded_columns = (columns.len / width).ceil() * width;
@@ -116,17 +132,50 @@ impl Product<'_> {
         };
         let a_stays = is_small(rows.len) || (a.has_adjacent_terms() && columns.len <= 2.0 * width);
         let b_stays = is_small(columns.len) && b.is_adjacent(&columns);
-        let packing = if a_stays { 0.0 } else { packing(a, &rows, rows.len, columns.len) }
-            + if b_stays { 0.0 } else { packing(b, &columns, padded_columns, rows.len) };
+        // An operand that stays is still read, though half of that hides behind the arithmetic.
+        let reading = |of: &Matrix, len: f64| len * terms * of.size * rates[Unit::AlongByte] / 2.0;
+        let packing =
+            if a_stays { reading(a, rows.len) } else { packing(a, &rows, rows.len, columns.len) }
+                + if b_stays {
+                    reading(b, columns.len)
+                } else {
+                    packing(b, &columns, padded_columns, rows.len)
+                };
 
+        // Threads that write pieces of the same rows take cache lines from each other, which shows
+        // when there is little else to do.
+        let sharing = 1.0 + if terms < LEAF as f64 { self.row_pieces.log2() } else { 0.0 };
         let alone = if self.out.is_adjacent(&columns) { columns.len % width } else { columns.len };
-        let row =
-            columns.len * size * rates[Unit::StoredByte] + alone * rates[Unit::ScatteredResult];
+        let row = sharing * columns.len * size * rates[Unit::StoredByte]
+            + alone * rates[Unit::ScatteredResult];
         arithmetic + packing + rows.len * row
     }
 
+    /// One batch in which `b` is read once, where it lies, if it has few enough `rows` to meet.
+    fn streamed(&self, rows: f64, (b, columns): (&Matrix, Axis), rates: &Rates) -> Option<f64> {
+        let (terms, lanes) = (self.terms(), self.lanes());
+        // The most rows, the columns in a tile, and the short streams that are begun.
+        let (most_rows, width, streams, [byte, row]) = if b.is_adjacent(&columns) {
+            (2.0 * TILE_ROWS, 2.0 * lanes, terms, [Unit::AlongByte, Unit::AlongRow])
+        } else if b.has_adjacent_terms() {
+            (TILE_ROWS, lanes, columns.len, [Unit::AcrossByte, Unit::AcrossRow])
+        } else {
+            return None;
+        };
+        let suits = rows <= most_rows
+            && columns.len >= width.max(4.0 * rows)
+            && self.lens[self.lens.len() - 1] >= LEAST_STREAMED_TERMS
+            && (rows == 1.0 || terms * columns.len >= LEAST_STREAMED_ELEMENTS);
+        let each = b.size * rates[byte] + (rows - 1.0) * self.out.size / 4.0 * rates[row];
+        suits.then(|| {
+            (columns.len / width).ceil() * width * terms * each
+                + streams * rows * rates[Unit::Stream]
+                + rows * columns.len * self.out.size * rates[Unit::StoredByte]
+        })
+    }
+
     /// One batch in which no element is used twice. Each lane has the chain of one of the `columns`.
-    fn of_vectors(&self, columns: Option<Axis>, rates: &Rates) -> f64 {
+    fn in_lanes(&self, columns: Option<Axis>, rates: &Rates) -> f64 {
         let (terms, lanes) = (self.terms(), self.lanes());
         let Some(columns) = columns else {
             // The leaves of a single result take the lanes, if there are enough.
@@ -134,16 +183,24 @@ impl Product<'_> {
                 && self.operands.iter().all(Matrix::has_adjacent_terms);
             let bytes = self.operands.iter().map(|operand| operand.size).sum::<f64>();
             return terms
-                * if is_long { bytes * rates[Unit::AcrossByte] } else { rates[Unit::ScalarTerm] };
+                * if is_long { bytes * rates[Unit::LoneByte] } else { rates[Unit::ScalarTerm] };
         };
-        let alone = if self.loads_well(&columns) { columns.len % lanes } else { columns.len };
+        // Vectors take whole fours of terms, for whole vectors of columns.
+        let last = self.lens[self.lens.len() - 1];
+        let filling =
+            if self.loads_well(&columns) { columns.len - columns.len % lanes } else { 0.0 };
+        let in_vectors = filling * terms * (last / 4 * 4) as f64 / last as f64;
         let read = self.operands.iter().filter(|operand| operand.has(&columns));
         let term = read.map(|operand| {
-            let unit =
-                if operand.is_adjacent(&columns) { Unit::AlongByte } else { Unit::AcrossByte };
-            operand.size * rates[unit]
+            if operand.is_adjacent(&columns) {
+                return operand.size * rates[Unit::AlongByte];
+            }
+            let power = operand.strides[columns.index].trailing_zeros();
+            let aliasing = (f64::from(power).exp2() * operand.size / CACHE_WAY_BYTES).min(1.0);
+            operand.size * (rates[Unit::AcrossByte] + aliasing * rates[Unit::AliasedByte])
         });
-        terms * ((columns.len - alone) * term.sum::<f64>() + alone * rates[Unit::ScalarTerm])
+        in_vectors * term.sum::<f64>()
+            + (columns.len * terms - in_vectors) * rates[Unit::ScalarTerm]
             + terms / 8.0 * rates[Unit::Run]
             + columns.len * rates[Unit::ScatteredResult]
     }
