@@ -29,6 +29,7 @@ def main() -> None:
         XLA_FLAGS="--xla_force_host_platform_device_count=8",
     )
     os.environ.pop("OPENBLAS_CORETYPE", None)
+    import advise
     import checkpoints
     import jax
     import linalg
@@ -39,7 +40,7 @@ def main() -> None:
     import tasks
     import threadpoolctl
 
-    modules = products, linalg, programs, models, tasks, checkpoints
+    modules = products, linalg, programs, models, advise, tasks, checkpoints
     groups = {name: group for module in modules for name, group in module.GROUPS.items()}
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")

@@ -1,5 +1,6 @@
 //! Runs the real command on small inputs, and looks at all that a user would see.
 
+mod advise;
 mod checkpoints;
 mod cholesky;
 mod einsum;

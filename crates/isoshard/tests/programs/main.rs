@@ -12,6 +12,7 @@ mod model;
 mod options;
 
 mod accumulate;
+mod advise;
 mod compare;
 mod derivatives;
 mod jacobians;
