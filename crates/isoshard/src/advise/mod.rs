@@ -72,7 +72,7 @@ impl Advisor {
 
     /// Ranks shardings of the [`Array`]s among `arguments`, by what `f` would cost.
     ///
-    /// `f` is traced once for each layout, as by [`explain`](crate::explain). Only the types of the
+    /// `f` is traced once for each layout, as by [`explain`](crate::explain()). Only the types of the
     /// arrays matter, so they can be [stand-ins](stand_in). Tensors and keys stay as they are.
     /// Results lie wherever `f` leaves them: if one becomes an argument of the next call, have `f`
     /// [put](Array::device_put) it where that argument lies, so that the move is counted.
@@ -99,7 +99,7 @@ impl Advisor {
     /// Ranks the ways to [bind](Mesh::bind) the mesh axes `M` to the axes of the mesh.
     ///
     /// `explain` is given each typed mesh, makes arguments on it, and returns the
-    /// [explanation](crate::explain) of a function of them. Arguments that are made from the
+    /// [explanation](crate::explain()) of a function of them. Arguments that are made from the
     /// [placeholder](crate::checkpoint::placeholder) of a key take no memory. A binding for which it
     /// fails is left out, and so is one that only swaps axes of the same size.
     ///

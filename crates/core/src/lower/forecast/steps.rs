@@ -106,7 +106,7 @@ impl Forecast<'_> {
                 nodes.iter().map(|node| (1, node.len())).collect(),
             )
         } else if let Some(len) = tiles::subtree_len(shape, &whole, leaf, tasks) {
-            (usize::MAX, vec![(terms / len, len), (usize::from(terms % len > 0), terms % len)])
+            (usize::MAX, vec![(terms / len, len), ((terms % len).min(1), terms % len)])
         } else {
             return self.product(share, &space, shape.len());
         };
