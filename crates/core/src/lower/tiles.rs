@@ -32,7 +32,9 @@ pub(super) fn count(runtime: &Runtime, shape: &[usize], work: usize, blocks: usi
         .find(|&share| blocks >= 8 * threads || (blocks * share).is_multiple_of(threads));
     let even = even.expect("`threads` is such a share");
     let by_size = shape.iter().product::<usize>().div_ceil(elements(runtime));
-    by_size.next_multiple_of(even).min(most)
+    // A large prime factor could only be cut as thin strips.
+    let smooth = by_size.next_multiple_of((by_size.next_power_of_two() / 8).max(1));
+    smooth.next_multiple_of(even).min(most)
 }
 
 /// Cuts a result of the given shape into about `count` tiles: along the first dimension that is long
