@@ -19,7 +19,7 @@ fn two_hundred_steps_of_adam_give_the_same_weights_on_every_mesh() {
     let run = |mesh: &str| {
         let mut losses = Vec::new();
         let state = train(&meshes(mesh), 200, |_, loss| losses.push(loss)).unwrap();
-        (state.mlp.fingerprint().unwrap(), losses)
+        (state.mlp.ravel().fingerprint().unwrap(), losses)
     };
     let (fingerprint, losses) = run("data=1");
     assert!(losses[0] > 2.0 && losses[190..].iter().all(|&loss| loss < 1.0), "{losses:?}");

@@ -81,9 +81,8 @@ impl Tokenizer {
 
     /// What turns the tokens after `prompt` into text.
     pub fn after(&self, prompt: &[u32]) -> Detokenizer {
-        // A token's text depends on few before it, as for a leading space.
-        let pending = prompt[prompt.len().saturating_sub(8)..].to_vec();
-        Detokenizer { tokenizer: self.clone(), told: pending.len(), pending }
+        // A token's text depends on those before it, as for a leading space or the bytes of a character.
+        Detokenizer { tokenizer: self.clone(), pending: prompt.to_vec(), told: prompt.len() }
     }
 
     fn decode(&self, tokens: &[u32]) -> Result<String> {

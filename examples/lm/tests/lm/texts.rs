@@ -33,6 +33,23 @@ fn a_character_of_several_tokens_is_streamed_whole() {
 }
 
 #[test]
+fn bytes_that_stand_in_for_unknown_characters_join_those_of_the_prompt() {
+    let sandbox = Sandbox::new();
+    let bytes: serde_json::Map<_, _> =
+        (0..=255).map(|byte| (format!("<0x{byte:02X}>"), byte.into())).collect();
+    let tokenizer = serde_json::json!({
+        "version": "1.0",
+        "decoder": { "type": "Sequence", "decoders": [{ "type": "ByteFallback" }, { "type": "Fuse" }] },
+        "model": { "type": "BPE", "byte_fallback": true, "vocab": bytes, "merges": [] },
+    });
+    sandbox.write("gpt2/tokenizer.json", tokenizer.to_string());
+    let tokenizer = Folder::open(sandbox.path("gpt2")).unwrap().tokenizer().unwrap();
+    let mut stream = tokenizer.after(&tokenizer.encode(&"世".repeat(9)).unwrap());
+    let pieces = "界界".bytes().map(|byte| stream.push(byte.into(), false).unwrap());
+    assert_eq!(pieces.collect::<Vec<_>>(), ["", "", "界", "", "", "界"]);
+}
+
+#[test]
 fn the_older_files_of_a_tokenizer_give_the_same_tokens() {
     let sandbox = Sandbox::new();
     let text = "The night train<|endoftext|> crossed  the café's\n\nriver 45 times";
