@@ -3,7 +3,7 @@
 use isoshard::nn::{CausalAttention, Embedding, LayerNorm, Linear};
 use isoshard::optim::Optimizer;
 use isoshard::prelude::*;
-use isoshard::{Fingerprint, Key, layout};
+use isoshard::{Array, Fingerprint, Key, layout};
 
 use crate::compare::{bits, layouts};
 use crate::support::{Batch, Dim, Embed, Head, Hidden, Seq, counting, panic_message, strictly};
@@ -110,6 +110,16 @@ fn arrays_have_their_batch_by_number() {
     let product = accumulate([0, -1], 3, (&x, &columns), |(x, columns)| columns.matmul(x));
     assert_eq!(product.to_vec::<f32>().unwrap(), [56.0, 68.0, 68.0, 84.0]);
     assert_eq!(accumulate(0, 3, &x, |x| x.mean(0)).to_vec::<f32>().unwrap(), [3.0, 4.0]);
+}
+
+#[test]
+fn rows_can_meet_the_diagonal_of_a_weight() {
+    let x = counting().into_array();
+    let weight = x.matmul(&x.transpose([1, 0]));
+    let step = jit(|x: &Array, weight: &Array| {
+        accumulate(0, 3, x, |x| (x.sum(1) * weight.diagonal(0, 1)).sum(0))
+    });
+    assert_eq!(step.call(&x, &weight).item::<f32>().unwrap(), 1540.0);
 }
 
 #[test]

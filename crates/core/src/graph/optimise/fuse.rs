@@ -175,6 +175,8 @@ impl Fusion<'_> {
         let stays = || stays(self.types[id], indices, self.types[user]);
         match inner.form {
             Form::Fill(_) | Form::Iota(_) => true,
+            // A pass that ran along an operand twice could not be cut into micro-batches.
+            Form::Copy if inner.name() == "diagonal" => false,
             Form::Copy => {
                 stays()
                     && self::stays(self.types[maker.operands[0]], &inner.indices[0], self.types[id])
