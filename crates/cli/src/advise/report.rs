@@ -81,7 +81,7 @@ impl Advice {
         let over = self.ranking.over_budget();
         let tried = counted(self.ranking.choices().len() + over, "layout");
         let tried = match self.ranking.is_exhaustive() {
-            true => format!("Tried all {tried}"),
+            true => format!("Weighed all {tried} that can run"),
             false => format!("Searched {tried} of too many to try"),
         };
         match self.budget {
@@ -143,7 +143,8 @@ fn verdict(quick: &Study, slow: &Study) -> String {
         format!("{} {} {cause}", time(seconds.abs()), if *seconds > 0.0 { "more" } else { "less" })
     });
     let (causes, percent) = (causes.collect::<Vec<_>>().join("; "), 100.0 * gap / b.seconds);
-    format!("{} beats {} by {percent:.1}%: the latter spends {causes}.", quick.name, slow.name)
+    let lead = if percent < 0.1 { "under 0.1".to_owned() } else { format!("{percent:.1}") };
+    format!("{} beats {} by {lead}%: the latter spends {causes}.", quick.name, slow.name)
 }
 
 fn ratio(estimate: &Estimate, best: &Estimate) -> f64 {
