@@ -47,6 +47,11 @@ impl ArrayType {
         self.shape.iter().enumerate().map(|(dim, &len)| (len, self.sharding.spec().axes(dim)))
     }
 
+    /// Of all its elements, each counted once.
+    pub(crate) fn bytes(&self) -> u128 {
+        self.shape.iter().map(|&len| len as u128).product::<u128>() * self.dtype.size() as u128
+    }
+
     pub(crate) fn placement(&self) -> Placement {
         Placement::of(&self.sharding, &self.shape).expect("a type's sharding fits its shape")
     }

@@ -31,7 +31,7 @@ pub mod windows;
 
 pub use canonical::canonical;
 pub use copy::{copy, fill};
-pub use dot::{Carry, Slabs, dot, dot_widening};
+pub use dot::{Carry, Slabs, dot, dot_widening, tuning};
 pub use dtype::DType;
 pub use float::Float;
 pub use memory::Memory;

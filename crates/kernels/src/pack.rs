@@ -12,8 +12,8 @@ use crate::simd::{Simd, Stored};
 use crate::strided::Strided;
 use crate::{Float, Isa, View, ViewMut, copy};
 
-/// A register tile has up to this many rows, of [`Simd::VECTORS`] vectors each.
-pub(crate) const ROWS: usize = 6;
+/// A register tile has up to this many rows, of `Simd::VECTORS` vectors each.
+pub const ROWS: usize = 6;
 
 /// The panels of the operand that has a tile's rows.
 pub(crate) struct TileRows;

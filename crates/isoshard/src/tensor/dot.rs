@@ -38,14 +38,7 @@ impl<S: Axes, T: Number> Tensor<S, T> {
         S: Dot<R, A>,
     {
         const { assert!(!share_a_mesh_axis(S::Output::INFO), "the result uses a mesh axis twice") };
-        Tensor::unchecked(dot(
-            &self.array,
-            S::INFO,
-            &other.array,
-            S::RIGHT,
-            S::Output::INFO,
-            T::DTYPE,
-        ))
+        self.contracted::<T, R, A>(other)
     }
 
     /// [`dot`](Tensor::dot) of both tensors cast to `U`. With `f32`, that is a product of 16-bit
@@ -64,14 +57,17 @@ impl<S: Axes, T: Number> Tensor<S, T> {
         S: Dot<R, A>,
     {
         const { assert!(!share_a_mesh_axis(S::Output::INFO), "the result uses a mesh axis twice") };
-        Tensor::unchecked(dot(
-            &self.array,
-            S::INFO,
-            &other.array,
-            S::RIGHT,
-            S::Output::INFO,
-            U::DTYPE,
-        ))
+        self.contracted::<U, R, A>(other)
+    }
+
+    /// Each caller checks the mesh axes itself, so that the compiler points at the user's line.
+    #[track_caller]
+    fn contracted<U: Number, R, A>(&self, other: &Tensor<R, T>) -> Tensor<S::Output, U>
+    where
+        S: Dot<R, A>,
+    {
+        let (a, b) = (&self.array, &other.array);
+        Tensor::unchecked(dot(a, S::INFO, b, S::RIGHT, S::Output::INFO, U::DTYPE))
     }
 
     /// The product of each element with each of `other`, which has none of this tensor's axes.

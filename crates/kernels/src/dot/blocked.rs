@@ -19,11 +19,11 @@ use crate::strided::{Strided, even_share, pieces};
 
 /// The bytes of one row's terms in a block. A tile's six rows fill less than half of a first-level
 /// cache of 32 KiB.
-const BLOCK_BYTES: usize = 2 << 10;
+pub const BLOCK_BYTES: usize = 2 << 10;
 /// The most rows and columns in a patch: enough for packing to cost a few percent.
-const PATCH: usize = 1024;
+pub const PATCH: usize = 1024;
 /// Up to this many bytes of an operand are used where they lie.
-const SMALL_BYTES: usize = 16 << 10;
+pub const SMALL_BYTES: usize = 16 << 10;
 
 /// The most terms in a block.
 pub(super) fn depth<T>() -> usize {

@@ -5,7 +5,7 @@
 
 use super::Product;
 use super::operand::Operand;
-use super::schedule::{Leaf, stack_depth};
+use super::schedule::{Leaf, push, stack_depth};
 use crate::Float;
 use crate::scratch::with_scratch;
 use crate::simd::{MAX_LANES, Simd};
@@ -123,12 +123,7 @@ fn columns<T: Float, S: Simd<T>>(
             }
             (a, b, left, term) = (a.from(0, len), b.from(0, len), left - len, term + len);
         }
-        for _ in 0..leaf.merges {
-            let (earlier, later) = stack[top - width..top + width].split_at_mut(width);
-            earlier.iter_mut().zip(later).for_each(|(sum, later)| *sum = *sum + *later);
-            top -= width;
-        }
-        (top, leaves) = (top + width, rest);
+        (top, leaves) = (push(stack, top, width, leaf.merges), rest);
     }
     for (column, sum) in stack[..width].iter().enumerate() {
         // SAFETY: the product has this column.

@@ -26,6 +26,13 @@ use crate::strided::Strided;
 use crate::tree::LEAF;
 use crate::{DType, Dims, Float, Isa, View, ViewMut, fill, for_each_index};
 
+/// What the drivers go by, for whoever estimates their time.
+pub mod tuning {
+    pub use super::blocked::{BLOCK_BYTES, PATCH, SMALL_BYTES};
+    pub use super::streamed::Adjacent;
+    pub use crate::pack::ROWS;
+}
+
 /// The running sums of a leaf that was begun elsewhere.
 #[derive(Clone, Debug)]
 pub struct Carry<'a, T> {

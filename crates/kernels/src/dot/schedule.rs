@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::Float;
 use crate::tree::{LEAF, left_len};
 
 /// One chain of fused multiply-adds.
@@ -105,4 +106,16 @@ impl Builder {
         visit(self, len - left, inner);
         true
     }
+}
+
+/// Adds the set of sums at `top` to the `merges` sets below it, puts the total in their place, and
+/// returns the new top.
+#[inline(always)]
+pub(super) fn push<T: Float>(stack: &mut [T], mut top: usize, set: usize, merges: u8) -> usize {
+    for _ in 0..merges {
+        let (earlier, later) = stack[top - set..top + set].split_at_mut(set);
+        earlier.iter_mut().zip(later).for_each(|(sum, later)| *sum = *sum + *later);
+        top -= set;
+    }
+    top + set
 }

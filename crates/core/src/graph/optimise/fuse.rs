@@ -151,10 +151,10 @@ impl Fusion<'_> {
                     let (more, read) = inner.unwrap_or((0, Some(operand)));
                     cost += more;
                     if let Some(read) = read.filter(|&read| {
-                        4 * bytes(self.types[read]) > bytes(self.types[id])
+                        4 * self.types[read].bytes() > self.types[id].bytes()
                             && !self.is_constant(read)
                     }) {
-                        let is_wider = bytes(self.types[read]) > 4 * bytes(self.types[id]);
+                        let is_wider = self.types[read].bytes() > 4 * self.types[id].bytes();
                         if is_wider || *source.get_or_insert(read) != read {
                             return None;
                         }
@@ -281,10 +281,6 @@ fn stays(of: &ArrayType, indices: &Indices, user: &ArrayType) -> bool {
         None => axes.is_empty(),
     };
     of.mesh() == user.mesh() && of.dims().zip(indices).all(stays)
-}
-
-fn bytes(of: &ArrayType) -> u128 {
-    of.shape.iter().map(|&len| len as u128).product::<u128>() * of.dtype.size() as u128
 }
 
 /// Whether it takes about one instruction for each vector.

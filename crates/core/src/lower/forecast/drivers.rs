@@ -2,6 +2,7 @@
 
 use isoshard_kernels::Dims;
 use isoshard_kernels::tree::LEAF;
+use isoshard_kernels::tuning::{self, Adjacent};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Rates, Unit};
@@ -11,18 +12,15 @@ use crate::primitive::operation::Indices;
 const VECTOR_BYTES: f64 = 32.0;
 const TILE_BYTES: f64 = 64.0;
 /// The rows of a register tile, and the fewest that keep the multipliers busy.
-const TILE_ROWS: f64 = 6.0;
+const TILE_ROWS: f64 = tuning::ROWS as f64;
 const BUSY_ROWS: f64 = 4.0;
 /// An operand is packed again for every so many rows or columns of the other.
-const PATCH: f64 = 1024.0;
+const PATCH: f64 = tuning::PATCH as f64;
 /// Up to this many bytes of a block of terms are used where they lie.
-const SMALL_BYTES: f64 = 16384.0;
-const BLOCK_BYTES: f64 = 2048.0;
+const SMALL_BYTES: f64 = tuning::SMALL_BYTES as f64;
+const BLOCK_BYTES: f64 = tuning::BLOCK_BYTES as f64;
 /// Addresses this far apart share a set of the first-level cache.
 const CACHE_WAY_BYTES: f64 = 4096.0;
-/// A matrix with shorter runs of terms, or with fewer elements, is not streamed.
-const LEAST_STREAMED_TERMS: usize = 32;
-const LEAST_STREAMED_ELEMENTS: f64 = 8192.0;
 
 /// How an operand or the result lies in memory.
 pub(super) struct Matrix {
@@ -154,18 +152,16 @@ impl Product<'_> {
     /// One batch in which `b` is read once, where it lies, if it has few enough `rows` to meet.
     fn streamed(&self, rows: f64, (b, columns): (&Matrix, Axis), rates: &Rates) -> Option<f64> {
         let (terms, lanes) = (self.terms(), self.lanes());
-        // The most rows, the columns in a tile, and the short streams that are begun.
-        let (most_rows, width, streams, [byte, row]) = if b.is_adjacent(&columns) {
-            (2.0 * TILE_ROWS, 2.0 * lanes, terms, [Unit::AlongByte, Unit::AlongRow])
+        // The driver, the columns in a tile, and the short streams that are begun.
+        let (driver, width, streams, [byte, row]) = if b.is_adjacent(&columns) {
+            (Adjacent::Columns, 2.0 * lanes, terms, [Unit::AlongByte, Unit::AlongRow])
         } else if b.has_adjacent_terms() {
-            (TILE_ROWS, lanes, columns.len, [Unit::AcrossByte, Unit::AcrossRow])
+            (Adjacent::Terms, lanes, columns.len, [Unit::AcrossByte, Unit::AcrossRow])
         } else {
             return None;
         };
-        let suits = rows <= most_rows
-            && columns.len >= width.max(4.0 * rows)
-            && self.lens[self.lens.len() - 1] >= LEAST_STREAMED_TERMS
-            && (rows == 1.0 || terms * columns.len >= LEAST_STREAMED_ELEMENTS);
+        let contracted = &self.lens[self.rank..];
+        let suits = driver.suits(lanes as usize, rows as usize, columns.len as usize, contracted);
         let each = b.size * rates[byte] + (rows - 1.0) * self.out.size / 4.0 * rates[row];
         suits.then(|| {
             (columns.len / width).ceil() * width * terms * each

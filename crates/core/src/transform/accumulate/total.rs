@@ -58,10 +58,10 @@ impl Total {
         };
         let terms = operands.iter().zip(&cut.operands).filter_map(|(of, dim)| Some((of, (*dim)?)));
         let node = terms.clone().try_fold(node, shared_out)?;
-        let each = terms.map(|(of, _)| bytes(of)).sum::<u128>() / len as u128;
+        let each = terms.map(|(of, _)| of.bytes()).sum::<u128>() / len as u128;
         let mut block = leaf.unwrap_or(len);
         // Doubling it has one block more wait, and one node fewer held.
-        while block < len && block as u128 * each <= bytes(&node) {
+        while block < len && block as u128 * each <= node.bytes() {
             block *= 2;
         }
         let (waiting, nodes) = Default::default();
@@ -193,8 +193,4 @@ fn shared_out(node: ArrayType, (terms, dim): (&ArrayType, usize)) -> Result<Arra
 
 fn apply(primitive: Primitive, operands: &[Array]) -> Result<Array, Error> {
     Array::apply(primitive, &operands.iter().collect::<Vec<_>>())
-}
-
-fn bytes(of: &ArrayType) -> u128 {
-    of.shape.iter().map(|&len| len as u128).product::<u128>() * of.dtype.size() as u128
 }

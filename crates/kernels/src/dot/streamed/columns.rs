@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::with_rows;
 use crate::Float;
 use crate::dot::Product;
-use crate::dot::schedule::stack_depth;
+use crate::dot::schedule::{push, stack_depth};
 use crate::pack::ROWS;
 use crate::scratch::with_scratch;
 use crate::simd::{Simd, Stored};
@@ -52,18 +52,6 @@ pub(super) fn multiply<T: Float, S: Simd<T>, E: Stored<T>>(
             );
         }
     });
-}
-
-/// Adds the set of sums at `top` to the `merges` sets below it, puts the total in their place, and
-/// returns the new top.
-#[inline(always)]
-fn push<T: Float>(stack: &mut [T], mut top: usize, set: usize, merges: u8) -> usize {
-    for _ in 0..merges {
-        let (earlier, later) = stack[top - set..top + set].split_at_mut(set);
-        earlier.iter_mut().zip(later).for_each(|(sum, later)| *sum = *sum + *later);
-        top -= set;
-    }
-    top + set
 }
 
 /// Some columns of the result, as tiles. In a set of sums, each tile is contiguous and row-major.

@@ -21,15 +21,17 @@ const LEAST_TERMS: usize = 32;
 const LEAST_ELEMENTS: usize = 8 << 10;
 
 /// What is adjacent in all slabs of the large operand.
-#[derive(Clone, Copy)]
-pub(super) enum Adjacent {
+#[derive(Clone, Copy, Debug)]
+pub enum Adjacent {
+    /// As in weights `[K, N]`.
     Columns,
+    /// As in weights `[N, K]`.
     Terms,
 }
 
 impl Adjacent {
     /// Whether its driver, with so many `lanes`, takes a product of this shape and is the quickest.
-    pub(super) fn suits(self, lanes: usize, rows: usize, columns: usize, terms: &[usize]) -> bool {
+    pub fn suits(self, lanes: usize, rows: usize, columns: usize, terms: &[usize]) -> bool {
         // With more rows, packing the matrix costs less than it saves.
         let (most_rows, least_columns) = match self {
             Adjacent::Columns => (2 * ROWS, columns::VECTORS * lanes),
