@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use isoshard_layout::LayoutError;
+use isoshard_runtime::flow::Conclusion;
+use isoshard_runtime::ranks::ErrorCodec;
 use isoshard_runtime::{Cause, Failure};
 
 /// Why something that depends on data or on the machine failed. It prints as one line.
@@ -50,7 +52,44 @@ pub enum ErrorKind {
     Task,
     /// A flow or a task was cancelled.
     Cancelled,
+    /// The ranks cannot work together: they run different programs, one has panicked, or MPI is missing.
+    Ranks,
 }
+
+/// Every kind, by the code that other ranks know it by.
+const KINDS: [ErrorKind; 17] = {
+    use ErrorKind::*;
+    [
+        Layout,
+        Shape,
+        DType,
+        Argument,
+        Index,
+        Gather,
+        Format,
+        Io,
+        OutOfMemory,
+        Traced,
+        NotPositiveDefinite,
+        Singular,
+        NotFinite,
+        NotConverged,
+        Task,
+        Cancelled,
+        Ranks,
+    ]
+};
+
+/// A body's error reaches other ranks as its message, and with its kind if it is one of these.
+pub(crate) const ERRORS: ErrorCodec = ErrorCodec {
+    encode: |error| {
+        error.downcast_ref().map_or_else(|| (usize::MAX, error.to_string()), Error::to_parts)
+    },
+    decode: |code, message| match code {
+        usize::MAX => Box::<dyn std::error::Error + Send + Sync>::from(message).into(),
+        _ => Arc::new(Error::from_parts(code, message)),
+    },
+};
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
@@ -69,9 +108,19 @@ impl Error {
         self.kind
     }
 
-    /// The error that a task's body returned, if that is the cause and it is an `E`.
+    /// The error that a task's body returned, if that is the cause and it is an `E`. On several ranks, all
+    /// get its message alone.
     pub fn task_error<E: std::error::Error + 'static>(&self) -> Option<&E> {
         self.task_error.as_deref()?.downcast_ref()
+    }
+
+    pub(crate) fn to_parts(&self) -> (usize, String) {
+        let code = KINDS.iter().position(|kind| *kind == self.kind);
+        (code.expect("every kind has a code"), self.to_string())
+    }
+
+    pub(crate) fn from_parts(code: usize, message: String) -> Self {
+        Error::new(KINDS[code], message)
     }
 
     /// The same error, said of `subject`: an operation or a file.
@@ -124,9 +173,23 @@ pub fn checkpoint_error(error: isoshard_checkpoint::Error) -> Error {
 /// The error of a flow, which names the failed task's spawn site.
 pub fn flow_error(failure: Failure) -> Error {
     match failure.cause {
-        Cause::OverBudget { .. } => from_failure(&failure).about(failure.site),
+        Cause::OverBudget { .. } => from_failure(&failure).about(&failure.site),
         _ => from_failure(&failure),
     }
+}
+
+/// The error that takes the place of what a flow's program returned.
+pub fn conclusion_error(conclusion: Conclusion) -> Error {
+    match conclusion {
+        Conclusion::Failure(failure) => flow_error(failure),
+        Conclusion::Error(error) => {
+            error.downcast_ref::<Error>().expect("programs return these").clone()
+        }
+    }
+}
+
+pub(crate) fn ranks_error(reason: String) -> Error {
+    Error::new(ErrorKind::Ranks, reason)
 }
 
 fn from_failure(failure: &Failure) -> Error {
@@ -135,6 +198,7 @@ fn from_failure(failure: &Failure) -> Error {
         Cause::Spill(..) => (ErrorKind::Io, None),
         Cause::Overlap(..) => (ErrorKind::Argument, None),
         Cause::Cancelled => (ErrorKind::Cancelled, None),
+        Cause::Ranks(_) => (ErrorKind::Ranks, None),
         Cause::FloatingPointMode | Cause::Panic(_) => (ErrorKind::Task, None),
         Cause::Error(error) => {
             (error.downcast_ref().map_or(ErrorKind::Task, Error::kind), Some(Arc::clone(error)))

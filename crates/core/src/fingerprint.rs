@@ -4,7 +4,8 @@ use std::fmt;
 
 use sha2::{Digest, Sha256};
 
-use crate::{Array, Error};
+use crate::array::Audience;
+use crate::{Array, Error, Runtime, cluster};
 
 /// A hash of an array's element type, shape and values, whatever its layout.
 ///
@@ -24,11 +25,15 @@ impl Array {
         for &number in [self.rank()].iter().chain(self.shape()) {
             hash.update((number as u64).to_le_bytes());
         }
-        self.read_bytes(|bytes| {
+        self.read_bytes(Audience::Leader, |bytes| {
             hash.update(bytes);
-            Ok::<_, Error>(())
+            Ok(())
         })?;
-        Ok(Fingerprint::of(hash))
+        let Fingerprint(own) = Fingerprint::of(hash);
+        match Runtime::current().seat_on(self.sharding().mesh()) {
+            Some(_) => cluster::on_leader(|| Ok(own)).map(Fingerprint),
+            None => Ok(Fingerprint(own)),
+        }
     }
 }
 

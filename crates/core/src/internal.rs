@@ -4,8 +4,10 @@ pub use crate::fingerprint::joint_fingerprint;
 pub use isoshard_kernels::expression::Op;
 use isoshard_kernels::{Isa, ReduceOp};
 use isoshard_layout::NamedSharding;
+use isoshard_runtime::ranks::Seat;
 use isoshard_runtime::{Executor, Part};
 
+use crate::array::Audience;
 pub use crate::array::{Indexed, copy_into_buffer, count, from_buffer, with_private_shards};
 pub use crate::array::{Roles, convolve, pool};
 pub use crate::array::{
@@ -14,7 +16,7 @@ pub use crate::array::{
 use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
 use crate::error::or_panic;
-pub use crate::error::{checkpoint_error, flow_error};
+pub use crate::error::{checkpoint_error, conclusion_error, flow_error};
 pub use crate::explanation::ByteSize;
 pub use crate::file::{display_path, link_target, write_atomically};
 use crate::graph::Function;
@@ -128,9 +130,9 @@ pub fn primitives_of(function: &Function) -> impl Iterator<Item = &'static str> 
 /// As [`Array::wait`].
 pub fn to_bytes(array: &Array) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
-    array.read_bytes(|chunk| {
+    array.read_bytes(Audience::All, |chunk| {
         bytes.extend_from_slice(chunk);
-        Ok::<_, Error>(())
+        Ok(())
     })?;
     Ok(bytes)
 }
@@ -180,6 +182,11 @@ pub fn with_grain(mut builder: RuntimeBuilder, grain: usize) -> RuntimeBuilder {
 /// What a flow needs of `runtime`: its executor, its instruction set, and whether it is isolated.
 pub fn engine(runtime: &Runtime) -> (&Executor, Isa, bool) {
     (runtime.executor(), runtime.isa(), runtime.is_isolated())
+}
+
+/// This process's place among the ranks, if this thread is working with others.
+pub fn seat(runtime: &Runtime) -> Option<Seat> {
+    runtime.seat()
 }
 
 /// The parts that hold the shards of `array`, by which tests can tell that memory was reused.

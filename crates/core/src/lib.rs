@@ -15,6 +15,7 @@ compile_error!("files and fingerprints assume a little-endian processor");
 pub mod advice;
 mod array;
 mod array_type;
+pub mod cluster;
 mod dtype;
 mod einsum;
 mod error;

@@ -43,6 +43,7 @@ extern crate self as isoshard;
 
 pub mod advise;
 pub mod checkpoint;
+pub mod cluster;
 mod explain;
 pub mod flow;
 pub mod linalg;
@@ -63,6 +64,8 @@ pub use isoshard_core::{
 };
 pub use isoshard_core::{Dimension, Padding, Position, Slice, Sliding, Subscript, Subscripts};
 
+#[doc(no_inline)]
+pub use crate::cluster::is_leader;
 pub use crate::explain::explain;
 pub use crate::mesh::Mesh;
 pub use crate::shape::axis::{Axis, Name, Prime, Sharded};

@@ -9,6 +9,7 @@ use isoshard_layout::Device;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::failure::Moment;
 use crate::lease::{self, Lease, Loan};
 use crate::order::Grid;
 use crate::schedule::{self, Place, Task, Tasks, enter_body};
@@ -53,6 +54,7 @@ pub struct Access {
     pub(crate) group: Option<Arc<schedule::Group>>,
     pub(crate) device: Option<Device>,
     pub(crate) is_transfer: bool,
+    pub(crate) moment: Moment,
 }
 
 /// A task's place in program order.
@@ -81,8 +83,8 @@ impl Access {
     }
 
     pub(crate) fn empty(site: &'static Location<'static>) -> Self {
-        let name = Name::Site(site);
-        Access { parts: Vec::new(), site, name, group: None, device: None, is_transfer: false }
+        let (parts, group, device, is_transfer, moment) = Default::default();
+        Access { parts, site, name: Name::Site(site), group, device, is_transfer, moment }
     }
 
     /// Promises that the body stores every written element before it reads any, so that their old
@@ -194,15 +196,19 @@ impl Access {
             // A fault in the lending must poison the result as surely as one in the body.
             None => catch_unwind(AssertUnwindSafe(attempt))
                 .unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
-                .map_err(|cause| Failure { sequence, site: self.site, cause }),
+                .map_err(|cause| self.failure(sequence, cause)),
         };
         result.inspect_err(|failure| self.poison(sequence, failure))
     }
 
+    pub(crate) fn failure(&self, sequence: u64, cause: Cause) -> Failure {
+        Failure::new((self.moment, sequence), self.site, cause)
+    }
+
     /// The earliest failure before `sequence` that has poisoned one of the buffers.
-    fn inherited(&self, sequence: u64) -> Option<Failure> {
+    pub(crate) fn inherited(&self, sequence: u64) -> Option<Failure> {
         let poisons = self.originals().filter_map(|(part, _)| part.buffer.poison_before(sequence));
-        poisons.min_by_key(|failure| failure.sequence)
+        poisons.min_by_key(|failure| failure.order)
     }
 
     pub(crate) fn poison(&self, sequence: u64, failure: &Failure) {

@@ -9,19 +9,22 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use crate::access::{Registration, next_sequence};
+use crate::data::Storage;
 use crate::lease::{self, Loan};
 use crate::monitor::{Estimate, Kind};
+use crate::ranks::{Cluster, PANICKED, is_in_step};
 use crate::schedule::{self, Place, Queue, THREAD, Task, enter_body, is_in_body};
 use crate::script::Tape;
 use crate::{
-    Access, Budget, Cause, Failure, Link, Log, Monitor, Read, Schedule, TaskEvent, Write, lent,
+    Access, Budget, Cause, Failure, Link, Log, Monitor, Part, Read, Schedule, TaskEvent, Write,
+    lent,
 };
 
 /// The most unfinished tasks. Past it, the submitter runs tasks instead of adding more.
 const WINDOW: usize = 4096;
 /// The window also closes when unfinished tasks write this many bytes for the first time, so that
 /// cheap producers cannot run far ahead of a slow consumer, but only once each thread has a few tasks.
-const WINDOW_BYTES: usize = 256 << 20;
+pub(crate) const WINDOW_BYTES: usize = 256 << 20;
 const TASKS_PER_THREAD: usize = 16;
 
 type Body = Box<dyn FnOnce(&[Read], &mut [Write<'_>]) -> Result<(), Cause> + Send>;
@@ -35,6 +38,7 @@ pub struct Executor {
     /// Where tasks go instead, if it is a recorder.
     pub(crate) tape: Option<Mutex<Tape>>,
     budget: Option<Budget>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
 }
 
 /// Whether a task is worth handing to another thread.
@@ -87,7 +91,8 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Executor {
-    /// Starts one worker fewer than `threads`, since a thread that waits for a task runs tasks.
+    /// Starts one worker fewer than `threads`, since a thread that waits for a task runs tasks. With a
+    /// `cluster`, it can take [steps](Executor::step) together with other ranks.
     ///
     /// # Errors
     /// If the system cannot start a thread.
@@ -96,11 +101,13 @@ impl Executor {
         schedule: Schedule,
         monitor: Arc<Monitor>,
         budget: Option<Budget>,
+        cluster: Option<Arc<Cluster>>,
     ) -> io::Result<Self> {
-        let queue = Arc::new(Queue::new(threads.get(), schedule, budget.is_some(), monitor));
+        let (threads, courier) = (threads.get(), cluster.clone().map(|cluster| cluster as _));
+        let queue = Arc::new(Queue::new(threads, schedule, budget.is_some(), monitor, courier));
         let mut executor =
-            Executor { queue, threads: threads.get(), workers: Vec::new(), tape: None, budget };
-        for number in 1..threads.get() {
+            Executor { queue, threads, workers: Vec::new(), tape: None, budget, cluster };
+        for number in 1..threads {
             let queue = Arc::clone(&executor.queue);
             let builder = thread::Builder::new().name(format!("isoshard-{number}"));
             executor.workers.push(builder.spawn(move || queue.work(number))?);
@@ -113,13 +120,14 @@ impl Executor {
     pub fn recorder(&self) -> Self {
         let monitor = Arc::clone(&self.queue.monitor);
         let (queue, tape) =
-            (Queue::new(1, Schedule::Serial, false, monitor), Some(Mutex::default()));
+            (Queue::new(1, Schedule::Serial, false, monitor, None), Some(Mutex::default()));
         Executor {
             queue: queue.into(),
             threads: self.threads,
             workers: Vec::new(),
             tape,
             budget: None,
+            cluster: None,
         }
     }
 
@@ -141,6 +149,11 @@ impl Executor {
     /// The budget that it was given.
     pub fn budget(&self) -> Option<&Budget> {
         self.budget.as_ref()
+    }
+
+    /// The ranks that it was given.
+    pub fn cluster(&self) -> Option<&Arc<Cluster>> {
+        self.cluster.as_ref()
     }
 
     /// Submits a task. It runs after every earlier task that writes what it touches or reads what it
@@ -185,17 +198,37 @@ impl Executor {
         if let Some(tape) = &self.tape {
             return tape.lock().is_spoiled = true;
         }
-        let estimate = self.monitor().estimate(Kind::new(access.name, access.bytes()));
+        let terms = self.plain_terms(&access, weight);
         if access.is_transfer {
-            estimate.guess(|| self.monitor().seconds(Link::Devices, access.bytes_read()));
+            terms.estimate.guess(|| self.monitor().seconds(Link::Devices, access.bytes_read()));
         }
-        let terms =
-            Terms { weight, estimate, is_timed: false, priority: 0, thread: None, after: &[] };
         self.submit(access, terms, |turn: Turn| {
             let access = turn.access;
             // A failure reaches whoever reads the result, through the poison.
             let _ = turn.perform(|loans| lent::with_views(access, loans, body));
         });
+    }
+
+    /// Frees the memory of `tile`, if that is a whole tile under no budget, once the tasks so far are done
+    /// with it. Its elements are unspecified afterwards.
+    pub fn discard(&self, tile: Part) {
+        let piece = tile.buffer.first_piece(tile.outline());
+        if !matches!(tile.buffer.storage, Storage::Tiles(_)) || tile.size() != piece.tile_size {
+            return;
+        }
+        let access = Access::new([], [tile.clone()]).named("discard");
+        let terms = self.plain_terms(&access, Weight::Light);
+        self.submit(access, Terms { priority: i32::MAX, ..terms }, move |_| {
+            let Storage::Tiles(blocks) = &tile.buffer.storage else {
+                unreachable!("it was checked")
+            };
+            blocks[piece.tile].lock().take();
+        });
+    }
+
+    fn plain_terms(&self, access: &Access, weight: Weight) -> Terms<'static> {
+        let estimate = self.monitor().estimate(Kind::new(access.name, access.bytes()));
+        Terms { weight, estimate, is_timed: false, priority: 0, thread: None, after: &[] }
     }
 
     /// Returns when no task is left. Inside a task, that moment cannot come, so it returns at once.
@@ -232,13 +265,16 @@ impl Executor {
         let Terms { weight, estimate, is_timed, priority, thread, after } = terms;
         let queue = &self.queue;
         let is_of_flow = access.group.as_ref().is_some_and(|group| group.is_flow);
-        queue.help_until(is_of_flow, || self.has_room(is_of_flow) || is_in_body());
+        let may_wait = !is_in_step();
+        queue.help_until(is_of_flow, || !may_wait || self.has_room(is_of_flow) || is_in_body());
+        access.moment = queue.moment();
         let place = Place {
             queue: Arc::clone(queue),
             group: access.group.take(),
             estimate,
             priority,
             thread,
+            errand: None,
         };
         let Registration { task, mut earlier, fresh } = access.register(Some(place));
         earlier.extend(after.iter().cloned());
@@ -248,7 +284,8 @@ impl Executor {
             work(Turn { access: &access, task, is_timed, earlier: numbers });
             lease::for_each_use(&access, |store, tile| store.served(tile.key, task.sequence));
         });
-        let is_serial = queue.schedule == Schedule::Serial || (is_in_body() && is_of_flow);
+        let is_serial =
+            (queue.schedule == Schedule::Serial && may_wait) || (is_in_body() && is_of_flow);
         if is_serial {
             earlier.iter().for_each(|earlier| earlier.wait());
         }
@@ -269,7 +306,7 @@ impl Executor {
         task
     }
 
-    fn has_room(&self, is_of_flow: bool) -> bool {
+    pub(crate) fn has_room(&self, is_of_flow: bool) -> bool {
         let [tasks, bytes] = self.queue.unfinished(is_of_flow);
         tasks < TASKS_PER_THREAD * self.threads() || (tasks < WINDOW && bytes < WINDOW_BYTES)
     }
@@ -310,6 +347,13 @@ impl Turn<'_> {
 
 impl Drop for Executor {
     fn drop(&mut self) {
+        if let Some(cluster) = &self.cluster
+            && thread::panicking()
+            && !self.queue.is_empty()
+            && !is_in_body()
+        {
+            cluster.abandon(PANICKED);
+        }
         // Even inside a task of another executor, since none of these can be waiting for that one.
         self.queue.help_until(true, || self.queue.is_empty());
         self.queue.close();

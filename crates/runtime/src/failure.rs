@@ -12,11 +12,25 @@ use std::{fmt, io};
 pub struct Failure {
     /// The task's place in program order. Of several failures the earliest is kept, so the one
     /// reported is the one that the serial program would meet.
-    pub(crate) sequence: u64,
+    pub(crate) order: (Moment, u64),
     /// Where the task was submitted.
-    pub site: &'static Location<'static>,
+    pub site: Arc<str>,
     /// What went wrong.
     pub cause: Cause,
+}
+
+/// How far a rank had come in the program that all run. Tasks have numbers only within their rank.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment {
+    pub(crate) step: u64,
+    pub(crate) rank: usize,
+}
+
+impl Failure {
+    #[cold]
+    pub(crate) fn new(order: (Moment, u64), site: &Location, cause: Cause) -> Self {
+        Failure { order, site: site.to_string().into(), cause }
+    }
 }
 
 /// What went wrong in a task.
@@ -50,12 +64,18 @@ pub enum Cause {
     Panic(String),
     /// The body returned this error.
     Error(Arc<dyn Error + Send + Sync>),
+    /// The ranks cannot go on together, for this reason.
+    Ranks(String),
 }
 
 impl Cause {
     pub(crate) fn of_panic(payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         Cause::Panic(text.or(payload.downcast_ref().copied()).unwrap_or("no message").to_owned())
+    }
+
+    pub(crate) fn of_io(error: io::Error) -> Self {
+        Cause::Error(Arc::new(error))
     }
 }
 
@@ -84,6 +104,7 @@ impl fmt::Display for Failure {
             ),
             Cause::Panic(message) => write!(f, "the task from {} panicked: {message}", self.site),
             Cause::Error(error) => write!(f, "the task from {} failed: {error}", self.site),
+            Cause::Ranks(reason) => f.write_str(reason),
         }
     }
 }

@@ -121,28 +121,20 @@ impl<'a> Lease<'a> {
     /// Copies the elements of `part` from its tiles to `staged`, or `is_back`.
     fn exchange(&self, part: &Part, staged: &Loan, is_back: bool) -> Result<(), Cause> {
         let (buffer, start, mut bytes) = (&*part.buffer, Instant::now(), 0);
-        let size = buffer.element_size;
+        let (size, mode) =
+            (buffer.element_size, if is_back { Mode::Overwrite } else { Mode::Read });
         buffer.for_each_piece(part.outline(), |piece| {
             let corner =
                 piece.positions.iter().zip(&staged.strides).map(|(r, stride)| r.start * stride);
             let copy =
                 (staged.first.wrapping_add(corner.sum::<usize>() * size), &staged.strides[..]);
-            let mut exchange = |first: *mut u8| {
+            visit_piece(buffer, &piece, mode, |first| {
                 let tile = (first, &piece.strides[..]);
                 let (from, to) = if is_back { (copy, tile) } else { (tile, copy) };
                 // SAFETY: the piece lies in its tile and in the copy, which are apart. The task runs
                 // after every writer of these elements, and if it writes them after every reader.
                 bytes += unsafe { copy_piece(&piece, size, from, to) };
-            };
-            match buffer.store() {
-                Some((store, number)) => {
-                    let (key, reads) = ((number, piece.tile), !(is_back && piece.is_dense()));
-                    let tile = Use { key, size: piece.tile_size, reads, writes: is_back };
-                    store.visit(tile, (piece.offset * size, piece.span() * size), exchange)
-                }
-                None => resident(buffer, &piece)
-                    .map(|tile| exchange(tile.wrapping_add(piece.offset * size))),
-            }
+            })
         })?;
         if let Some(monitor) = self.monitor.filter(|_| is_foreign(self.access, part)) {
             monitor.moved(Link::Devices, bytes, start);
@@ -230,17 +222,42 @@ fn is_foreign(access: &Access, part: &Part) -> bool {
     access.device.zip(part.owner()).is_some_and(|(device, owner)| device != owner)
 }
 
+/// Calls `body` with the address of the corner of `piece`. Under a budget, the caller must have been
+/// admitted for its tile.
+pub(crate) fn visit_piece(
+    buffer: &Buffer,
+    piece: &Piece,
+    mode: Mode,
+    body: impl FnOnce(*mut u8),
+) -> Result<(), Cause> {
+    let (start, len) = (piece.offset * buffer.element_size, piece.span() * buffer.element_size);
+    match buffer.store() {
+        Some((store, number)) => {
+            let (key, reads) =
+                ((number, piece.tile), !(mode == Mode::Overwrite && piece.is_dense()));
+            let tile = Use { key, size: piece.tile_size, reads, writes: mode != Mode::Read };
+            store.visit(tile, (start, len), body)
+        }
+        None => resident(buffer, piece).map(|tile| body(tile.wrapping_add(start))),
+    }
+}
+
 /// The start of a tile that is under no budget.
 fn resident(buffer: &Buffer, piece: &Piece) -> Result<*mut u8, Cause> {
-    let block = match &buffer.storage {
-        Storage::Whole(block) => block.get_or_init(|| Block::new(buffer.size)),
-        Storage::Tiles(blocks) => blocks[piece.tile].get_or_init(|| Block::zeroed(piece.tile_size)),
+    match &buffer.storage {
+        Storage::Whole(block) => {
+            let block = block.get_or_init(|| Block::new(buffer.size));
+            block.as_ref().map(Block::pointer).map_err(Cause::clone)
+        }
+        Storage::Tiles(blocks) => match &mut *blocks[piece.tile].lock() {
+            Some(block) => Ok(block.pointer()),
+            vacant => Ok(vacant.insert(Block::zeroed(piece.tile_size)?).pointer()),
+        },
         Storage::Alias(original, start) => {
-            return resident(&original.buffer, piece).map(|first| first.wrapping_add(*start));
+            resident(&original.buffer, piece).map(|first| first.wrapping_add(*start))
         }
         Storage::Spilling(..) | Storage::Borrowed => unreachable!("the pool does not hold it"),
-    };
-    block.as_ref().map(Block::pointer).map_err(Cause::clone)
+    }
 }
 
 fn row_major(part: &Part) -> Dims {
@@ -256,7 +273,7 @@ fn row_major(part: &Part) -> Dims {
 ///
 /// # Safety
 /// Both sides must have those elements, of `size` bytes each, and lie apart.
-unsafe fn copy_piece(
+pub(crate) unsafe fn copy_piece(
     piece: &Piece,
     size: usize,
     from: (*mut u8, &[usize]),

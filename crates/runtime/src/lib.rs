@@ -6,13 +6,13 @@
 //!
 //! The way of a task: `access` declares it, `order` finds what it must follow, `schedule` gives it its
 //! turn, `lease` lends it `memory`, and `monitor` learns from it. [`flow`] puts types on all that,
-//! and a [`Script`] repeats tasks without it.
+//! and a [`Script`] repeats tasks without it. [`ranks`] has tasks that send and receive.
 //!
 //! ```
 //! use isoshard_runtime::{Access, Costs, Executor, Monitor, Part, Schedule, Weight};
 //!
 //! let monitor = Monitor::new("cpu", &Costs::default());
-//! let executor = Executor::new(2.try_into()?, Schedule::Learned, monitor, None)?;
+//! let executor = Executor::new(2.try_into()?, Schedule::Learned, monitor, None, None)?;
 //! let part = Part::new(&[3], size_of::<u32>(), None);
 //! executor.spawn(Access::new([], [part.clone()]), Weight::Heavy, |_, writes| {
 //!     writes[0].view().set(&[1], 7_u32);
@@ -34,8 +34,10 @@ mod lent;
 mod memory;
 mod monitor;
 mod order;
+pub mod ranks;
 mod schedule;
 mod script;
+mod transfer;
 
 pub use access::Access;
 pub use data::Part;
@@ -46,3 +48,10 @@ pub use memory::{Budget, memory_limit};
 pub use monitor::{Costs, Link, LinkCost, LinkEvent, Log, Monitor, Name, TaskCost, TaskEvent};
 pub use schedule::Schedule;
 pub use script::{Binding, Layout, Script};
+pub use transfer::Transfer;
+
+/// Spreads the bits of `value`.
+fn mix(value: u64) -> u64 {
+    let round = |value: u64| (value ^ (value >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    round(round(round(value.wrapping_add(1))))
+}

@@ -12,7 +12,7 @@ const SIDE: usize = 8;
 
 fn executor(threads: usize) -> Executor {
     let monitor = Monitor::new("cpu", &Costs::default());
-    Executor::new(threads.try_into().unwrap(), Schedule::Learned, monitor, None).unwrap()
+    Executor::new(threads.try_into().unwrap(), Schedule::Learned, monitor, None, None).unwrap()
 }
 
 fn zeros(shape: &[usize]) -> Part {
@@ -119,7 +119,7 @@ fn the_earliest_failure_poisons_what_follows_and_nothing_else() {
 
         let failure = values(&both).unwrap_err();
         assert!(matches!(failure.cause, Cause::Panic(message) if message == "first"));
-        assert_eq!(failure.site.line(), line);
+        assert!(failure.site.contains(&format!(":{line}:")), "{failure}");
         assert_eq!(values(&apart).unwrap(), [5]);
     }
 }

@@ -9,7 +9,7 @@ use super::{Estimate, probes};
 use crate::error::refuse;
 use crate::file::{display_path, read_document, write_atomically};
 use crate::lower::forecast::{Rates, Unit};
-use crate::{Error, Explanation, Runtime};
+use crate::{Error, Explanation, Runtime, cluster};
 
 const FORMAT: &str = "isoshard-calibration";
 const VERSION: u64 = 1;
@@ -22,12 +22,18 @@ pub struct Calibration(Rates);
 impl Calibration {
     /// Times small products, copies and passes over memory, with the kernels of the
     /// [current runtime](Runtime::current) and up to 8 of its threads. It takes about a third of a
-    /// second, and at most 128 MiB.
+    /// second, and at most 128 MiB. On several ranks it is collective: the leader measures for all, so that
+    /// they rank layouts alike.
     ///
     /// # Errors
     /// If there is not that much memory, or the threads cannot be started.
     pub fn measure() -> Result<Self, Error> {
-        probes::measure().map(Calibration)
+        let figures =
+            |rates: Rates| Unit::VARIANTS.iter().map(|&unit| rates[unit]).collect::<Vec<_>>();
+        let (figures, mut rates) =
+            (cluster::on_leader(|| probes::measure().map(figures))?, Rates::default());
+        Unit::VARIANTS.iter().zip(figures).for_each(|(&unit, seconds)| rates[unit] = seconds);
+        Ok(Calibration(rates))
     }
 
     /// What the explained function would cost in [isolated](crate::RuntimeBuilder::isolated) mode,

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use isoshard_layout::{Device, Placement};
+use isoshard_layout::Placement;
 use isoshard_runtime::Part;
 use smallvec::SmallVec;
 
 use super::host::check_fits;
 use super::{Array, Arrays, Data};
 use crate::array_type::ArrayType;
+use crate::error::refuse;
 use crate::graph::{Id, Trace, innermost};
-use crate::lower::lower;
+use crate::lower::{Shards, lower};
 use crate::primitive::{Call, Primitive, Work};
 use crate::{Error, Runtime};
 
@@ -50,7 +51,7 @@ impl Array {
     /// Queues the tasks of `call`. The result may take over the memory of an operand that `is_spent`:
     /// the caller will not use it again.
     pub(crate) fn run(
-        call: &Call,
+        call: &Arc<Call>,
         operands: &[&Array],
         runtime: &Runtime,
         is_spent: impl Fn(usize) -> bool,
@@ -63,18 +64,17 @@ impl Array {
 
     /// Whether this is the only handle to its buffers, and they are as `runtime` would allocate them.
     pub(crate) fn owns_its_memory(&self, runtime: &Runtime) -> bool {
-        let owns = |(device, shard): (&Device, &Option<Part>)| {
-            shard.as_ref().is_none_or(|part| {
-                let is_plain = part.is_all_in_order() && !part.is_tiled();
-                is_plain
-                    && part.claims() == 1
-                    && part.owner() == runtime.is_isolated().then_some(*device)
-            })
-        };
         let Data::Shards(placement, shards) = &self.0.data else { return false };
+        let owns = |(position, part): (usize, &Part)| {
+            let is_plain = part.is_all_in_order() && !part.is_tiled();
+            is_plain
+                && part.claims() == 1
+                && part.owner()
+                    == runtime.is_isolated().then(|| placement.mesh().devices()[position])
+        };
         Arc::strong_count(&self.0) == 1
             && runtime.memory_budget().is_none()
-            && placement.mesh().devices().iter().zip(shards).all(owns)
+            && shards.iter().all(owns)
     }
 
     /// An array of the type `of` that is value `id` of `trace`.
@@ -114,24 +114,37 @@ impl Array {
     }
 
     /// Where the shards lie, and what holds them.
-    pub(crate) fn shards(&self) -> Result<(&Placement, &[Option<Part>]), Error> {
+    pub(crate) fn shards(&self) -> Result<(&Placement, &Shards), Error> {
         match &self.0.data {
             Data::Shards(placement, shards) => Ok((placement, shards)),
             Data::Failed(error) => Err(error.clone()),
             Data::Traced(trace, _) => Err(trace.has_no_values(self)),
         }
     }
+
+    /// [`Array::shards`], if they are all that `runtime` has to work on.
+    pub(crate) fn shards_for(&self, runtime: &Runtime) -> Result<(&Placement, &Shards), Error> {
+        let (placement, shards) = self.shards()?;
+        if shards.len() < placement.holding() && runtime.seat().is_none() {
+            refuse!(
+                Ranks,
+                "{self} has shards on other ranks, which a task or a call of `locally` cannot reach; give every \
+                 rank its own copy first, with `device_put(&NamedSharding::unplaced())`"
+            );
+        }
+        Ok((placement, shards))
+    }
 }
 
 fn try_run(
-    call: &Call,
+    call: &Arc<Call>,
     operands: &[&Array],
     runtime: &Runtime,
     is_free: &dyn Fn(usize) -> bool,
 ) -> Result<Arrays, Error> {
     let shards = || {
         call.results.iter().try_for_each(|of| check_fits(of, runtime))?;
-        let shards = operands.iter().map(|operand| Ok(operand.shards()?.1));
+        let shards = operands.iter().map(|operand| Ok(operand.shards_for(runtime)?.1));
         shards.collect::<Result<SmallVec<[_; 4]>, Error>>()
     };
     let array = |of: &ArrayType, (placement, shards)| {
@@ -148,7 +161,7 @@ fn try_run(
                     .find(|&number| is_free(number));
                 (
                     Arc::clone(&plan.values[plan.result()].placement),
-                    lower(plan, &shards, heir, runtime),
+                    lower((call, plan), &shards, heir, runtime),
                 )
             });
             call.results.iter().zip(made).map(|(of, made)| array(of, made)).collect()

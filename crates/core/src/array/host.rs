@@ -1,15 +1,17 @@
 //! Values on their way in and out. Both ways they stream in row-major order through a small chunk,
 //! so that nobody needs room for the whole.
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 use isoshard_kernels::{self as kernels, Dims, View, ViewMut};
 use isoshard_layout::{Device, Placement, Region};
+use isoshard_runtime::ranks::What;
 use isoshard_runtime::{Access, Part};
-use smallvec::smallvec;
 
+use super::reading::Reading;
 use super::{Array, Data};
 use crate::array_type::ArrayType;
 use crate::dtype::with_type;
@@ -17,10 +19,26 @@ use crate::error::{refuse, task_error};
 use crate::explanation::ByteSize;
 use crate::lower::{self, Shards};
 use crate::runtime::Room;
-use crate::{Element, Error, Runtime};
+use crate::{Element, Error, Runtime, cluster};
 
 /// The most elements in a chunk.
 const CHUNK: usize = 1 << 18;
+
+/// The ranks that are given the values of an array that spans them.
+#[derive(Clone, Copy)]
+pub(crate) enum Audience {
+    All,
+    Leader,
+}
+
+/// The step of waiting for an array of some type.
+struct Wait(ArrayType);
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "waiting for {}", self.0)
+    }
+}
 
 impl Array {
     /// Waits until the values are computed, helping with the work meanwhile.
@@ -28,8 +46,16 @@ impl Array {
     /// # Errors
     /// If an operation that they depend on failed, or the array is traced.
     pub fn wait(&self) -> Result<(), Error> {
-        let shards = self.shards()?.1.iter().flatten().cloned();
-        Access::new(shards, []).wait().map_err(task_error)
+        let runtime = Runtime::current();
+        let own = Access::new(self.shards_for(&runtime)?.1.parts().cloned(), []).wait();
+        let agreed = match runtime.seat_on(self.sharding().mesh()) {
+            Some(_) => {
+                let what = What::Other(Arc::new(Wait(self.of().clone())));
+                runtime.executor().agree((("wait", self.of()), what), own)
+            }
+            None => own,
+        };
+        agreed.map_err(task_error)
     }
 
     /// Waits for the values and copies them out, in row-major order.
@@ -42,9 +68,9 @@ impl Array {
         }
         self.wait()?;
         let mut values = Vec::with_capacity(self.len());
-        self.read_chunks::<T::Stored, _>(|chunk| {
+        self.read_chunks::<T::Stored>(Audience::All, |chunk| {
             values.extend_from_slice(bytemuck::checked::cast_slice(chunk));
-            Ok::<_, Error>(())
+            Ok(())
         })?;
         Ok(values)
     }
@@ -61,46 +87,78 @@ impl Array {
     }
 
     /// Hands `take` the bytes of all elements.
-    pub(crate) fn read_bytes<E: From<Error>>(
+    pub(crate) fn read_bytes(
         &self,
-        mut take: impl FnMut(&[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        audience: Audience,
+        mut take: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         self.wait()?;
-        with_type!(any T = self.dtype() => self.read_chunks::<T, E>(|chunk| take(bytemuck::cast_slice(chunk))))
+        with_type!(any T = self.dtype() => self.read_chunks::<T>(audience, |chunk| take(bytemuck::cast_slice(chunk))))
     }
 
-    fn read_chunks<T: Element + Pod, E: From<Error>>(
+    fn read_chunks<T: Element + Pod>(
         &self,
-        mut take: impl FnMut(&[T]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        audience: Audience,
+        mut take: impl FnMut(&[T]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let runtime = Runtime::current();
-        let room = runtime.room_for(self.shards()?.1.iter().flatten());
-        let (placement, shards) = self.readable_shards(&runtime)?;
-        for_each_chunk(self.shape(), room, |region, chunk: &mut [T]| {
-            for (within, part) in parts_of(region, placement, &shards) {
-                let whole = ViewMut::new(&mut *chunk, &region.shape().collect::<Dims>());
-                read_part(&runtime, part, narrowed(whole, &within, ViewMut::narrow))?;
+        let (seat, own) =
+            (runtime.seat_on(self.sharding().mesh()), runtime.seat().map_or(0, |seat| seat.rank));
+        let (readers, len) = match (seat, audience) {
+            (None, _) => (own..own + 1, chunk_len(runtime.room_for(self.shards()?.1.parts()))),
+            (Some(seat), Audience::All) => (0..seat.ranks, CHUNK),
+            (Some(_), Audience::Leader) => (0..1, CHUNK),
+        };
+        let (reading, mut outcome) =
+            (Reading::new(self, &runtime, "reading an array's values")?, Ok(()));
+        let most = runtime
+            .room_for(self.shards()?.1.parts())
+            .map_or(usize::MAX, |room| chunk_len(Some(room)));
+        for_each_chunk(self.shape(), len, |region, chunk: &mut [T]| {
+            let parts = reading.parts(region, readers.clone());
+            let read = || {
+                for (within, part) in parts {
+                    let whole = ViewMut::new(&mut *chunk, &region.shape().collect::<Dims>());
+                    let mut target = narrowed(whole, &within, ViewMut::narrow);
+                    // A chunk has the same size on all ranks, whatever their budgets.
+                    for piece in boxes(&part.shape(), 0..within.len(), most) {
+                        read_part(
+                            &runtime,
+                            part.slice(&piece),
+                            narrowed(target.reborrow(), &piece, ViewMut::narrow),
+                        )?;
+                    }
+                }
+                chunk.iter_mut().for_each(|value| *value = value.outward());
+                take(chunk)
+            };
+            if outcome.is_ok() && readers.contains(&own) {
+                outcome = read();
             }
-            chunk.iter_mut().for_each(|value| *value = value.outward());
-            take(chunk)
-        })
+            // After a failure here, the other ranks still need their messages.
+            if seat.is_some() { Ok(()) } else { outcome.clone() }
+        })?;
+        drop(reading);
+        if seat.is_some() { cluster::agree(outcome) } else { outcome }
     }
 
-    /// The shard of the first holder of each block, in a form that can be read by rows.
+    /// This process's first shard of each block, in a form that can be read by rows.
     pub(super) fn readable_shards(&self, runtime: &Runtime) -> Result<(&Placement, Shards), Error> {
-        let (placement, shards) = self.shards()?;
-        let room = runtime.room_for(shards.iter().flatten());
+        let (placement, shards) = self.shards_for(runtime)?;
+        let room = runtime.room_for(shards.parts());
         // Rows that cross the grain of spilled tiles would have each of those read many times.
-        let straighten = |(position, shard): (usize, &Option<Part>)| {
-            let shard = shard.as_ref().filter(|_| placement.replicas(position)[0] == position)?;
+        let straighten = |(position, shard): (usize, &Part)| {
+            shards
+                .first_of(placement.replicas(position))
+                .filter(|(first, _)| *first == position)?;
             if room.is_none() || !shard.is_transposed() {
-                return Some(shard.clone());
+                return Some((position, shard.clone()));
             }
             let copy = runtime.allocate(&shard.shape(), self.dtype(), Device::cpu(0));
             lower::copy(runtime, self.dtype(), shard, &copy, false);
-            Some(copy)
+            Some((position, copy))
         };
-        Ok((placement, shards.iter().enumerate().map(straighten).collect()))
+        Ok((placement, shards.iter().filter_map(straighten).collect()))
     }
 
     /// Makes an array of the values that `fill` puts in one chunk after another.
@@ -110,10 +168,17 @@ impl Array {
     ) -> Result<Array, Error> {
         let runtime = Runtime::current();
         let blank = Blank::new(of, &runtime)?;
-        for_each_chunk(&blank.of.shape, runtime.room_for([]), |region, chunk: &mut [T]| {
-            fill(region, chunk)?;
-            blank.fill::<T::Stored>(&runtime, region, bytemuck::cast_slice(chunk))
-        })?;
+        let is_spread = runtime.seat_on(blank.of.mesh()).is_some();
+        for_each_chunk(
+            &blank.of.shape,
+            chunk_len(runtime.room_for([])),
+            |region, chunk: &mut [T]| {
+                fill(region, chunk)?;
+                let filled = blank.fill::<T::Stored>(&runtime, region, bytemuck::cast_slice(chunk));
+                // It has poisoned the shard, and all ranks hear of that when they read.
+                if is_spread { Ok(()) } else { filled }
+            },
+        )?;
         Ok(blank.into_array(&runtime))
     }
 }
@@ -140,28 +205,29 @@ impl Blank {
     pub(super) fn new(of: ArrayType, runtime: &Runtime) -> Result<Self, Error> {
         let placement = Placement::of(&of.sharding, &of.shape)?;
         check_fits(&of, runtime)?;
-        let devices = placement.mesh().devices();
-        let mut shards: Shards = smallvec![None; devices.len()];
-        for (position, block) in placement.blocks() {
-            let shared =
-                shards[placement.replicas(position)[0]].clone().filter(|_| !runtime.is_isolated());
-            let new =
-                || runtime.allocate(&block.shape().collect::<Dims>(), of.dtype, devices[position]);
-            shards[position] = Some(shared.unwrap_or_else(new));
-        }
+        let shards = Shards::new(runtime, &placement, |position, block| {
+            runtime.allocate(
+                &block.shape().collect::<Dims>(),
+                of.dtype,
+                of.mesh().devices()[position],
+            )
+        });
         Ok(Blank { of, placement, shards })
     }
 
-    /// Gives the row-major elements of `region` to the first holder of each.
+    /// Gives the row-major elements of `region` to this process's first holder of each.
     pub(super) fn fill<T: Element + Pod>(
         &self,
         runtime: &Runtime,
         region: &Region,
         values: &[T],
     ) -> Result<(), Error> {
-        for (within, part) in parts_of(region, &self.placement, &self.shards) {
+        for (piece, holders) in self.placement.sources(region) {
+            let Some((position, shard)) = self.shards.first_of(holders) else { continue };
+            let part =
+                shard.slice(&piece.within(self.placement.block(position).expect("it holds one")));
             let whole = View::new(values, &region.shape().collect::<Dims>());
-            let from = narrowed(whole, &within, View::narrow);
+            let from = narrowed(whole, &piece.within(region), View::narrow);
             Access::new([], [part])
                 .overwriting()
                 .run(|_, writes| kernels::copy(runtime.isa(), &from, writes[0].view()))
@@ -173,13 +239,11 @@ impl Blank {
     /// The array, once every element has been filled.
     pub(super) fn into_array(self, runtime: &Runtime) -> Array {
         let Blank { of, placement, shards } = self;
-        for (position, _) in placement.blocks().filter(|_| runtime.is_isolated()) {
-            let first = placement.replicas(position)[0];
-            if let (true, Some(from), Some(to)) =
-                (first != position, &shards[first], &shards[position])
-            {
-                lower::copy(runtime, of.dtype, from, to, false);
-            }
+        for (position, to) in shards.iter().filter(|_| runtime.is_isolated()) {
+            let first = shards
+                .first_of(placement.replicas(position))
+                .filter(|(first, _)| *first != position);
+            first.inspect(|(_, from)| lower::copy(runtime, of.dtype, from, to, false));
         }
         Array::new(of, Data::Shards(Arc::new(placement), shards))
     }
@@ -222,33 +286,19 @@ fn narrowed<V>(view: V, region: &Region, narrow: fn(V, usize, Range<usize>) -> V
         .fold(view, |view, (dim, range)| narrow(view, dim, range.clone()))
 }
 
-/// The boxes that make up `region`, counted from its corner, each with its first holder's part.
-pub(super) fn parts_of(
-    region: &Region,
-    placement: &Placement,
-    shards: &[Option<Part>],
-) -> Vec<(Region, Part)> {
-    let part = |(piece, holders): (Region, &[usize])| {
-        let held = placement.block(holders[0]).zip(shards[holders[0]].as_ref());
-        let (block, shard) = held.expect("a holder has a shard");
-        (piece.within(region), shard.slice(&piece.within(block)))
-    };
-    placement.sources(region).into_iter().map(part).collect()
-}
-
 /// The most elements that enter or leave an array at once.
 pub(super) fn chunk_len(room: Option<Room>) -> usize {
     room.map_or(CHUNK, |room| CHUNK.min(8 * room.elements()))
 }
 
-/// Calls `visit` with boxes that are consecutive in row-major order, and room for their elements.
-fn for_each_chunk<T: Element, E>(
+/// Calls `visit` with boxes of up to `len` elements that are consecutive in row-major order, and room for their elements.
+fn for_each_chunk<T: Element>(
     shape: &[usize],
-    room: Option<Room>,
-    mut visit: impl FnMut(&Region, &mut [T]) -> Result<(), E>,
-) -> Result<(), E> {
+    len: usize,
+    mut visit: impl FnMut(&Region, &mut [T]) -> Result<(), Error>,
+) -> Result<(), Error> {
     // A chunk spans whole inner dimensions, part of one more, and one index of the rest.
-    let mut left = chunk_len(room);
+    let mut left = len;
     let mut steps = Dims::from(shape);
     for step in steps.iter_mut().rev() {
         *step = left.min(*step).max(1);
@@ -262,4 +312,28 @@ fn for_each_chunk<T: Element, E>(
         }
     });
     result
+}
+
+/// Cuts a run of a row-major array into boxes of at most `most` elements, in order.
+pub(super) fn boxes(
+    shape: &[usize],
+    mut run: Range<usize>,
+    most: usize,
+) -> impl Iterator<Item = Region> {
+    std::iter::from_fn(move || {
+        let mut room = run.len().min(most);
+        let mut ranges: Vec<_> = shape.iter().map(|_| 0..0).collect();
+        let mut rest = run.start;
+        for (range, &len) in ranges.iter_mut().zip(shape).rev() {
+            let start = rest % len;
+            *range = start..len.min(start + room);
+            // Only a dimension that is whole lets the box grow along the next.
+            room = if range.len() == len { room / len } else { 1 };
+            rest /= len;
+        }
+        let region: Region = ranges.into_iter().collect();
+        let is_left = !run.is_empty();
+        run.start += region.len();
+        is_left.then_some(region)
+    })
 }

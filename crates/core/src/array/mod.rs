@@ -21,6 +21,7 @@ mod order;
 mod pattern;
 mod product;
 mod promote;
+mod reading;
 mod reduce;
 mod reshape;
 mod shards;
@@ -39,6 +40,7 @@ use isoshard_runtime::Part;
 pub use self::buffers::{copy_into_buffer, from_buffer, with_private_shards};
 pub use self::convolve::{Roles, convolve, pool};
 pub use self::dimensions::{Dimension, Dimensions};
+pub(crate) use self::host::Audience;
 pub(crate) use self::indexed::size_mismatch;
 pub use self::lookup::Indexed;
 pub use self::operand::ArrayLike;
@@ -66,6 +68,9 @@ use crate::{DType, Error};
 /// bugs, and panic at the caller's line. Any other failure poisons the result and all that follows
 /// from it, and comes back from [`wait`](Array::wait), [`to_vec`](Array::to_vec) and the other
 /// methods that read values. Printing an array shows its type, and never waits.
+///
+/// On several [ranks](crate::cluster), each holds only its own devices' shards, and all must make the
+/// same calls, those that read values too. An array that was never placed is each rank's own.
 ///
 /// # Operands
 ///
@@ -103,10 +108,9 @@ impl Data {
             None
         };
         held.into_iter().flat_map(|(placement, shards)| {
-            shards.iter().enumerate().filter_map(|(position, shard)| {
-                let (shard, first) = (shard.as_ref()?, placement.replicas(position)[0]);
-                let is_shared = first != position && shards[first].as_ref()?.shares_buffer(shard);
-                (!is_shared).then_some(shard)
+            shards.iter().filter_map(|(position, shard)| {
+                let (first, its) = shards.first_of(placement.replicas(position))?;
+                (first == position || !its.shares_buffer(shard)).then_some(shard)
             })
         })
     }
@@ -120,8 +124,7 @@ impl Frame {
     /// The array with the next of `parts` for each shard that is not empty.
     pub(crate) fn around(&self, parts: &mut impl Iterator<Item = Part>) -> Array {
         let Frame(of, placement) = self;
-        let shard = |position| placement.block(position).and_then(|_| parts.next());
-        let shards = (0..placement.mesh().devices().len()).map(shard).collect();
+        let shards = placement.blocks().map(|(position, _)| position).zip(parts).collect();
         Array::new(of.clone(), Data::Shards(Arc::clone(placement), shards))
     }
 }

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use isoshard_kernels::Dims;
 use isoshard_layout::{Device, Mesh, NamedSharding, Placement, Region};
-use smallvec::smallvec;
+use isoshard_runtime::{Part, Transfer};
 
 use super::{Array, Data};
-use crate::Error;
 use crate::array_type::ArrayType;
 use crate::error::refuse;
-use crate::lower::Shards;
 use crate::primitive::Mark;
+use crate::{DType, Error, Runtime, cluster};
 
 /// What one device holds of an array.
 #[derive(Clone, Debug)]
@@ -31,7 +30,8 @@ impl Shard {
         &self.region
     }
 
-    /// Those elements, as an array on that device alone. It shares the device's memory.
+    /// Those elements, as an array on that device alone. It shares the device's memory, and no
+    /// other rank takes part in what is done with it.
     pub fn data(&self) -> &Array {
         &self.data
     }
@@ -60,72 +60,165 @@ impl Array {
     /// # Errors
     /// If the array is traced, or already known to be poisoned.
     pub fn local_shards(&self) -> Result<Vec<Shard>, Error> {
-        let regions = self.sharding().regions(self.shape())?;
-        let devices = self.sharding().mesh().devices();
-        let shard = |((region, &device), part): ((Region, _), &Option<_>)| {
+        let (regions, shards) = (self.sharding().regions(self.shape())?, self.shards()?.1);
+        let shard = |position: usize| {
+            let (region, device) =
+                (regions[position].clone(), self.sharding().mesh().devices()[position]);
             let shape: Dims = region.shape().collect();
             let of = ArrayType::new(self.dtype(), &shape, Some(&alone(device)))?;
             let placement = Arc::new(Placement::of(&of.sharding, &shape)?);
+            let part = shards.get(position).map(|part| (0, part.clone()));
             Ok(Shard {
                 region,
-                data: Array::new(of, Data::Shards(placement, smallvec![part.clone()])),
+                data: Array::new(of, Data::Shards(placement, part.into_iter().collect())),
             })
         };
-        regions.into_iter().zip(devices).zip(self.shards()?.1).map(shard).collect()
+        let runtime = Runtime::current();
+        self.shards_for(&runtime)?;
+        own_positions(self.sharding().mesh(), &runtime).into_iter().map(shard).collect()
     }
 
     /// Assembles an array from one shard for each position of the sharding's mesh. Its shape follows
     /// from theirs. Where there are replicas, this waits for their values and compares them.
     ///
+    /// On several ranks it is collective, and each may give only the shards of its own devices, as
+    /// [`local_shards`](Array::local_shards) lists them.
+    ///
     /// # Errors
     /// If the shards differ in type, are not cut as `sharding` would cut the whole, or are replicas
     /// that differ.
     pub fn from_shards(shards: &[Array], sharding: &NamedSharding) -> Result<Array, Error> {
-        let mesh = sharding.mesh();
-        if shards.len() != mesh.devices().len() {
-            let (devices, given) = (mesh.devices().len(), shards.len());
-            refuse!(Shape, "from_shards: the mesh {mesh} needs {devices} shards, not {given}");
-        }
-        let first = &shards[0];
-        if let Some(odd) =
-            shards.iter().find(|s| s.dtype() != first.dtype() || s.rank() != first.rank())
+        let (runtime, mesh) = (Runtime::current(), sharding.mesh());
+        let is_spread = runtime.seat_on(mesh).is_some();
+        let own = own_shards(shards, mesh, &runtime);
+        let own = if is_spread { cluster::agree(own) } else { own }?;
+        let code =
+            |dtype| DType::ALL.iter().position(|other| *other == dtype).expect("it is one of all");
+        let types = own.iter().map(|(at, shard)| {
+            (*at, (code(shard.dtype()), shard.shape().to_vec(), shard.to_string()))
+        });
+        let types = of_all_positions(types.collect(), is_spread)?;
+
+        let (dtype, lens, first) = &types[0];
+        if let Some((.., odd)) =
+            types.iter().find(|other| other.0 != *dtype || other.1.len() != lens.len())
         {
             refuse!(
                 Shape,
                 "from_shards: shards must have one type and rank, unlike {first} and {odd}"
             );
         }
-        let shape: Dims = (0..first.rank()).map(|dim| total_len(shards, sharding, dim)).collect();
-        let of = ArrayType::new(first.dtype(), &shape, Some(sharding))?;
-        let placement = Placement::of(sharding, &shape)?;
-
-        let mut parts = Shards::new();
-        for (position, (shard, region)) in shards.iter().zip(sharding.regions(&shape)?).enumerate()
-        {
-            let device = mesh.devices()[position];
-            if !region.shape().eq(shard.shape().iter().copied()) {
+        let shape: Dims =
+            (0..lens.len()).map(|dim| total_len(|at| types[at].1[dim], sharding, dim)).collect();
+        let of = ArrayType::new(DType::ALL[*dtype], &shape, Some(sharding))?;
+        let (placement, regions) = (Placement::of(sharding, &shape)?, sharding.regions(&shape)?);
+        for ((region, (_, lens, _)), device) in regions.iter().zip(&types).zip(mesh.devices()) {
+            if !region.shape().eq(lens.iter().copied()) {
                 refuse!(
                     Shape,
                     "from_shards: the shards add up to {of}, of which {device} holds {region}, \
-                     but its shard has the shape {:?}",
-                    shard.shape()
+                     but its shard has the shape {lens:?}"
                 );
             }
-            if let Some(&twin) =
-                placement.replicas(position).first().filter(|&&twin| twin != position)
-                && !Arc::ptr_eq(&shard.0, &shards[twin].0)
-                && shard.fingerprint()? != shards[twin].fingerprint()?
-            {
-                let twin = mesh.devices()[twin];
-                refuse!(
-                    Argument,
-                    "from_shards: {twin} and {device} both hold {region}, but differ"
-                );
-            }
-            parts.push(shard.device_put(&alone(device))?.shards()?.1[0].clone());
         }
+        check_replicas(&own, &placement, is_spread)?;
+        let part = |(position, shard): &(usize, Array)| {
+            Some(
+                shard
+                    .shards()
+                    .map(|(_, parts)| Some((*position, parts.get(0)?.clone())))
+                    .transpose()?,
+            )
+        };
+        let parts = own.iter().filter_map(part).collect::<Result<_, _>>();
+        let parts = if is_spread { cluster::agree(parts) } else { parts }?;
         Ok(Array::new(of, Data::Shards(Arc::new(placement), parts)))
     }
+}
+
+/// The positions of this process's devices.
+fn own_positions(mesh: &Mesh, runtime: &Runtime) -> Vec<usize> {
+    let (seat, devices) = (runtime.seat_on(mesh), mesh.devices());
+    (0..devices.len())
+        .filter(|&position| seat.is_none_or(|seat| seat.has(devices[position])))
+        .collect()
+}
+
+/// Those of `shards` that belong to this process, by position, each on its device.
+fn own_shards(
+    shards: &[Array],
+    mesh: &Mesh,
+    runtime: &Runtime,
+) -> Result<Vec<(usize, Array)>, Error> {
+    let (own, devices) = (own_positions(mesh, runtime), mesh.devices());
+    let positions =
+        if shards.len() == own.len() { own.clone() } else { (0..devices.len()).collect() };
+    if shards.len() != positions.len() {
+        refuse!(
+            Shape,
+            "from_shards: the mesh {mesh} needs {} shards, not {}",
+            own.len(),
+            shards.len()
+        );
+    }
+    // Moving a shard that spans ranks takes all of them.
+    let is_moved = |(position, shard): &(usize, &Array)| {
+        own.binary_search(position).is_ok() || !shard.sharding().is_unplaced()
+    };
+    let put = |(position, shard): (usize, &Array)| {
+        Ok((position, shard.device_put(&alone(devices[position]))?))
+    };
+    let mut moved = positions
+        .into_iter()
+        .zip(shards)
+        .filter(is_moved)
+        .map(put)
+        .collect::<Result<Vec<_>, Error>>()?;
+    moved.retain(|(position, _)| own.binary_search(position).is_ok());
+    Ok(moved)
+}
+
+/// The values that this process has for some positions, with those of the other ranks, in order.
+fn of_all_positions<V: Transfer>(own: Vec<(usize, V)>, is_spread: bool) -> Result<Vec<V>, Error> {
+    let mut all =
+        if is_spread { cluster::all_gather(own)?.into_iter().flatten().collect() } else { own };
+    all.sort_by_key(|(position, _)| *position);
+    Ok(all.into_iter().map(|(_, value)| value).collect())
+}
+
+fn check_replicas(
+    own: &[(usize, Array)],
+    placement: &Placement,
+    is_spread: bool,
+) -> Result<(), Error> {
+    if placement.distinct() == placement.holding() {
+        return Ok(());
+    }
+    // Shards that are one buffer need hashing only once.
+    let mut known = Vec::<(Part, String)>::new();
+    let mut hash = |(position, shard): &(usize, Array)| {
+        let Some(part) = shard.shards()?.1.get(0) else { return Ok((*position, String::new())) };
+        let is_same = |(other, _): &&(Part, String)| {
+            part.is_all_in_order() && other.is_all_in_order() && other.shares_buffer(part)
+        };
+        let text = match known.iter().find(is_same) {
+            Some((_, text)) => text.clone(),
+            None => shard.fingerprint()?.to_string(),
+        };
+        known.push((part.clone(), text.clone()));
+        Ok((*position, text))
+    };
+    let hashes = own.iter().map(&mut hash).collect::<Result<Vec<_>, Error>>();
+    let hashes =
+        of_all_positions(if is_spread { cluster::agree(hashes) } else { hashes }?, is_spread)?;
+    for (position, region) in placement.blocks() {
+        let (twin, devices) = (placement.replicas(position)[0], placement.mesh().devices());
+        if hashes[position] != hashes[twin] {
+            let (twin, device) = (devices[twin], devices[position]);
+            refuse!(Argument, "from_shards: {twin} and {device} both hold {region}, but differ");
+        }
+    }
+    Ok(())
 }
 
 fn alone(device: Device) -> NamedSharding {
@@ -133,14 +226,11 @@ fn alone(device: Device) -> NamedSharding {
 }
 
 /// The sum of the sizes of `dim` along the mesh axes that split it.
-fn total_len(shards: &[Array], sharding: &NamedSharding, dim: usize) -> usize {
+fn total_len(len: impl Fn(usize) -> usize, sharding: &NamedSharding, dim: usize) -> usize {
     let (mesh, cutting) = (sharding.mesh(), sharding.spec().axes(dim));
-    let counts = |position| {
+    let counts = |position: &usize| {
         let mut others = mesh.axes().filter(|(axis, _)| !cutting.iter().any(|cut| cut == axis));
-        others.all(|(axis, _)| mesh.coordinate(position, axis) == Some(0))
+        others.all(|(axis, _)| mesh.coordinate(*position, axis) == Some(0))
     };
-    (0..shards.len())
-        .filter(|&p| counts(p))
-        .map(|p| shards[p].shape()[dim])
-        .fold(0, usize::saturating_add)
+    (0..mesh.devices().len()).filter(counts).map(len).fold(0, usize::saturating_add)
 }

@@ -1,7 +1,6 @@
 //! Arrays to and from checkpoints. Shards are shown to the writers as if they were files, and are
 //! filled from the readers a slab at a time, so neither way needs room for a whole array.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -16,7 +15,7 @@ use isoshard_runtime::Part;
 use parking_lot::Mutex;
 
 use super::Array;
-use super::host::{Blank, chunk_len, read_part};
+use super::host::{Blank, boxes, chunk_len, read_part};
 use crate::array_type::ArrayType;
 use crate::dtype::with_type;
 use crate::error::checkpoint_error;
@@ -64,7 +63,7 @@ pub fn as_checkpoint(arrays: &[(String, Array)]) -> Result<Checkpoint, Error> {
         let (placement, shards) = array.readable_shards(&runtime)?;
         let (mut blocks, mut views) = (Vec::new(), Vec::new());
         for (position, block) in placement.blocks() {
-            let Some(part) = shards[position].clone() else { continue };
+            let Some(part) = shards.get(position).cloned() else { continue };
             let (shape, len) = (part.shape(), part.size() as u64);
             let shard = ShardBytes { part, dtype: array.dtype(), runtime: runtime.clone() };
             let (_, blob) = storage.add_memory(name, len, Arc::new(shard));
@@ -130,26 +129,6 @@ impl Memory for ShardBytes {
 
 fn inner(error: &Error) -> isoshard_checkpoint::Error {
     isoshard_checkpoint::Error::new(isoshard_checkpoint::ErrorKind::Io, error)
-}
-
-/// Cuts a run of a row-major array into boxes of at most `most` elements, in order.
-fn boxes(shape: &[usize], mut run: Range<usize>, most: usize) -> impl Iterator<Item = Region> {
-    std::iter::from_fn(move || {
-        let mut room = run.len().min(most);
-        let mut ranges: Vec<_> = shape.iter().map(|_| 0..0).collect();
-        let mut rest = run.start;
-        for (range, &len) in ranges.iter_mut().zip(shape).rev() {
-            let start = rest % len;
-            *range = start..len.min(start + room);
-            // Only a dimension that is whole lets the box grow along the next.
-            room = if range.len() == len { room / len } else { 1 };
-            rest /= len;
-        }
-        let region: Region = ranges.into_iter().collect();
-        let is_left = !run.is_empty();
-        run.start += region.len();
-        is_left.then_some(region)
-    })
 }
 
 /// An array that is to be read from a checkpoint.

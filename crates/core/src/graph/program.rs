@@ -18,6 +18,8 @@ pub(crate) struct Program {
     fences: Vec<Option<Id>>,
     /// For each node, whether another waits for its first result.
     is_awaited: Vec<bool>,
+    /// Whether any of its values lies on a mesh with axes.
+    pub(super) is_placed: bool,
 }
 
 impl Program {
@@ -32,7 +34,8 @@ impl Program {
         let awaited: FxHashSet<_> = fences.iter().flatten().collect();
         let is_awaited =
             graph.numbered().iter().map(|(_, ids)| awaited.contains(&ids.start)).collect();
-        Program { graph, last_use, fences, is_awaited }
+        let is_placed = graph.types().iter().any(|of| !of.sharding.is_unplaced());
+        Program { graph, last_use, fences, is_awaited, is_placed }
     }
 
     /// Queues the work. Each value is let go after its last use, so that its memory is reused.

@@ -53,7 +53,8 @@ impl Replays {
             return None;
         }
         let runtime = Runtime::current();
-        if !runtime.executor().plays_scripts() {
+        // A script has no errands.
+        if !runtime.executor().plays_scripts() || (program.is_placed && runtime.seat().is_some()) {
             return None;
         }
         let binding = Binding::of(parts(inputs)?)?;
@@ -105,6 +106,8 @@ impl Replay {
 
 /// The shards of all `arrays` in turn, if all have theirs.
 fn parts(arrays: &[Array]) -> Option<impl Iterator<Item = &Part>> {
-    let shards = arrays.iter().map(|array| Some(array.shards().ok()?.1));
-    Some(shards.collect::<Option<Vec<_>>>()?.into_iter().flatten().flatten())
+    let shards = arrays
+        .iter()
+        .map(|array| array.shards().ok().filter(|(all, own)| all.holding() == own.len()));
+    Some(shards.collect::<Option<Vec<_>>>()?.into_iter().flat_map(|(_, shards)| shards.parts()))
 }

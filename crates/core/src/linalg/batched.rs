@@ -50,8 +50,8 @@ impl Batched {
     /// Submits the tasks of `call`, given each operand's shards, and returns each result's.
     pub(crate) fn lower(
         self,
-        call: &Call,
-        shards: &[&[Option<Part>]],
+        call: &Arc<Call>,
+        shards: &[&Shards],
         runtime: &Runtime,
     ) -> Result<Vec<(Arc<Placement>, Shards)>, Error> {
         if self.depth == 0 {
@@ -70,21 +70,21 @@ impl Batched {
         }
         examples.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         for (_, index, team) in examples {
-            let of_example = |shards: &[Option<Part>]| -> Shards {
-                let at = |part: Part| index.iter().fold(part, |part, &i| part.at(i));
-                team.positions.iter().map(|&position| shards[position].clone().map(at)).collect()
+            let of_example = |shards: &Shards| -> Shards {
+                let at = |part: &Part| index.iter().fold(part.clone(), |part, &i| part.at(i));
+                let shard = |(own, &position)| Some((own, at(shards.get(position)?)));
+                team.positions.iter().enumerate().filter_map(shard).collect()
             };
             let operands: Vec<_> = shards.iter().map(|shards| of_example(shards)).collect();
-            let operands: Vec<_> = operands.iter().map(|shards| &shards[..]).collect();
-            let made = self.routine.lower(&team.call, &operands, runtime)?;
+            let made =
+                self.routine.lower(&team.call, &operands.iter().collect::<Vec<_>>(), runtime)?;
             for (number, (placement, parts)) in made.iter().enumerate() {
                 let (dtype, targets) = (call.results[number].dtype, of_example(&wholes[number].1));
-                for (position, (from, to)) in parts.iter().zip(&targets).enumerate() {
-                    if let (Some(from), Some(to)) = (from, to)
-                        && (runtime.is_isolated() || placement.replicas(position)[0] == position)
-                    {
-                        copy(runtime, dtype, from, to, false);
-                    }
+                for (position, _) in
+                    runtime.holdings(placement).into_iter().filter(|(at, maker)| at == maker)
+                {
+                    let both = parts.get(position).zip(targets.get(position));
+                    both.inspect(|(from, to)| copy(runtime, dtype, from, to, false));
                 }
             }
         }
@@ -92,7 +92,11 @@ impl Batched {
     }
 
     /// As [`Routine::rehearse`]. Regions are within an example.
-    pub(crate) fn rehearse(self, call: &Call, runtime: &Runtime) -> Result<Vec<Movement>, Error> {
+    pub(crate) fn rehearse(
+        self,
+        call: &Arc<Call>,
+        runtime: &Runtime,
+    ) -> Result<Vec<Movement>, Error> {
         if self.depth == 0 {
             return self.routine.rehearse(call, runtime);
         }
@@ -145,15 +149,10 @@ impl Batched {
 
 /// New shards for an array of the type `of`. Replicas share one, unless devices have private memory.
 fn allocated(of: &ArrayType, runtime: &Runtime) -> (Arc<Placement>, Shards) {
-    let (placement, mut shards) = (of.placement(), Shards::new());
-    for (position, &device) in of.mesh().devices().iter().enumerate() {
-        shards.push(placement.block(position).and_then(
-            |block| match placement.replicas(position)[0] {
-                first if first != position && !runtime.is_isolated() => shards[first].clone(),
-                _ => Some(runtime.allocate(&block.shape().collect::<Dims>(), of.dtype, device)),
-            },
-        ));
-    }
+    let placement = of.placement();
+    let shards = Shards::new(runtime, &placement, |position, block| {
+        runtime.allocate(&block.shape().collect::<Dims>(), of.dtype, of.mesh().devices()[position])
+    });
     (Arc::new(placement), shards)
 }
 

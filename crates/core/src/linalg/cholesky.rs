@@ -21,6 +21,7 @@ pub fn cholesky(a: &Array) -> Result<Array, Error> {
 pub(super) fn factor<T: Float>(program: &mut Program) -> Block {
     let edges = program.edges(&[(0, 0), (0, 1)]);
     let a = program.operand(0, &edges, &edges);
+    program.place_evenly(a);
     for k in edges.pieces() {
         let first = k.start;
         program.task("cholesky", [], [a.at(&k, &k)]).try_run(move |isa, [], [d]| {

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use isoshard_kernels::Dims;
 use isoshard_kernels::factor::{Diagonal, Triangle};
 use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Placement};
-use isoshard_runtime::Part;
-use smallvec::smallvec;
 
 use super::orthogonal::Orthogonal;
 use super::program::{Block, Cargo, Machine, Movement, Operand, Program};
@@ -142,33 +140,42 @@ impl Routine {
     /// Submits the tasks of `call`, given each operand's shards, and returns each result's.
     pub(crate) fn lower(
         self,
-        call: &Call,
-        shards: &[&[Option<Part>]],
+        call: &Arc<Call>,
+        shards: &[&Shards],
         runtime: &Runtime,
     ) -> Result<Vec<(Arc<Placement>, Shards)>, Error> {
         if runtime.forbids_gathers() {
             self.rehearse(call, runtime)?;
         }
-        let shards = shards.iter().map(|&shards| shards.into()).collect();
+        let shards = shards.iter().map(|&shards| shards.clone()).collect();
         let (made, _) = self.perform(call, &self.machine(call, runtime, false), shards);
         Ok(call.results.iter().map(placement).zip(made).collect())
     }
 
-    fn machine<'a>(self, call: &Call, runtime: &'a Runtime, is_rehearsal: bool) -> Machine<'a> {
+    fn machine<'a>(
+        self,
+        call: &Arc<Call>,
+        runtime: &'a Runtime,
+        is_rehearsal: bool,
+    ) -> Machine<'a> {
         let a = &call.operands[0];
         let panel_rows = match self {
             Routine::Orthogonal(routine) => routine.panel_rows(&a.shape),
             Routine::Lu | Routine::LuSolve | Routine::LuInverse => Some(a.shape[0]),
             _ => None,
         };
-        Machine::new(runtime, a, panel_rows, is_rehearsal)
+        Machine::new(runtime, call, panel_rows, is_rehearsal)
     }
 
     /// The transfers that isolated devices would make, sorted by their cargo.
     ///
     /// # Errors
     /// If one of them takes a part of an operand from its device, and the runtime forbids that.
-    pub(crate) fn rehearse(self, call: &Call, runtime: &Runtime) -> Result<Vec<Movement>, Error> {
+    pub(crate) fn rehearse(
+        self,
+        call: &Arc<Call>,
+        runtime: &Runtime,
+    ) -> Result<Vec<Movement>, Error> {
         let devices = call.results[0].mesh().devices();
         if devices.len() == 1
             && call.operands.iter().all(|o| o.sharding.mesh().devices() == devices)
@@ -176,16 +183,8 @@ impl Routine {
             return Ok(Vec::new());
         }
         let machine = self.machine(call, runtime, true);
-        let stand_ins = |of: &ArrayType| {
-            let placement = placement(of);
-            let shard = |(position, &device)| {
-                let shape: Dims = placement.block(position)?.shape().collect();
-                Some(machine.allocate(&shape, of.dtype, device))
-            };
-            of.sharding.mesh().devices().iter().enumerate().map(shard).collect()
-        };
         let (_, mut movements) =
-            self.perform(call, &machine, call.operands.iter().map(stand_ins).collect());
+            self.perform(call, &machine, vec![Shards::default(); call.operands.len()]);
         movements.sort_by_key(|(cargo, _)| *cargo);
         for (cargo, _) in movements.iter().filter(|_| runtime.forbids_gathers()) {
             if let &Cargo::Gathered(operand) = cargo {
@@ -209,13 +208,12 @@ impl Routine {
     ) -> (Vec<Shards>, Vec<Movement>) {
         // Beside a side of 0, the other may be too long even to list its tiles.
         if call.results.iter().all(|of| of.shape.contains(&0)) {
-            let nothing = smallvec![None; call.results[0].mesh().devices().len()];
-            return (vec![nothing; call.results.len()], Vec::new());
+            return (vec![Shards::default(); call.results.len()], Vec::new());
         }
         let operand = |(of, shards): (&ArrayType, _)| Operand {
             of: of.clone(),
             placement: placement(of),
-            shards,
+            shards: machine.adopt(of, shards),
         };
         let operands: Vec<_> = call.operands.iter().zip(shards).map(operand).collect();
         let mut program = Program::new(machine, call.results[0].mesh(), &operands);

@@ -115,7 +115,9 @@ impl<'a> Lowering<'a> {
         let (kept, (nodes, indices)) = (share.region.ranges(), &share.step.inputs[0]);
         let space =
             |kept: &[Range<usize>]| kept.iter().cloned().chain(std::iter::once(0..count)).collect();
-        let Some((source, step)) = streamed_source(self.plan, share.id, self.runtime) else {
+        let Some((source, step)) =
+            streamed_source(self.plan, share.id, self.runtime).filter(|_| self.across.is_none())
+        else {
             let arguments = self.arguments(share, Some(kept.len()));
             return self.job(share).tiles(call, &arguments, &space(kept), out);
         };
@@ -145,9 +147,7 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn job(&self, share: Share) -> Job<'a> {
         let value = &self.plan.values[share.id];
-        let is_isolated = self.runtime.is_isolated();
-        let blocks =
-            if is_isolated { value.placement.holding() } else { value.placement.distinct() };
+        let blocks = self.blocks(share.id);
         let Origin::Compute(step) = &value.origin else { unreachable!("a share is of a step") };
         let input = |number: usize| step.inputs.get(number).map(|(id, _)| &self.plan.values[*id]);
         Job::new(self.runtime, value.dtype, self.device(share.id, share.position), blocks)
@@ -164,14 +164,14 @@ impl<'a> Lowering<'a> {
                 .filter(|&dim| indices[dim].is_some() && indices[dim] == slab_index);
             let only_dim = dims.next().filter(|_| dims.next().is_none());
             let pieces = self.pieces(*input, share.position, |transfers| {
-                only_dim.is_some_and(|dim| {
-                    let all = &block.ranges()[dim];
-                    let is_slab =
-                        |transfer: &Transfer| transfer.region.with(dim, all.clone()) == *block;
-                    // A product packs slab by slab, which is slow for thin ones.
-                    let most = if is_merge { usize::MAX } else { (all.len() / LEAF).clamp(3, 64) };
-                    transfers.len() <= most && transfers.iter().all(is_slab)
-                })
+                let is_apart = |dim| {
+                    if is_merge {
+                        are_slabs(transfers, block, dim)
+                    } else {
+                        lies_in_slabs(transfers, block, dim)
+                    }
+                };
+                only_dim.is_some_and(is_apart)
             });
             Argument { pieces, indices: indices.clone() }
         };
@@ -209,6 +209,19 @@ pub(super) fn streamed_source<'a>(
         return Some((source, step));
     }
     None
+}
+
+/// Whether a product does well to take `block` as the `transfers` bring it, in slabs along `dim`. It packs
+/// slab by slab, which is slow for thin ones.
+pub(super) fn lies_in_slabs(transfers: &[Transfer], block: &Region, dim: usize) -> bool {
+    transfers.len() <= (block.ranges()[dim].len() / LEAF).clamp(3, 64)
+        && are_slabs(transfers, block, dim)
+}
+
+fn are_slabs(transfers: &[Transfer], block: &Region, dim: usize) -> bool {
+    transfers
+        .iter()
+        .all(|transfer| transfer.region.with(dim, block.ranges()[dim].clone()) == *block)
 }
 
 /// The index along which the kernel of `fold` takes its operands in slabs.

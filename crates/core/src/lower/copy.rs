@@ -1,7 +1,8 @@
 //! The tasks that copy one part into another.
 
 use isoshard_kernels as kernels;
-use isoshard_layout::Region;
+use isoshard_layout::{Device, Region};
+use isoshard_runtime::ranks::{Key, Step};
 use isoshard_runtime::{Access, Part};
 
 use super::tiles;
@@ -24,6 +25,23 @@ pub(crate) fn copy(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, is_t
 /// [`copy`] for values that leave an array.
 pub(crate) fn copy_out(runtime: &Runtime, dtype: DType, from: &Part, to: &Part) {
     submit(runtime, dtype, from, to, Purpose::Outward);
+}
+
+/// Submits the sending of `part` to a rank, under a key.
+pub(crate) fn send(
+    runtime: &Runtime,
+    step: &Step,
+    dtype: DType,
+    (to, key): (usize, Key),
+    part: &Part,
+) {
+    if part.is_in_order() || part.size() / dtype.size() < runtime.grain() / 16 {
+        return step.send(to, key, part);
+    }
+    // A message is packed element by element, where this copy is blocked and vectorised.
+    let straight = runtime.allocate(&part.shape(), dtype, part.owner().unwrap_or(Device::cpu(0)));
+    copy(runtime, dtype, part, &straight, false);
+    step.send(to, key, &straight);
 }
 
 fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purpose) {

@@ -61,13 +61,12 @@ impl<'a> Lowering<'a> {
             share.step.inputs.iter().filter(is_held).map(whole).collect();
         let (runtime, value) = (self.runtime, &self.plan.values[share.id]);
         let room = runtime.room_for(arguments.iter().map(|argument| &argument.pieces[0].1));
-        let placement = &value.placement;
         let crew = Crew {
             runtime,
             dtype: value.dtype,
             device: self.device(share.id, share.position),
             room: room.map_or(usize::MAX, |room| room.elements()),
-            blocks: if runtime.is_isolated() { placement.holding() } else { placement.distinct() },
+            blocks: self.blocks(share.id),
         };
         (crew, arguments)
     }

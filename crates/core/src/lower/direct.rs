@@ -10,10 +10,12 @@ use super::{Shards, tiles};
 use crate::Runtime;
 use crate::plan::{Kernel, Origin, Plan, Step};
 
-/// The result's shards, computed without tasks, if the plan and the runtime allow that.
+/// The result's shards, computed without tasks, if the plan and the runtime allow that. Its `holdings` are
+/// as in [`Runtime::holdings`].
 pub(super) fn lower(
     plan: &Plan,
-    operands: &[&[Option<Part>]],
+    operands: &[&Shards],
+    holdings: impl Iterator<Item = (usize, usize)>,
     runtime: &Runtime,
 ) -> Option<Shards> {
     let [result] = &plan.values[operands.len()..] else { return None };
@@ -26,34 +28,38 @@ pub(super) fn lower(
     if tiles::weight(runtime, work) == Weight::Heavy {
         return None;
     }
-    let (placement, mut shards) = (&result.placement, Shards::new());
-    for (position, &device) in placement.mesh().devices().iter().enumerate() {
-        let (Some(block), owner) =
-            (placement.block(position), runtime.is_isolated().then_some(device))
-        else {
-            shards.push(None);
-            continue;
-        };
-        let first = placement.replicas(position)[0];
-        if owner.is_none() && first != position {
-            shards.push(shards[first].clone());
+    let (placement, mut shards) = (&result.placement, Shards::default());
+    for (position, maker) in holdings {
+        if maker != position {
+            shards.push(position, shards.get(maker)?.clone());
             continue;
         }
+        let (block, device) = (placement.block(position)?, placement.mesh().devices()[position]);
+        let owner = runtime.is_isolated().then_some(device);
         let mut reads = SmallVec::<[&Part; 4]>::new();
         for (input, _) in inputs {
-            let part = operands[*input][position].as_ref()?;
+            let part = operands[*input].get(position)?;
             reads.push((owner.is_none() || part.owner() == owner).then_some(part)?);
         }
         let shape: Dims = block.shape().collect();
         let corner: Dims = block.ranges().iter().map(|range| range.start).collect();
         let of = (&shape[..], result.dtype.size(), owner);
-        shards.push(Some(runtime.executor().make_now(&reads, of, |reads, out| {
-            let mut views = SmallVec::<[_; 4]>::new();
-            for (read, (_, indices)) in reads.iter().zip(inputs) {
-                views.push(spread_untyped(read, indices, &shape));
-            }
-            evaluate(runtime.isa(), &formula.compiled, &views, &corner, untyped(out, result.dtype));
-        })?));
+        shards.push(
+            position,
+            runtime.executor().make_now(&reads, of, |reads, out| {
+                let mut views = SmallVec::<[_; 4]>::new();
+                for (read, (_, indices)) in reads.iter().zip(inputs) {
+                    views.push(spread_untyped(read, indices, &shape));
+                }
+                evaluate(
+                    runtime.isa(),
+                    &formula.compiled,
+                    &views,
+                    &corner,
+                    untyped(out, result.dtype),
+                );
+            })?,
+        );
     }
     Some(shards)
 }

@@ -4,36 +4,44 @@
 //! blocks in its own memory, and a transfer is a copy. Otherwise the same plan takes four short
 //! cuts, none of which can show in a result: replicas are made once, a transfer lends a view, a
 //! block that is only wanted as part of a larger one is computed in place there, and an exchange
-//! among many devices goes through one buffer.
+//! among many devices goes through one buffer. `across` has what several ranks add to that.
 
+mod across;
 mod bounded;
 mod compute;
 mod copy;
 mod crew;
 mod direct;
 pub(crate) mod forecast;
+mod itinerary;
 mod job;
 mod order;
 mod product;
 mod rows;
+mod shards;
+mod stream;
 mod task;
 mod tiles;
 mod transport;
 mod windows;
 
+use std::sync::Arc;
+
 use isoshard_kernels::Dims;
 use isoshard_layout::{Device, Region, Transfer};
 use isoshard_runtime::Part;
+use isoshard_runtime::ranks::What;
 use smallvec::{SmallVec, smallvec};
 
+use self::across::Across;
 use self::compute::{Share, streamed_source};
-pub(crate) use self::copy::{copy, copy_out};
+pub(crate) use self::copy::{copy, copy_out, send};
+pub(crate) use self::itinerary::Itineraries;
+pub(crate) use self::shards::Shards;
 pub(crate) use self::tiles::for_each_box;
 use crate::Runtime;
 use crate::plan::{Origin, Plan, Value, ValueId};
-
-/// What each position of a mesh holds of an array.
-pub(crate) type Shards = SmallVec<[Option<Part>; 1]>;
+use crate::primitive::Call;
 
 /// A device's block of a value as it arrived: boxes of it, in row-major order.
 type Pieces = SmallVec<[(Region, Part); 1]>;
@@ -42,43 +50,72 @@ type Pieces = SmallVec<[(Region, Part); 1]>;
 /// all, their number is the square of the mesh's size.
 const MOST_TRANSFERS: usize = 64;
 
-/// Submits the tasks of `plan`, and returns the result's shards. They take the place of the operand
-/// `spent`, which must be [overwritable](Plan::overwritable).
+/// Submits the tasks of `plan`, which is one of those of `call`, and returns the result's shards. They take
+/// the place of the operand `spent`, which must be [overwritable](Plan::overwritable).
 pub(crate) fn lower(
-    plan: &Plan,
-    operands: &[&[Option<Part>]],
+    (call, plan): (&Arc<Call>, &Plan),
+    operands: &[&Shards],
     spent: Option<usize>,
     runtime: &Runtime,
 ) -> Shards {
-    if let Some(shards) = direct::lower(plan, operands, runtime) {
-        return shards;
-    }
-    let positions = |value: &Value| value.placement.mesh().devices().len();
-    let made = plan.values.iter().map(|value| smallvec![None; positions(value)]).collect();
-    let mut lowering = Lowering { plan, operands, spent, runtime, made, pools: Vec::new() };
-    let result = &plan.values[plan.result()];
-    let shards = (0..positions(result)).map(|position| lowering.shard(position)).collect();
-    if runtime.is_isolated() {
-        lowering.make_the_rest();
-    }
-    shards
+    let lowering = |made, across| Lowering {
+        plan,
+        operands,
+        spent,
+        runtime,
+        made,
+        pools: Vec::new(),
+        across,
+        results: Vec::new(),
+    };
+    let Some(seat) = runtime.seat().filter(|_| call.is_placed()) else {
+        let result = &plan.values[plan.result()].placement;
+        let maker =
+            |position| if runtime.is_isolated() { position } else { result.replicas(position)[0] };
+        let holdings = result.blocks().map(|(position, _)| (position, maker(position)));
+        return direct::lower(plan, operands, holdings, runtime).unwrap_or_else(|| {
+            let positions = |value: &Value| value.placement.mesh().devices().len();
+            let mut lowering = lowering(
+                plan.values.iter().map(|value| smallvec![None; positions(value)]).collect(),
+                None,
+            );
+            let shards = result.blocks().map(|(position, _)| lowering.shard(position)).collect();
+            if runtime.is_isolated() {
+                lowering.make_the_rest();
+            }
+            shards
+        });
+    };
+    let itinerary = &plan.itineraries.get(plan, runtime, seat);
+    let step = &runtime.step((call, itinerary.devices), What::Other(Arc::clone(call) as _));
+    let (across, holdings) = (Across { step, itinerary }, &itinerary.legs[plan.result()].holdings);
+    direct::lower(plan, operands, holdings.iter().copied(), runtime).unwrap_or_else(|| {
+        let made = itinerary.legs.iter().map(|leg| smallvec![None; leg.holdings.len()]).collect();
+        let mut lowering = lowering(made, Some(across));
+        lowering.serve_other_ranks(across);
+        let shards = holdings.iter().map(|&(position, _)| lowering.shard(position)).collect();
+        lowering.take_the_rest(across);
+        shards
+    })
 }
 
 struct Lowering<'a> {
     plan: &'a Plan,
-    operands: &'a [&'a [Option<Part>]],
+    operands: &'a [&'a Shards],
     spent: Option<usize>,
     runtime: &'a Runtime,
-    /// By value and position.
+    /// By value, and by position among those of this process.
     made: SmallVec<[SmallVec<[Option<Pieces>; 1]>; 4]>,
     /// For moves with too many transfers: the move, and all of its source in one buffer.
     pools: Vec<(ValueId, Region, Part)>,
+    across: Option<Across<'a>>,
+    /// The buffers of the result that were wanted before their turn, by position.
+    results: Vec<(usize, Part)>,
 }
 
 impl<'a> Lowering<'a> {
-    fn shard(&mut self, position: usize) -> Option<Part> {
+    fn shard(&mut self, position: usize) -> (usize, Part) {
         let result = self.plan.result();
-        self.plan.values[result].placement.block(position)?;
         let mut shard = self.block(result, position);
         if self.runtime.is_isolated() {
             assert_eq!(shard.owner(), Some(self.device(result, position)));
@@ -86,7 +123,7 @@ impl<'a> Lowering<'a> {
                 shard = self.private_copy(result, position, &shard, false);
             }
         }
-        Some(shard)
+        (position, shard)
     }
 
     /// Makes the blocks that the result does not depend on: separate devices would not know that
@@ -105,14 +142,14 @@ impl<'a> Lowering<'a> {
     /// The block of value `id` at `position`, in one piece.
     fn block(&mut self, id: ValueId, position: usize) -> Part {
         let position = self.maker(id, position);
-        let (value, block) = (&self.plan.values[id], self.region(id, position));
-        let part = match (&self.made[id][position], &value.origin) {
+        let (value, block): (&'a Value, _) = (&self.plan.values[id], self.region(id, position));
+        let part = match (&*self.made(id, position), &value.origin) {
             (Some(pieces), _) => match &pieces[..] {
                 [(_, whole)] => return whole.clone(),
                 _ => unreachable!("all steps that read a move take it in the same way"),
             },
             (None, Origin::Operand) => {
-                let shard = self.operands[id][position].clone().expect("the shard is not empty");
+                let shard = self.operands[id].get(position).expect("the shard is here").clone();
                 // It may come from a runtime in which devices share memory.
                 let is_foreign = shard.owner() != Some(self.device(id, position));
                 if self.runtime.is_isolated() && is_foreign {
@@ -122,7 +159,8 @@ impl<'a> Lowering<'a> {
                 }
             }
             (None, Origin::Compute(step)) => {
-                self.compute(Share { id, step, position, region: block }, None)
+                let room = self.room_in_result(id, position);
+                self.compute(Share { id, step, position, region: block }, room)
             }
             (None, &Origin::Move(from, _)) => {
                 match self.transfers_or_pool(from, id, position).as_deref() {
@@ -135,7 +173,7 @@ impl<'a> Lowering<'a> {
                 }
             }
         };
-        self.made[id][position] = Some(smallvec![(block.clone(), part.clone())]);
+        *self.made(id, position) = Some(smallvec![(block.clone(), part.clone())]);
         part
     }
 
@@ -148,18 +186,26 @@ impl<'a> Lowering<'a> {
         suits: impl Fn(&[Transfer]) -> bool,
     ) -> Pieces {
         let position = self.maker(id, position);
-        if let (None, &Origin::Move(from, _)) =
-            (&self.made[id][position], &self.plan.values[id].origin)
+        if self.made(id, position).is_none()
+            && let Origin::Move(from, _) = self.plan.values[id].origin
             && let Some(transfers) = self.transfers_or_pool(from, id, position)
             && suits(&transfers)
         {
             let pieces = transfers.iter().map(|t| (t.region.clone(), self.receive(from, id, t)));
-            self.made[id][position] = Some(pieces.collect());
+            let pieces = pieces.collect();
+            *self.made(id, position) = Some(pieces);
         }
-        if self.made[id][position].is_none() {
+        if self.made(id, position).is_none() {
             self.block(id, position);
         }
-        self.made[id][position].clone().expect("it was just made")
+        self.made(id, position).clone().expect("it was just made")
+    }
+
+    /// What has been made of the block of value `id` that `position` has.
+    fn made(&mut self, id: ValueId, position: usize) -> &mut Option<Pieces> {
+        let maker = self.maker(id, position);
+        &mut self.made[id]
+            [self.across.map_or(maker, |across| across.itinerary.legs[id].slot(maker))]
     }
 
     /// The transfers to `position`, or none if it is to take its block from the move's pool, which
@@ -174,7 +220,8 @@ impl<'a> Lowering<'a> {
             return None;
         }
         let transfers = self.transfers(from, to, position);
-        if self.runtime.is_isolated() || transfers.len() <= MOST_TRANSFERS {
+        if self.runtime.is_isolated() || self.across.is_some() || transfers.len() <= MOST_TRANSFERS
+        {
             return Some(transfers);
         }
         let source = &self.plan.values[from].placement;
@@ -198,6 +245,11 @@ impl<'a> Lowering<'a> {
 
     /// The elements of one transfer, where its receiver may read them.
     fn receive(&mut self, from: ValueId, to: ValueId, transfer: &Transfer) -> Part {
+        if let Some(rank) = self.sender(from, transfer) {
+            let target = self.allocate(to, transfer.to, &transfer.region);
+            self.take_from(rank, (to, transfer, 0), &target);
+            return target;
+        }
         let source = self.source(from, transfer);
         self.deliver(to, transfer, source)
     }
@@ -218,20 +270,28 @@ impl<'a> Lowering<'a> {
         block: &Region,
         transfers: &[Transfer],
     ) -> Part {
-        let whole = self.allocate(to, transfers[0].to, block);
+        let whole = match self.across {
+            Some(_) if to == self.plan.result() => self.result_buffer(transfers[0].to, block),
+            _ => self.allocate(to, transfers[0].to, block),
+        };
         for transfer in transfers {
             let target = whole.slice(&transfer.region.within(block));
+            if let Some(rank) = self.sender(from, transfer) {
+                self.take_from(rank, (to, transfer, 0), &target);
+                continue;
+            }
             let maker = self.maker(from, transfer.from);
             if let Origin::Compute(step) = &self.plan.values[from].origin
-                && self.made[from][maker].is_none()
+                && self.made(from, maker).is_none()
                 && transfer.region == *self.region(from, maker)
                 && !self.is_copied(transfer)
             {
                 let share = Share { id: from, step, position: maker, region: &transfer.region };
                 let part = self.compute(share, Some(target));
-                self.made[from][maker] = Some(smallvec![(transfer.region.clone(), part)]);
-            } else {
-                let source = self.source(from, transfer);
+                *self.made(from, maker) = Some(smallvec![(transfer.region.clone(), part)]);
+            } else if let source = self.source(from, transfer)
+                && !source.shares_buffer(&whole)
+            {
                 copy(
                     self.runtime,
                     self.plan.values[to].dtype,
@@ -262,7 +322,12 @@ impl<'a> Lowering<'a> {
     }
 
     fn transfers(&self, from: ValueId, to: ValueId, position: usize) -> Vec<Transfer> {
-        self.plan.values[from].placement.transfers_to(&self.plan.values[to].placement, position)
+        match self.across {
+            Some(across) => across.itinerary.legs[to].incoming[&position].clone(),
+            None => self.plan.values[from]
+                .placement
+                .transfers_to(&self.plan.values[to].placement, position),
+        }
     }
 
     fn is_copied(&self, transfer: &Transfer) -> bool {
@@ -271,8 +336,21 @@ impl<'a> Lowering<'a> {
 
     /// The position that makes the block for `position`.
     fn maker(&self, id: ValueId, position: usize) -> usize {
-        let replicas = self.plan.values[id].placement.replicas(position);
-        if self.runtime.is_isolated() { position } else { replicas[0] }
+        match self.across.map(|across| &across.itinerary.legs[id]) {
+            _ if self.runtime.is_isolated() => position,
+            Some(leg) => leg.holdings[leg.slot(position)].1,
+            None => self.plan.values[id].placement.replicas(position)[0],
+        }
+    }
+
+    /// The number of blocks of value `id` that this process makes.
+    fn blocks(&self, id: ValueId) -> usize {
+        let placement = &self.plan.values[id].placement;
+        match self.across {
+            Some(across) => across.itinerary.legs[id].makers,
+            None if self.runtime.is_isolated() => placement.holding(),
+            None => placement.distinct(),
+        }
     }
 
     fn region(&self, id: ValueId, position: usize) -> &'a Region {

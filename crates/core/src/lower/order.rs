@@ -55,7 +55,7 @@ impl Lowering<'_> {
     /// memory, and each would ask for the one before it as deeply as the mesh is long.
     fn make_in_rounds(&mut self, end: ValueId) {
         let (plan, first) = (self.plan, self.operands.len());
-        if end == first || self.made[first].iter().any(Option::is_some) {
+        if end == first || self.across.is_some() || self.made[first].iter().any(Option::is_some) {
             return;
         }
         for (id, released) in plan.releases().iter().enumerate().take(end).skip(first) {

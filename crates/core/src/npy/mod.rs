@@ -10,6 +10,7 @@ use isoshard_kernels::Dims;
 use isoshard_layout::{NamedSharding, PartitionSpec};
 
 use self::header::{Header, read_exactly};
+use crate::array::Audience;
 use crate::array_type::ArrayType;
 use crate::dtype::with_type;
 use crate::error::refuse;
@@ -43,7 +44,7 @@ impl Array {
         self.wait()?;
         write_atomically(path.as_ref(), |file| {
             file.write_all(&header)?;
-            self.read_bytes(|bytes| file.write_all(bytes).map_err(io_error))
+            self.read_bytes(Audience::All, |bytes| file.write_all(bytes).map_err(io_error))
                 .map_err(io::Error::other)
         })
     }

@@ -109,14 +109,18 @@ impl Plan {
         Ok(plans.min_by_key(Plan::bytes_moved).expect("there is a plan"))
     }
 
+    pub(crate) fn goes_in_rounds(&self) -> bool {
+        let is_ordered = |value: &Value| {
+            matches!(value.origin, Origin::Compute(Step { kernel: Kernel::Ordered(_), .. }))
+        };
+        self.values.iter().any(is_ordered)
+    }
+
     /// For each value, those inside the plan that are let go once it is made. A plan that goes in rounds
     /// keeps only the current one. Others are made on demand, and keep everything to the end.
     pub(crate) fn releases(&self) -> Vec<Dims> {
         let mut last_readers = vec![self.result(); self.values.len()];
-        let is_ordered = |value: &Value| {
-            matches!(value.origin, Origin::Compute(Step { kernel: Kernel::Ordered(_), .. }))
-        };
-        if self.values.iter().any(is_ordered) {
+        if self.goes_in_rounds() {
             for (id, value) in self.values.iter().enumerate() {
                 match &value.origin {
                     Origin::Operand => {}

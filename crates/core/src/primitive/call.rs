@@ -1,6 +1,7 @@
 //! Primitives with the types of their operands, and each thread's recent ones with their plans.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
@@ -98,19 +99,30 @@ impl Call {
             if let (true, Work::Plans(plans)) = (forbid_gathers, &work)
                 && let Some(gathered) = plans.iter().find_map(Plan::gathered)
             {
-                let operands: Vec<_> = self.operands.iter().map(ArrayType::to_string).collect();
                 refuse!(
                     Gather,
-                    "{} of {} would gather operand {gathered}, and gathers are forbidden; \
+                    "{self} would gather operand {gathered}, and gathers are forbidden; \
                      reshard it first, so that dimensions that meet are split alike \
-                     and no mesh axis splits two of them",
-                    self.name(),
-                    operands.join(" and "),
+                     and no mesh axis splits two of them"
                 );
             }
             Ok(work)
         };
         self.work[usize::from(forbid_gathers)].get_or_init(plan).as_ref().map_err(Error::clone)
+    }
+
+    /// Whether an operand or a result lies on a mesh with axes.
+    pub(crate) fn is_placed(&self) -> bool {
+        self.operands.iter().chain(&self.results).any(|of| !of.sharding.is_unplaced())
+    }
+}
+
+/// Shows `add of float32[8] P('x') on x=4 and ...`, or the result if there is no operand.
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let types = if self.operands.is_empty() { &self.results[..] } else { &self.operands[..] };
+        let types: Vec<_> = types.iter().map(ArrayType::to_string).collect();
+        write!(f, "{} of {}", self.name(), types.join(" and "))
     }
 }
 

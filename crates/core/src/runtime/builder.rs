@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use isoshard_kernels::Isa;
+use isoshard_runtime::ranks::Cluster;
 use isoshard_runtime::{Budget, Executor, Monitor, Schedule};
 
-use super::{CostModel, Runtime, Shared};
+use super::{CostModel, Runtime, Shared, current_cluster};
 use crate::Error;
 use crate::error::refuse;
 use crate::file::{display_path, io_error};
@@ -18,7 +19,7 @@ const MAX_THREADS: usize = 1024;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RuntimeBuilder {
-    threads: usize,
+    threads: Option<usize>,
     pub(super) is_isolated: bool,
     pub(super) forbids_gathers: bool,
     is_portable: bool,
@@ -34,7 +35,7 @@ pub struct RuntimeBuilder {
 impl RuntimeBuilder {
     pub(super) fn new() -> Self {
         RuntimeBuilder {
-            threads: std::thread::available_parallelism().map_or(1, |n| n.get().min(MAX_THREADS)),
+            threads: None,
             is_isolated: false,
             forbids_gathers: false,
             is_portable: false,
@@ -47,9 +48,10 @@ impl RuntimeBuilder {
         }
     }
 
-    /// Sets the number of threads, from 1 to 1024, counting one that waits for a result.
+    /// Sets the number of threads, from 1 to 1024, counting one that waits for a result. The default is one
+    /// for each core, of which ranks on one machine take equal shares.
     pub fn threads(self, threads: usize) -> Self {
-        RuntimeBuilder { threads, ..self }
+        RuntimeBuilder { threads: Some(threads), ..self }
     }
 
     /// Gives every device private memory, so that each planned transfer is a real copy and each
@@ -99,20 +101,26 @@ impl RuntimeBuilder {
         RuntimeBuilder { spill_folder: Some(folder.into()), ..self }
     }
 
-    /// Starts the runtime.
+    /// Starts the runtime. It spans the [ranks](crate::cluster) that the current one does.
     ///
     /// # Errors
     /// If the number of threads is out of range, the system cannot start them, or there is a budget
-    /// and no file can be made in the spill folder.
+    /// and no file can be made in the spill folder. And as [`cluster::join`](crate::cluster::join).
     pub fn build(self) -> Result<Runtime, Error> {
-        let Some(threads) = NonZeroUsize::new(self.threads).filter(|n| n.get() <= MAX_THREADS)
-        else {
-            refuse!(Argument, "threads must be from 1 to {MAX_THREADS}, not {}", self.threads);
+        self.build_among(current_cluster()?)
+    }
+
+    pub(crate) fn build_among(self, cluster: Option<Arc<Cluster>>) -> Result<Runtime, Error> {
+        let all = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let cores = || cluster.as_ref().map_or_else(all, |cluster| cluster.resources().cores);
+        let wanted = self.threads.unwrap_or_else(|| cores().min(MAX_THREADS));
+        let Some(threads) = NonZeroUsize::new(wanted).filter(|n| n.get() <= MAX_THREADS) else {
+            refuse!(Argument, "threads must be from 1 to {MAX_THREADS}, not {wanted}");
         };
         let isa = if self.is_portable { Isa::PORTABLE } else { Isa::best() };
         let monitor = Monitor::new(&format!("cpu/{isa}"), &self.costs.0);
         let budget = self.memory.map(|bytes| self.budget(bytes, &monitor)).transpose()?;
-        let executor = Executor::new(threads, self.schedule, monitor, budget)
+        let executor = Executor::new(threads, self.schedule, monitor, budget, cluster)
             .map_err(|error| io_error(error).about("cannot start a thread"))?;
         Ok(Runtime(Arc::new(Shared { executor, settings: self, isa })))
     }

@@ -2,11 +2,13 @@
 
 mod builder;
 mod cost_model;
+mod ranks;
 mod room;
 mod timeline;
 
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, LazyLock};
+use std::thread::LocalKey;
 use std::time::Instant;
 
 use isoshard_kernels::Isa;
@@ -15,6 +17,7 @@ use isoshard_runtime::{Budget, Executor, Link, Part};
 
 pub use self::builder::RuntimeBuilder;
 pub use self::cost_model::CostModel;
+pub(crate) use self::ranks::{IS_ALONE, current_cluster, or_exit};
 pub(crate) use self::room::{Room, halves};
 pub use self::timeline::Timeline;
 use crate::DType;
@@ -66,12 +69,11 @@ impl Runtime {
         RuntimeBuilder::new()
     }
 
-    /// The runtime that this thread's operations use.
+    /// The runtime that this thread's operations use. If a launcher has started several ranks that cannot be
+    /// [joined](crate::cluster::join), the default one says why and exits.
     pub fn current() -> Runtime {
         static DEFAULT: LazyLock<Runtime> = LazyLock::new(|| {
-            let runtime =
-                Runtime::builder().build().or_else(|_| Runtime::builder().threads(1).build());
-            runtime.expect("a runtime of one thread starts none")
+            or_exit(Runtime::builder().build().or_else(|_| Runtime::builder().threads(1).build()))
         });
         CURRENT.with_borrow(Clone::clone).unwrap_or_else(|| DEFAULT.clone())
     }
@@ -100,8 +102,17 @@ impl Runtime {
 
     /// The most bytes that arrays may hold at once: the machine's memory, or its container's. Under a
     /// [budget](RuntimeBuilder::memory), it is that plus the space that the spill folder had free.
+    ///
+    /// On several ranks it is the same on each: their number times the least memory that one of their
+    /// machines has, and under a budget no limit at all.
     pub fn memory_limit(&self) -> usize {
-        self.0.executor.budget().map_or_else(isoshard_runtime::memory_limit, Budget::capacity)
+        match (self.seat().and(self.0.executor.cluster()), self.0.executor.budget()) {
+            (Some(_), Some(_)) => isize::MAX as usize,
+            (Some(cluster), None) => {
+                cluster.resources().least_memory.saturating_mul(cluster.seat().ranks)
+            }
+            (None, budget) => budget.map_or_else(isoshard_runtime::memory_limit, Budget::capacity),
+        }
     }
 
     /// The [budget](RuntimeBuilder::memory) in bytes, if there is one.
@@ -143,6 +154,12 @@ impl Runtime {
     pub fn bytes_copied(&self) -> u64 {
         self.0.executor.drain();
         self.0.executor.monitor().bytes(Link::Devices)
+    }
+
+    /// Waits for all work, then gives the bytes of elements and values that other ranks have sent this one.
+    pub fn bytes_received(&self) -> u64 {
+        self.0.executor.drain();
+        self.0.executor.monitor().bytes(Link::Ranks)
     }
 
     pub(crate) fn executor(&self) -> &Executor {
@@ -218,12 +235,17 @@ impl Runtime {
 
 /// Calls `body`, whose operations may gather even if the runtime forbids that.
 pub fn allowing_gathers<R>(body: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
+    setting(&IS_EXEMPT, body)
+}
+
+/// Calls `body` while this thread's `flag` is set.
+pub(crate) fn setting<R>(flag: &'static LocalKey<Cell<bool>>, body: impl FnOnce() -> R) -> R {
+    struct Restore(&'static LocalKey<Cell<bool>>, bool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            IS_EXEMPT.set(self.0);
+            self.0.set(self.1);
         }
     }
-    let _restore = Restore(IS_EXEMPT.replace(true));
+    let _restore = Restore(flag, flag.replace(true));
     body()
 }

@@ -20,7 +20,8 @@ pub struct ShardPart<'f, T, const N: usize = 2, M = Mutable> {
 }
 
 impl<'f, 'env> Flow<'f, 'env> {
-    /// Borrows `data` until the flow ends, as a row-major array of the given shape.
+    /// Borrows `data` until the flow ends, as a row-major array of the given shape. On several ranks,
+    /// it must be the same on each, and is so again afterwards.
     ///
     /// # Panics
     /// If the shape does not fit the number of elements.
@@ -51,25 +52,34 @@ impl<'f, 'env> Flow<'f, 'env> {
         self.0.bind_value(value)
     }
 
-    /// [`Flow::bind_value`] for a value that cannot leave this process's memory.
+    /// [`Flow::bind_value`] for a value that cannot leave this process's memory. On several ranks, a task
+    /// that updates it runs on each.
     pub fn bind_local<V: Send + 'static>(self, value: &'env mut V) -> Held<'f, V> {
-        self.0.bind_value(value)
+        self.0.bind_local(value)
     }
 
     /// Borrows a tiled buffer.
+    ///
+    /// # Panics
+    /// If it has tiles on other ranks, and this flow runs on one alone.
+    #[track_caller]
     pub fn bind_tiled<T: Pod, const N: usize>(
         self,
         tiled: &'env mut Tiled<T, N>,
     ) -> Part<'f, T, N> {
-        self.0.bind_buffer(&tiled.buffer)
+        self.0.bind_buffer(&tiled.buffer, tiled.homes_or_panic())
     }
 
     /// [`Flow::bind_tiled`] for a buffer that tasks only read.
+    ///
+    /// # Panics
+    /// The same.
+    #[track_caller]
     pub fn bind_tiled_ref<T: Pod, const N: usize>(
         self,
         tiled: &'env Tiled<T, N>,
     ) -> Part<'f, T, N, ReadOnly> {
-        self.0.bind_buffer(&tiled.buffer)
+        self.0.bind_buffer(&tiled.buffer, tiled.homes_or_panic())
     }
 
     /// Borrows the shards of `array`, one for each distinct block that is not empty, in the order of
@@ -106,10 +116,10 @@ impl<'f, 'env> Flow<'f, 'env> {
     ) -> Result<(Array, Vec<ShardPart<'f, T, N, M>>), Error> {
         check_type::<T, N>(array)?;
         let (private, shards) = internal::with_private_shards(array)?;
-        let bind = |(device, region, buffer)| ShardPart {
+        let bind = |(device, region, buffer, homes)| ShardPart {
             device,
             region,
-            part: self.0.bind_buffer(&buffer),
+            part: self.0.bind_buffer(&buffer, homes),
         };
         Ok((private, shards.into_iter().map(bind).collect()))
     }

@@ -23,18 +23,21 @@
 //! The compiler refuses a task that could reach anything else mutably, so there are no data races.
 //! Results are the same on every run if bodies are pure: they should not read a clock or share a lock.
 //! [`Schedule::Random`] helps to check that. A body must not wait for another task of its flow.
+//!
+//! On several [ranks](crate::cluster) each runs the program, and each body runs on one of them.
 
 mod binding;
 pub mod kernels;
 mod task;
 mod tiled;
+mod tiling;
 
 use std::panic::Location;
 
 /// Plain data, which is what the elements of a [`Part`] are. Derive it with the `bytemuck` crate.
 #[doc(no_inline)]
 pub use bytemuck::Pod;
-use isoshard_core::internal::{self, flow_error};
+use isoshard_core::internal::{self, conclusion_error, flow_error};
 pub use isoshard_core::{CostModel, Timeline};
 pub use isoshard_runtime::flow::{
     Arguments, Canceller, Future, Held, Local, Mutable, Outcome, Part, Ranges, ReadOnly, Readable,
@@ -46,6 +49,7 @@ pub use isoshard_runtime::{Link, Schedule};
 pub use self::binding::ShardPart;
 pub use self::task::Task;
 pub use self::tiled::Tiled;
+pub use self::tiling::Tiling;
 use crate::{Error, Runtime};
 
 /// Runs a flow on the [current runtime](Runtime::current), and returns when all its tasks are done.
@@ -61,8 +65,9 @@ pub fn run<'env, R>(
     let runtime = Runtime::current();
     let (executor, isa, is_isolated) = internal::engine(&runtime);
     let enter = &|body: &mut dyn FnMut()| runtime.run(body);
-    scope(Setting { executor, isa, is_isolated, enter }, |scope| program(Flow(scope)))
-        .map_err(flow_error)?
+    let is_spread = internal::seat(&runtime).is_some();
+    scope(Setting { executor, isa, is_isolated, is_spread, enter }, |scope| program(Flow(scope)))
+        .map_err(conclusion_error)?
 }
 
 /// A running flow, which borrows data for `'env`. See [`run`].
@@ -120,7 +125,8 @@ impl<'f, 'env> Flow<'f, 'env> {
         self.with(read(part), |view| view.to_vec())
     }
 
-    /// Waits only for the tasks that conflict with `arguments`, then calls `body` on this thread.
+    /// Waits only for the tasks that conflict with `arguments`, then calls `body` on this thread, and
+    /// so on every rank.
     ///
     /// # Errors
     /// As [`Flow::spawn`].
@@ -141,7 +147,7 @@ impl<'f, 'env> Flow<'f, 'env> {
     /// # Errors
     /// If its task failed, or was skipped or cancelled.
     #[track_caller]
-    pub fn wait<'a, V>(self, future: &'a Future<'f, V>) -> Result<&'a V, Error> {
+    pub fn wait<'a, V: Value + Sync>(self, future: &'a Future<'f, V>) -> Result<&'a V, Error> {
         self.0.wait(Location::caller(), future).map_err(flow_error)
     }
 
@@ -153,7 +159,7 @@ impl<'f, 'env> Flow<'f, 'env> {
     /// # Panics
     /// If an argument that reads the future has been made and not yet spawned.
     #[track_caller]
-    pub fn take<V>(self, future: Future<'f, V>) -> Result<V, Error> {
+    pub fn take<V: Value + Sync>(self, future: Future<'f, V>) -> Result<V, Error> {
         self.0.take(Location::caller(), future).map_err(flow_error)
     }
 

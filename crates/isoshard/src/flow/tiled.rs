@@ -3,11 +3,14 @@
 use std::array::from_fn;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use isoshard_core::internal::{self, ByteSize};
+use isoshard_runtime::flow::Homes;
 
-use super::{Pod, read, write};
-use crate::layout::NamedSharding;
+use super::tiling::Owners;
+use super::{Pod, Tiling, read, write};
+use crate::layout::{Device, Mesh, NamedSharding};
 use crate::{Array, Error, ErrorKind, Number, Runtime};
 
 const MOST_TILES: usize = 1 << 24;
@@ -16,7 +19,8 @@ const MOST_TILES: usize = 1 << 24;
 ///
 /// A tile takes memory only once a task touches it, and under a [budget](crate::RuntimeBuilder::memory)
 /// it spills to disk. Tasks may name any region. One that lies within a tile is used in place, and
-/// one that spans tiles is copied together for the task.
+/// one that spans tiles is copied together for the task. On several [ranks](crate::cluster), each holds the
+/// tiles that its devices [own](Tiling).
 ///
 /// ```
 /// use isoshard::flow::{self, Tiled, rw};
@@ -30,16 +34,19 @@ pub struct Tiled<T, const N: usize = 2> {
     pub(super) buffer: isoshard_runtime::Part,
     shape: [usize; N],
     tile: [usize; N],
+    owners: Owners<N>,
+    homes: Homes,
     element: PhantomData<T>,
 }
 
 impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
-    /// Zeros, in tiles of the shape `tile`, under the budget of the [current runtime](Runtime::current).
+    /// Zeros, cut as `tiling` says, under the budget of the [current runtime](Runtime::current).
     ///
     /// # Errors
-    /// If a side of the tile is zero, there would be over 2^24 tiles, or the whole would not fit in
+    /// If a side of the tile or of the grid is zero, the grid has more than 4096 owners, there would be over 2^24 tiles, or the whole would not fit in
     /// memory, or under a budget on disk.
-    pub fn zeros(shape: [usize; N], tile: [usize; N]) -> Result<Self, Error> {
+    pub fn zeros(shape: [usize; N], tiling: impl Into<Tiling<N>>) -> Result<Self, Error> {
+        let tiling @ Tiling { tile, .. } = tiling.into();
         const { assert!(size_of::<T>() > 0, "an element has at least one byte") };
         let refuse = |kind, why: String| {
             Err(internal::error(kind, format!("{shape:?} in tiles of {tile:?}: {why}")))
@@ -51,6 +58,12 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
         let product = |lens: [usize; N], first| {
             lens.iter().fold(first, |n: usize, &len| n.saturating_mul(len.max(1)))
         };
+        if let Some(grid) =
+            tiling.grid.filter(|grid| grid.contains(&0) || product(*grid, 1) > Mesh::MAX_DEVICES)
+        {
+            let why = format!("the grid {grid:?} must have from 1 to {} owners", Mesh::MAX_DEVICES);
+            return refuse(ErrorKind::Argument, why);
+        }
         let (runtime, bytes) = (Runtime::current(), product(shape, size_of::<T>()));
         let limit = runtime.memory_limit().min(isize::MAX as usize / 4);
         if bytes > limit {
@@ -64,20 +77,28 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
         }
         let budget = internal::engine(&runtime).0.budget();
         let buffer = isoshard_runtime::Part::tiled((&shape, &tile), size_of::<T>(), None, budget);
-        Ok(Tiled { buffer, shape, tile, element: PhantomData })
+        let (counts, seat) =
+            (from_fn(|axis| shape[axis].div_ceil(tile[axis])), internal::seat(&runtime));
+        let owners = tiling
+            .owners(counts, seat.map_or((1, 1), |seat| (seat.ranks, seat.devices_at_a_time.get())));
+        let homes = seat.map_or(Homes::Everywhere, |seat| {
+            Homes::Tiles(Arc::new(move |number| seat.rank_of(owners.of(place(number, counts)))))
+        });
+        Ok(Tiled { buffer, shape, tile, owners, homes, element: PhantomData })
     }
 
-    /// What `element` returns for each index. Tiles are filled in parallel.
+    /// What `element` returns for each index. Tiles are filled in parallel, each by its owner.
     ///
     /// # Errors
     /// If `element` panics or a tile cannot be stored, and as [`Tiled::zeros`].
     #[track_caller]
     pub fn from_fn(
         shape: [usize; N],
-        tile: [usize; N],
+        tiling: impl Into<Tiling<N>>,
         element: impl Fn([usize; N]) -> T + Sync,
     ) -> Result<Self, Error> {
-        let (mut tiled, element) = (Tiled::zeros(shape, tile)?, &element);
+        let (mut tiled, element) = (Tiled::zeros(shape, tiling)?, &element);
+        let tile = tiled.tile;
         let (mut indices, site) = (tiled.indices(), std::panic::Location::caller());
         super::run(|f| {
             let all = f.bind_tiled(&mut tiled);
@@ -110,18 +131,34 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
         from_fn(|axis| self.shape[axis].div_ceil(self.tile[axis]))
     }
 
-    /// Copies the elements out, in row-major order.
+    /// The device that owns the tile at `index`.
+    pub fn owner(&self, index: [usize; N]) -> Device {
+        self.owners.of(index)
+    }
+
+    /// Waits for all work, then gives the bytes of its tiles that have memory in this process. Those under a
+    /// budget are counted by [`Runtime::memory_use`] instead.
+    pub fn resident_bytes(&self) -> usize {
+        internal::engine(&Runtime::current()).0.drain();
+        self.buffer.resident()
+    }
+
+    /// Copies the elements out, in row-major order. On several ranks, each gets them all.
     ///
     /// # Errors
     /// If a flow that wrote here failed, or a tile cannot be fetched.
     pub fn to_vec(&self) -> Result<Vec<T>, Error> {
+        self.homes()?;
         let (shape, tile) = (self.shape, self.tile);
         let mut values = vec![T::zeroed(); shape.iter().product()];
         super::run(|f| {
             let (from, to) = (f.bind_tiled_ref(self), f.bind(&mut values, shape));
             self.indices().try_for_each(|place| {
                 let arguments = (read(from.tile(tile, place)), super::rw(to.tile(tile, place)));
-                f.task().name("to_vec").spawn(arguments, |(from, mut to)| to.copy_from(from))
+                f.task()
+                    .name("to_vec")
+                    .on(self.owner(place))
+                    .spawn(arguments, |(from, mut to)| to.copy_from(from))
             })
         })?;
         Ok(values)
@@ -130,22 +167,46 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
     /// The place of each tile, in row-major order.
     fn indices(&self) -> impl Iterator<Item = [usize; N]> + use<T, N> {
         let counts = self.tile_counts();
-        let stride = move |axis: usize| counts[axis + 1..].iter().product::<usize>();
-        (0..counts.iter().product())
-            .map(move |number| from_fn(|axis| number / stride(axis) % counts[axis]))
+        (0..counts.iter().product()).map(move |number| place(number, counts))
     }
 }
 
+impl<T, const N: usize> Tiled<T, N> {
+    /// The ranks that hold its tiles, if this thread can reach them.
+    fn homes(&self) -> Result<&Homes, Error> {
+        if matches!(self.homes, Homes::Tiles(_)) && internal::seat(&Runtime::current()).is_none() {
+            let message = format!(
+                "{self:?} has tiles on other ranks, which a task or a call of `locally` cannot reach"
+            );
+            return Err(internal::error(ErrorKind::Ranks, message));
+        }
+        Ok(&self.homes)
+    }
+
+    #[track_caller]
+    pub(super) fn homes_or_panic(&self) -> Homes {
+        match self.homes() {
+            Ok(homes) => homes.clone(),
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+/// The place of the tile that has this `number` in row-major order.
+fn place<const N: usize>(number: usize, counts: [usize; N]) -> [usize; N] {
+    from_fn(|axis| number / counts[axis + 1..].iter().product::<usize>() % counts[axis])
+}
+
 impl<T: Number, const N: usize> Tiled<T, N> {
-    /// A copy of `array`, in tiles of the shape `tile`.
+    /// A copy of `array`, cut as `tiling` says.
     ///
     /// # Errors
     /// If `T` and `N` are not its element type and rank, it is traced or known to be poisoned, and as
     /// [`Tiled::zeros`].
-    pub fn from_array(array: &Array, tile: [usize; N]) -> Result<Self, Error> {
+    pub fn from_array(array: &Array, tiling: impl Into<Tiling<N>>) -> Result<Self, Error> {
         check_type::<T, N>(array)?;
-        let tiled = Tiled::zeros(from_fn(|axis| array.shape()[axis]), tile)?;
-        internal::copy_into_buffer(array, &tiled.buffer)?;
+        let tiled = Tiled::zeros(from_fn(|axis| array.shape()[axis]), tiling)?;
+        internal::copy_into_buffer(array, (&tiled.buffer, &tiled.tile, &tiled.homes))?;
         Ok(tiled)
     }
 
@@ -157,7 +218,7 @@ impl<T: Number, const N: usize> Tiled<T, N> {
         &self,
         sharding: impl Into<Option<&'a NamedSharding>>,
     ) -> Result<Array, Error> {
-        internal::from_buffer(&self.buffer, T::DTYPE, sharding.into())
+        internal::from_buffer((&self.buffer, &self.tile, self.homes()?), T::DTYPE, sharding.into())
     }
 }
 

@@ -9,7 +9,7 @@ use isoshard_layout::Device;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Band, Outline, Part, Steps};
+use super::{Band, Extent, Outline, Part, Steps};
 use crate::memory::{Block, Store};
 use crate::order::History;
 use crate::{Cause, Failure};
@@ -37,7 +37,7 @@ pub(crate) enum Storage {
     /// One tile, of unspecified contents.
     Whole(OnceLock<Result<Block, Cause>>),
     /// Tiles that start as zeros.
-    Tiles(Box<[OnceLock<Result<Block, Cause>>]>),
+    Tiles(Box<[Mutex<Option<Block>>]>),
     /// Tiles that start as zeros and share a budget, with this buffer's number in the store.
     Spilling(Arc<Store>, u64),
     /// Memory that a flow has borrowed, and finds by itself.
@@ -118,6 +118,17 @@ impl Buffer {
         self.tile.iter().fold(self.element_size, |size, &len| size.saturating_mul(len))
     }
 
+    /// All of the tile that has this number.
+    pub(crate) fn tile_extent(&self, mut tile: usize) -> Extent {
+        let mut axes = SmallVec::from_elem(Steps::whole(0), self.shape.len());
+        for ((axis, &len), &side) in axes.iter_mut().zip(&self.shape).zip(&self.tile).rev() {
+            let (count, steps): (_, &mut Steps) = (len.div_ceil(side), axis);
+            steps.start = tile % count * side;
+            (steps.len, tile) = (side.min(len - steps.start), tile / count);
+        }
+        Extent { axes, band: Band::ALL }
+    }
+
     /// Whether `outline`, which is not empty, lies in one tile.
     pub(crate) fn is_in_one_tile(&self, outline: Outline) -> bool {
         let fits = |(axis, tile): (&Steps, &usize)| axis.start / tile == (axis.end() - 1) / tile;
@@ -184,11 +195,8 @@ impl Buffer {
     /// Has the tasks after the one numbered `sequence` inherit `failure`.
     pub(crate) fn poison(&self, sequence: u64, failure: &Failure) {
         let mut poison = self.poison.lock();
-        if !poison
-            .iter()
-            .any(|(task, known)| *task <= sequence && known.sequence <= failure.sequence)
-        {
-            poison.retain(|(task, known)| *task < sequence || known.sequence < failure.sequence);
+        if !poison.iter().any(|(task, known)| *task <= sequence && known.order <= failure.order) {
+            poison.retain(|(task, known)| *task < sequence || known.order < failure.order);
             poison.push((sequence, failure.clone()));
         }
         self.is_poisoned.store(true, Ordering::Release);
@@ -204,7 +212,7 @@ impl Buffer {
         let poison = self.is_poisoned.load(Ordering::Acquire).then(|| self.poison.lock())?;
         let earlier =
             poison.iter().filter(|(task, _)| *task < sequence).map(|(_, failure)| failure);
-        earlier.min_by_key(|failure| failure.sequence).cloned()
+        earlier.min_by_key(|failure| failure.order).cloned()
     }
 }
 

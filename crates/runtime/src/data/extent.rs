@@ -139,6 +139,36 @@ impl Extent {
     pub(crate) fn outline(&self) -> Outline<'_> {
         Outline { axes: &self.axes, band: self.band }
     }
+
+    /// Whether it has the element of the buffer at `index`.
+    pub(crate) fn has(&self, index: impl Iterator<Item = usize>) -> bool {
+        let mut last = [0; 2];
+        let is_in_box = self.axes.iter().zip(index).all(|(axis, at)| {
+            let offset = at.wrapping_sub(axis.start);
+            last = [last[1], offset / axis.step];
+            at >= axis.start && offset.is_multiple_of(axis.step) && last[1] < axis.len
+        });
+        is_in_box
+            && (self.band.low..=self.band.high)
+                .contains(&(last[1].cast_signed() - last[0].cast_signed()))
+    }
+
+    /// Its elements whose index along `axis` is in `range`, if there are any.
+    pub(crate) fn clipped(&self, axis: usize, range: Range<usize>) -> Option<Extent> {
+        let (mut clipped, positions) = (self.clone(), self.axes[axis].positions_in(range));
+        clipped.axes[axis] = self.axes[axis].narrow(&positions);
+        clipped.band = match self.axes.len() - axis {
+            1 => self.band.from(0, positions.start),
+            2 => self.band.from(positions.start, 0),
+            _ => self.band,
+        };
+        let has_elements = !positions.is_empty()
+            && match &clipped.axes[..] {
+                [.., rows, columns] => clipped.band.meets(rows.len, columns.len),
+                _ => true,
+            };
+        has_elements.then_some(clipped)
+    }
 }
 
 impl Outline<'_> {

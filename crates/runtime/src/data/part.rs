@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use isoshard_kernels::Dims;
 use isoshard_layout::{Device, Region};
+use parking_lot::Mutex;
 
 use super::{Band, Buffer, Extent, Outline, Steps, Storage};
 use crate::Budget;
@@ -39,7 +40,7 @@ impl Part {
             None => {
                 let counts = shape.iter().zip(tile).map(|(len, &tile)| len.div_ceil(tile.max(1)));
                 let count = counts.fold(1, usize::saturating_mul);
-                Storage::Tiles((0..count).map(|_| OnceLock::new()).collect())
+                Storage::Tiles((0..count).map(|_| Mutex::default()).collect())
             }
         };
         Part::all(Buffer::new((shape, tile), element_size, owner, storage))
@@ -132,9 +133,7 @@ impl Part {
             _ => return None,
         };
         let piece = self.buffer.first_piece(self.outline());
-        let is_in_order =
-            self.order.iter().filter(|&&axis| self.extent.axes[axis].len > 1).is_sorted();
-        (is_in_order && piece.is_dense()).then(|| {
+        (self.is_in_order() && piece.is_dense()).then(|| {
             let original = Box::new(self.original().clone());
             let storage = Storage::Alias(original, start + piece.offset * element_size);
             Part::all(Buffer::new((shape, shape), *element_size, *owner, storage))
@@ -169,6 +168,11 @@ impl Part {
     /// Whether its last axis is not the innermost of its axes in memory.
     pub fn is_transposed(&self) -> bool {
         self.order.last() != self.order.iter().max()
+    }
+
+    /// Whether its row-major order is that of its buffer.
+    pub fn is_in_order(&self) -> bool {
+        self.order.iter().filter(|&&axis| self.extent.axes[axis].len > 1).is_sorted()
     }
 
     /// Whether the part is all of its buffer.
@@ -211,6 +215,18 @@ impl Part {
     /// Whether the buffer is stored in tiles, and so started as zeros.
     pub fn is_tiled(&self) -> bool {
         matches!(self.buffer.storage, Storage::Tiles(_) | Storage::Spilling(..))
+    }
+
+    /// The bytes of memory that the buffer has now, unless it is under a budget.
+    pub fn resident(&self) -> usize {
+        let buffer = &self.original().buffer;
+        match &buffer.storage {
+            Storage::Whole(block) => block.get().map_or(0, |_| buffer.size),
+            Storage::Tiles(blocks) => {
+                blocks.iter().filter_map(|block| Some(block.lock().as_ref()?.size())).sum()
+            }
+            _ => 0,
+        }
     }
 
     /// The budget in bytes under which the buffer spills, if it does.

@@ -11,6 +11,7 @@ use isoshard_layout::Device;
 use smallvec::SmallVec;
 
 use self::sealed::Sealed;
+use super::future::Promised;
 use super::part::Brand;
 use super::{Future, Mutable, Part, Value, View, ViewMut};
 use crate::access::Mode;
@@ -106,8 +107,19 @@ pub trait Arguments<'f>: Sealed + Send {
 #[derive(Debug, Default)]
 pub struct Declarations<'a> {
     pub(super) parts: SmallVec<[Declared<'a>; 4]>,
-    /// The tasks whose values are read.
-    pub(super) after: Vec<Arc<Task>>,
+    pub(super) futures: Vec<Arc<dyn Promised>>,
+}
+
+impl Declarations<'_> {
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        self.parts.iter().map(|part| part.bytes).fold(0, usize::saturating_add)
+    }
+
+    /// The tasks that give the futures their values.
+    pub(super) fn after(&self) -> Vec<Arc<Task>> {
+        self.futures.iter().filter_map(|future| future.task().get().cloned()).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -305,7 +317,7 @@ impl<'f, V: Value + Sync> Arguments<'f> for Reads<Input<'f, V>> {
     type Views<'t> = &'t V;
 
     fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        list.after.extend(self.0.0.task.clone());
+        list.futures.push(Arc::clone(&self.0.0.promise) as _);
     }
 
     unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<&'t V, Cause> {
@@ -313,12 +325,12 @@ impl<'f, V: Value + Sync> Arguments<'f> for Reads<Input<'f, V>> {
         let mut value = future.promise.value.get().ok_or(Cause::Cancelled)?;
         if let (Some(from), Some((to, monitor))) = (future.device, lending.device)
             && from != to
-            && let start = Instant::now()
-            && let Some((shipped, bytes)) =
-                value.ship().map_err(|error| Cause::Error(Arc::new(error)))?
+            && let Some(codec) = V::CODEC
         {
-            monitor.moved(Link::Devices, bytes, start);
-            value = copy.insert(shipped);
+            let start = Instant::now();
+            let bytes = (codec.encode)(value).map_err(Cause::of_io)?;
+            value = copy.insert((codec.decode)(&bytes).map_err(Cause::of_io)?);
+            monitor.moved(Link::Devices, bytes.len(), start);
         }
         // SAFETY: `self` keeps the value alive, and the caller leaves `self` alone.
         Ok(unsafe { &*std::ptr::from_ref(value) })

@@ -1,11 +1,14 @@
 //! Taking data into a flow.
 
 use std::marker::PhantomData;
+use std::ptr::with_exposed_provenance_mut;
 
 use bytemuck::Pod;
 
-use super::{Held, Part, ReadOnly, Scope};
+use super::spread::{Contents, ValueCodec};
+use super::{Held, Homes, Part, ReadOnly, Scope};
 use crate::data::{Buffer, Storage};
+use crate::transfer::{Transfer, encoded};
 
 impl<'f, 'env> Scope<'f, 'env> {
     /// Borrows `data` as a row-major array of the given shape, which must fit it.
@@ -29,17 +32,31 @@ impl<'f, 'env> Scope<'f, 'env> {
     }
 
     /// Borrows a whole value.
-    pub fn bind_value<V>(&self, value: &'env mut V) -> Held<'f, V> {
-        let address = std::ptr::from_mut(value).expose_provenance();
-        Held {
-            buffer: self.borrow::<u8, 0, ReadOnly>(std::ptr::dangling_mut(), 1, []).buffer,
-            address,
-            marker: PhantomData,
-        }
+    pub fn bind_value<V: Transfer>(&self, value: &'env mut V) -> Held<'f, V> {
+        let codec = ValueCodec {
+            // SAFETY: the caller has such a value to read there.
+            encode: |address| encoded(unsafe { &*with_exposed_provenance_mut::<V>(address) }),
+            decode: |address, mut bytes| {
+                let value = V::decode(&mut bytes)?;
+                // SAFETY: the caller has such a value to write there.
+                unsafe { *with_exposed_provenance_mut::<V>(address) = value };
+                Ok(())
+            },
+        };
+        self.hold(value, |address| Contents::Value(address, codec))
     }
 
-    /// Takes in a whole buffer of the runtime's own.
-    pub fn bind_buffer<T: Pod, const N: usize, M>(&self, part: &crate::Part) -> Part<'f, T, N, M> {
+    /// Borrows a whole value that cannot travel.
+    pub fn bind_local<V>(&self, value: &'env mut V) -> Held<'f, V> {
+        self.hold(value, |_| Contents::Local)
+    }
+
+    /// Takes in a whole buffer of the runtime's own, which has these `homes` if the flow is on several ranks.
+    pub fn bind_buffer<T: Pod, const N: usize, M>(
+        &self,
+        part: &crate::Part,
+        homes: Homes,
+    ) -> Part<'f, T, N, M> {
         const { assert!(align_of::<T>() <= 64, "an element is aligned to at most 64 bytes") };
         assert!(
             part.is_whole()
@@ -47,7 +64,7 @@ impl<'f, 'env> Scope<'f, 'env> {
                 && part.buffer.element_size == size_of::<T>()
         );
         Part::all(
-            self.add(part.clone()),
+            self.add(part.clone(), homes, Contents::Elements(0)),
             0,
             part.buffer.shape[..].try_into().expect("the rank fits"),
         )
@@ -68,12 +85,28 @@ impl<'f, 'env> Scope<'f, 'env> {
         let fits = count.is_some_and(|count| count < isize::MAX / 4)
             && shape.iter().product::<usize>() == len;
         assert!(fits, "bind: the shape {shape:?} does not fit {len} elements");
-        let storage = Storage::Borrowed;
-        let part = crate::Part::all(Buffer::new((&shape, &shape), size_of::<T>(), None, storage));
-        Part::all(self.add(part), first.expose_provenance(), shape)
+        let address = first.expose_provenance();
+        Part::all(
+            self.add_borrowed(&shape, size_of::<T>(), Contents::Elements(address)),
+            address,
+            shape,
+        )
     }
 
-    fn add(&self, part: crate::Part) -> usize {
+    fn hold<V>(&self, value: &'env mut V, contents: impl FnOnce(usize) -> Contents) -> Held<'f, V> {
+        let address = std::ptr::from_mut(value).expose_provenance();
+        Held { buffer: self.add_borrowed(&[], 1, contents(address)), address, marker: PhantomData }
+    }
+
+    fn add_borrowed(&self, shape: &[usize], element_size: usize, contents: Contents) -> usize {
+        let buffer = Buffer::new((shape, shape), element_size, None, Storage::Borrowed);
+        self.add(crate::Part::all(buffer), Homes::Everywhere, contents)
+    }
+
+    fn add(&self, part: crate::Part, homes: Homes, contents: Contents) -> usize {
+        self.spread
+            .iter()
+            .for_each(|spread| spread.borrow_mut().books.bind(&part, homes.clone(), contents));
         let mut bound = self.bound.borrow_mut();
         bound.push((part, 0));
         bound.len() - 1

@@ -1,14 +1,16 @@
 //! What tasks return.
 
 use std::error::Error;
-use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::{fmt, io};
 
 use isoshard_layout::Device;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Value;
 use super::part::Brand;
+use super::spread::Whereabouts;
 use crate::schedule::Task;
 
 /// What a body returns: a [`Value`], or a `Result` of one. This trait is sealed.
@@ -52,8 +54,6 @@ impl<V: Value, E: Into<Box<dyn Error + Send + Sync>>> Outcome for Result<V, E> {
 #[must_use = "a task whose value is not wanted can be spawned without a future"]
 pub struct Future<'f, V> {
     pub(super) promise: Arc<Promise<V>>,
-    /// `None` if it ran as it was spawned.
-    pub(super) task: Option<Arc<Task>>,
     /// Where it runs, if that device's memory is private.
     pub(super) device: Option<Device>,
     pub(super) brand: Brand<'f>,
@@ -62,12 +62,81 @@ pub struct Future<'f, V> {
 pub(super) struct Promise<V> {
     pub(super) value: OnceLock<V>,
     pub(super) is_cancelled: AtomicBool,
+    /// What gives this rank the value: the task, unless it ran as it was spawned, or else an errand.
+    pub(super) task: OnceLock<Arc<Task>>,
+    /// On several ranks: the number of the task's step, and which of them have the value.
+    origin: AtomicU64,
+    whereabouts: Mutex<Option<Whereabouts>>,
+}
+
+/// A [`Promise`] of any type.
+pub(super) trait Promised: Send + Sync {
+    fn task(&self) -> &OnceLock<Arc<Task>>;
+
+    fn origin(&self) -> u64;
+
+    fn whereabouts(&self) -> MutexGuard<'_, Option<Whereabouts>>;
+
+    fn set_origin(&self, step: u64, place: Whereabouts);
+
+    /// The value's bytes and one more, or none if the task did not give one.
+    fn encode(&self) -> io::Result<Vec<u8>>;
+
+    fn decode(&self, bytes: &[u8]) -> io::Result<()>;
+}
+
+impl<V> Promise<V> {
+    pub(super) fn new() -> Arc<Self> {
+        let (value, is_cancelled, task, origin, whereabouts) = Default::default();
+        Arc::new(Promise { value, is_cancelled, task, origin, whereabouts })
+    }
+}
+
+impl<V: Value + Sync> Promised for Promise<V> {
+    fn task(&self) -> &OnceLock<Arc<Task>> {
+        &self.task
+    }
+
+    fn origin(&self) -> u64 {
+        self.origin.load(Ordering::Relaxed)
+    }
+
+    fn whereabouts(&self) -> MutexGuard<'_, Option<Whereabouts>> {
+        self.whereabouts.lock()
+    }
+
+    fn set_origin(&self, step: u64, place: Whereabouts) {
+        self.origin.store(step, Ordering::Relaxed);
+        *self.whereabouts.lock() = Some(place);
+    }
+
+    fn encode(&self) -> io::Result<Vec<u8>> {
+        let Some((value, codec)) = self.value.get().zip(V::CODEC) else { return Ok(Vec::new()) };
+        let mut bytes = (codec.encode)(value)?;
+        bytes.push(0);
+        Ok(bytes)
+    }
+
+    fn decode(&self, bytes: &[u8]) -> io::Result<()> {
+        if let Some(((_, bytes), codec)) = bytes.split_last().zip(V::CODEC) {
+            _ = self.value.set((codec.decode)(bytes)?);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for dyn Promised {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.task().fmt(f)
+    }
 }
 
 impl<V> Future<'_, V> {
-    /// Whether the task is over, so that waiting for it would return at once.
+    /// Whether the task is over, so that waiting for it would return at once. On several ranks this is
+    /// always `true`, since their programs must not take different turns.
     pub fn is_finished(&self) -> bool {
-        self.task.as_ref().is_none_or(|task| task.is_finished())
+        self.promise.whereabouts.lock().is_some()
+            || self.promise.task.get().is_none_or(|task| task.is_finished())
     }
 
     /// Skips the task unless it has begun. That fails the flow only if the task was to write data, or
@@ -77,7 +146,7 @@ impl<V> Future<'_, V> {
     }
 
     pub(super) fn share(&self) -> Self {
-        Future { promise: Arc::clone(&self.promise), task: self.task.clone(), ..*self }
+        Future { promise: Arc::clone(&self.promise), ..*self }
     }
 }
 

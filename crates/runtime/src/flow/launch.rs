@@ -4,17 +4,19 @@
 //! and no allocation. Every other one goes to the executor.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use isoshard_layout::Device;
 use smallvec::SmallVec;
 
 use super::arguments::{Declarations, Declared, Lending};
-use super::future::Promise;
+use super::future::{Promise, Promised};
 use super::kinds::{Kinds, Known};
 use super::scope::{Site, written};
+use super::spread::Dispatch;
+use super::value::sealed::Value;
 use super::{Arguments, Enter, Future, Outcome, Scope};
 use crate::access::{Mode, check_floating_point_mode};
 use crate::executor::{Terms, Turn};
@@ -38,14 +40,16 @@ pub struct Options {
     pub thread: Option<usize>,
 }
 
-enum Route<'a> {
+enum Route<'a, 'f> {
     /// With the estimate to tell its time, if it is to be timed.
     AtOnce(Option<&'a Estimate>),
-    Queue(Box<Request>),
+    Queue(Box<Request<'f>>),
+    /// It runs on another rank.
+    Elsewhere,
 }
 
 /// A task on its way to the executor.
-struct Request {
+struct Request<'f> {
     access: Access,
     options: Options,
     after: Vec<Arc<Task>>,
@@ -53,6 +57,8 @@ struct Request {
     estimate: Arc<Estimate>,
     is_tiny: bool,
     is_timed: bool,
+    /// On several ranks.
+    dispatch: Option<Dispatch<'f>>,
 }
 
 impl<'f, 'env> Scope<'f, 'env> {
@@ -80,10 +86,11 @@ impl<'f, 'env> Scope<'f, 'env> {
         arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
     ) -> Result<Future<'f, R::Value>, Failure> {
-        let promise = Arc::new(Promise { value: OnceLock::new(), is_cancelled: false.into() });
-        let (task, device) =
-            self.launch((options, site), arguments, body, Some(Arc::clone(&promise)))?.unzip();
-        Ok(Future { promise, task, device: device.flatten(), brand: PhantomData })
+        let promise = Promise::new();
+        let queued = self.launch((options, site), arguments, body, Some(Arc::clone(&promise)))?;
+        let (task, device) = queued.unzip();
+        task.map(|task| promise.task.set(task));
+        Ok(Future { promise, device: device.flatten(), brand: PhantomData })
     }
 
     /// Runs or queues a task.
@@ -100,7 +107,9 @@ impl<'f, 'env> Scope<'f, 'env> {
         let route = {
             let mut list = Declarations::default();
             arguments.declare(&mut list);
-            self.route((options, site), &mut list, &mut kinds)?
+            let future =
+                promise.as_deref().map(|promise| (promise as _, R::Value::CODEC.is_none()));
+            self.route((options, site), (&list, future), &mut kinds)?
         };
         let perform =
             |arguments: &mut A, lending: &mut Lending, promise: Option<&Promise<R::Value>>| {
@@ -132,20 +141,21 @@ impl<'f, 'env> Scope<'f, 'env> {
                 });
                 Ok(Some(self.enqueue(*request, body)))
             }
+            Route::Elsewhere => Ok(None),
         }
     }
 
+    /// A task that returns a value has a `future`, with whether that value is local.
     #[inline(always)]
     fn route<'k>(
         &self,
         (options, site): (Options, Site),
-        list: &mut Declarations,
+        (list, future): (&Declarations, Option<(&dyn Promised, bool)>),
         kinds: &'k mut Kinds,
-    ) -> Result<Route<'k>, Failure> {
+    ) -> Result<Route<'k, 'f>, Failure> {
         let name = options.name.map_or(Name::Site(site), Name::Given);
-        let bytes = list.parts.iter().map(|part| part.bytes).fold(0, usize::saturating_add);
         let Known { estimate, tick: last_tick, .. } =
-            kinds.get(Kind::new(name, bytes), self.executor.monitor());
+            kinds.get(Kind::new(name, list.bytes()), self.executor.monitor());
 
         // A kind that was tiny may turn slow, and would hold up this thread until its next sample.
         // So a sample is also taken whenever the coarse clock has moved.
@@ -154,6 +164,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         let is_tiny = estimate.is_tiny()
             && self.pace.is_hurried()
             && options.thread.is_none()
+            && !self.is_spread()
             && self.executor.queue.runs_tiny_tasks_at_once();
         if is_tiny && !self.is_idle() {
             self.clear_tiny_tasks();
@@ -162,7 +173,16 @@ impl<'f, 'env> Scope<'f, 'env> {
             return Ok(Route::AtOnce(is_timed.then_some(estimate)));
         }
         let access = Access { name, ..self.access(site, &list.parts, options.device)? };
-        let (written, after) = (written(&list.parts).collect(), std::mem::take(&mut list.after));
+        let dispatch =
+            self.is_spread().then(|| self.dispatch((options, site), list, future)).transpose()?;
+        let dispatch = match dispatch {
+            Some(dispatch) if !dispatch.runs_here => {
+                self.file(dispatch);
+                return Ok(Route::Elsewhere);
+            }
+            dispatch => dispatch,
+        };
+        let (written, after) = (written(&list.parts).collect(), list.after());
         let estimate = Arc::clone(estimate);
         Ok(Route::Queue(Box::new(Request {
             access,
@@ -172,11 +192,14 @@ impl<'f, 'env> Scope<'f, 'env> {
             estimate,
             is_tiny,
             is_timed,
+            dispatch,
         })))
     }
 
-    fn enqueue(&self, request: Request, body: Body) -> Queued {
-        let Request { access, options, after, written, estimate, is_tiny, is_timed } = request;
+    fn enqueue(&self, request: Request<'f>, body: Body) -> Queued {
+        let Request { access, options, after, written, estimate, is_tiny, is_timed, dispatch } =
+            request;
+        let step = dispatch.as_ref().map(|dispatch| dispatch.step.number());
         // SAFETY: only the lifetime changes. The body and its arguments outlive `'f`. The task is in
         // this flow's group, for which `scope` waits before `'f` ends, and the group counts it until
         // its job has been dropped.
@@ -188,7 +211,9 @@ impl<'f, 'env> Scope<'f, 'env> {
         status.long_tasks.fetch_add((!is_tiny).into(), Relaxed);
         let work = move |turn: Turn| {
             let (access, task) = (turn.access, turn.task);
-            let result = match status.obstacle(task.sequence, access.site) {
+            let number = step.unwrap_or(task.sequence);
+            let cancelled = || access.failure(task.sequence, Cause::Cancelled);
+            let result = match status.obstacle(number, cancelled) {
                 Some(failure) => {
                     Err(failure).inspect_err(|failure| access.poison(task.sequence, failure))
                 }
@@ -202,7 +227,7 @@ impl<'f, 'env> Scope<'f, 'env> {
                     result
                 }),
             };
-            result.unwrap_or_else(|failure| status.fail(task.sequence, failure));
+            result.unwrap_or_else(|failure| status.fail(number, failure));
             status.long_tasks.fetch_sub((!is_tiny).into(), Relaxed);
         };
         let weight = if is_tiny { Weight::Light } else { Weight::Heavy };
@@ -210,7 +235,10 @@ impl<'f, 'env> Scope<'f, 'env> {
         let terms =
             Terms { weight, estimate, is_timed, priority: options.priority, thread, after: &after };
         let task = self.executor.submit(access.in_group(&self.group), terms, work);
-        self.note_writes(written.into_iter(), task.sequence);
+        match dispatch {
+            Some(dispatch) => self.file(dispatch),
+            None => self.note_writes(written.into_iter(), task.sequence),
+        }
         (task, device)
     }
 

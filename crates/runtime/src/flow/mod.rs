@@ -17,8 +17,9 @@ mod launch;
 mod pace;
 mod part;
 mod scope;
+mod spread;
 mod status;
-mod transfer;
+mod value;
 mod view;
 mod view_mut;
 
@@ -28,8 +29,10 @@ pub use self::arguments::{
 pub use self::future::{Future, Outcome};
 pub use self::launch::Options;
 pub use self::part::{Mutable, Part, Ranges, ReadOnly};
-pub use self::scope::{Enter, Scope, Setting, scope};
+pub use self::scope::{Conclusion, Enter, Scope, Setting, scope};
+pub use self::spread::Homes;
 pub use self::status::Canceller;
-pub use self::transfer::{Local, Transfer, Value};
+pub use self::value::{Local, Value};
 pub use self::view::View;
 pub use self::view_mut::ViewMut;
+pub use crate::Transfer;

@@ -1,6 +1,7 @@
 //! One flow: its life, its waiting, and the way that it fails.
 
 use std::cell::RefCell;
+use std::error::Error;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
@@ -11,12 +12,15 @@ use isoshard_kernels::Isa;
 use isoshard_layout::Device;
 
 use super::arguments::{Declarations, Declared, Lending};
+use super::future::Promised;
 use super::kinds::Kinds;
 use super::pace::Pace;
 use super::part::Brand;
+use super::spread::Spread;
 use super::status::Status;
-use super::{Arguments, Canceller, Future};
+use super::{Arguments, Canceller, Future, Value};
 use crate::access::{Mode, next_sequence};
+use crate::ranks::PANICKED;
 use crate::schedule::body_depth;
 use crate::{Access, Cause, Executor, Failure, Group, lease};
 
@@ -35,36 +39,40 @@ pub struct Setting<'a> {
     pub isa: Isa,
     /// Whether values that go between devices go through bytes.
     pub is_isolated: bool,
+    /// Whether it spans the executor's [ranks](Executor::ranks).
+    pub is_spread: bool,
     /// For bodies that are queued, since any thread may run those.
     pub enter: Enter<'a>,
 }
 
-/// Calls `program` with a new flow, waits for all its tasks, and gives the failure that the serial
-/// program would have met first, or else what `program` returned.
-pub fn scope<'env, R>(
+/// Why a flow does not give what its program returned.
+#[derive(Debug)]
+pub enum Conclusion {
+    /// The one that the serial program would have met first.
+    Failure(Failure),
+    /// The programs of several ranks returned different things, of which this was the first error.
+    Error(Arc<dyn Error + Send + Sync>),
+}
+
+/// Calls `program` with a new flow, waits for all its tasks, and gives what `program` returned.
+///
+/// # Errors
+/// If something else takes the place of that.
+pub fn scope<'env, R, E: Error + Clone + Send + Sync + 'static>(
     setting: Setting,
-    program: impl for<'f> FnOnce(&'f Scope<'f, 'env>) -> R,
-) -> Result<R, Failure> {
-    let (bound, kinds, pace, brand) = Default::default();
-    let (group, status, depth) = (Group::new(true), Arc::new(Status::new()), body_depth());
-    let Setting { executor, isa, is_isolated, enter } = setting;
-    let scope = Scope {
-        executor,
-        isa,
-        is_isolated,
-        enter,
-        group,
-        status,
-        bound,
-        kinds,
-        pace,
-        depth,
-        brand,
-    };
-    let result = catch_unwind(AssertUnwindSafe(|| program(&scope)));
-    let outcome = scope.settle();
-    let result = result.unwrap_or_else(|payload| resume_unwind(payload));
-    outcome.map(|()| result)
+    program: impl for<'f> FnOnce(&'f Scope<'f, 'env>) -> Result<R, E>,
+) -> Result<Result<R, E>, Conclusion> {
+    let scope = Scope::new(setting);
+    match catch_unwind(AssertUnwindSafe(|| program(&scope))) {
+        Ok(result) if scope.spread.is_some() => scope
+            .conclude(result.as_ref().err().map(|error| Arc::new(error.clone()) as _))
+            .map(|()| result),
+        Ok(result) => scope.settle().map(|()| result).map_err(Conclusion::Failure),
+        Err(payload) => {
+            scope.abandon();
+            resume_unwind(payload)
+        }
+    }
 }
 
 /// A running flow. It borrows data for `'env`, which outlasts it.
@@ -79,6 +87,7 @@ pub struct Scope<'f, 'env: 'f> {
     pub(super) bound: RefCell<Vec<(crate::Part, u64)>>,
     pub(super) kinds: RefCell<Kinds>,
     pub(super) pace: Pace,
+    pub(super) spread: Option<Box<RefCell<Spread>>>,
     /// The number of bodies that the flow runs inside. One that is deeper must not use it.
     depth: usize,
     brand: PhantomData<(Brand<'f>, Brand<'env>)>,
@@ -103,6 +112,31 @@ impl fmt::Debug for Scope<'_, '_> {
 }
 
 impl<'f, 'env> Scope<'f, 'env> {
+    fn new(setting: Setting<'f>) -> Self {
+        let (bound, kinds, pace, brand) = Default::default();
+        let Setting { executor, isa, is_isolated, is_spread, enter } = setting;
+        let cluster = executor.ranks().filter(|_| is_spread);
+        Scope {
+            executor,
+            isa,
+            is_isolated,
+            enter,
+            group: Group::new(true),
+            status: Arc::new(Status::new()),
+            bound,
+            kinds,
+            pace,
+            spread: cluster.map(|cluster| Box::new(RefCell::new(Spread::new(cluster.seat())))),
+            depth: body_depth(),
+            brand,
+        }
+    }
+
+    /// Whether it is on several ranks.
+    pub fn is_spread(&self) -> bool {
+        self.spread.is_some()
+    }
+
     /// A handle by which to cancel the flow.
     pub fn canceller(&self) -> Canceller {
         Canceller(Arc::clone(&self.status))
@@ -118,33 +152,31 @@ impl<'f, 'env> Scope<'f, 'env> {
         mut arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R,
     ) -> Result<R, Failure> {
-        self.check(site)?;
         let mut list = Declarations::default();
         arguments.declare(&mut list);
-        let access = self.access(site, &list.parts, None)?;
-        self.note_writes(written(&list.parts), next_sequence());
-        let after = std::mem::take(&mut list.after);
+        let (access, after) = (self.access_for_program(site, &list)?, list.after());
         drop(list);
         let result = access.run_on_loans(&after, |loans| {
             let lending = &mut Lending { loans: loans.iter(), isa: self.isa, device: None };
             // SAFETY: these are the loans of the declared parts, to a task whose turn has come.
             Ok(body(unsafe { arguments.lend(lending) }?))
         });
-        result.map_err(|failure| self.stop(failure))
+        self.end_wait(site, result.as_ref().err())?;
+        result
     }
 
     /// Waits for the value of `future`.
     ///
     /// # Errors
     /// The flow's failure, or else that the task was cancelled.
-    pub fn wait<'a, V>(&self, site: Site, future: &'a Future<'f, V>) -> Result<&'a V, Failure> {
-        self.check_depth();
-        if let Some(task) = &future.task {
-            task.hasten();
-            task.wait();
-        }
+    pub fn wait<'a, V: Value + Sync>(
+        &self,
+        site: Site,
+        future: &'a Future<'f, V>,
+    ) -> Result<&'a V, Failure> {
+        self.wait_for(site, Arc::clone(&future.promise) as _)?;
         future.promise.value.get().ok_or_else(|| match self.check(site) {
-            Ok(()) => Failure { sequence: next_sequence(), site, cause: Cause::Cancelled },
+            Ok(()) => self.failure(site, Cause::Cancelled),
             Err(failure) => failure,
         })
     }
@@ -154,7 +186,7 @@ impl<'f, 'env> Scope<'f, 'env> {
     /// # Errors
     /// As [`Scope::wait`].
     #[track_caller]
-    pub fn take<V>(&self, site: Site, future: Future<'f, V>) -> Result<V, Failure> {
+    pub fn take<V: Value + Sync>(&self, site: Site, future: Future<'f, V>) -> Result<V, Failure> {
         self.wait(site, &future)?;
         self.executor
             .queue
@@ -162,6 +194,45 @@ impl<'f, 'env> Scope<'f, 'env> {
         let promise = Arc::into_inner(future.promise)
             .expect("take: an argument that reads the future was made, and not yet spawned");
         Ok(promise.value.into_inner().expect("it was waited for"))
+    }
+
+    /// The access by which the program itself, on every rank, uses what `list` declares.
+    fn access_for_program(&self, site: Site, list: &Declarations) -> Result<Access, Failure> {
+        self.check(site)?;
+        let access = self.access(site, &list.parts, None)?;
+        if self.is_spread() {
+            self.fetch_for_all(site, list);
+        }
+        self.note_writes(written(&list.parts), self.number());
+        Ok(Access { moment: self.executor.queue.moment(), ..access })
+    }
+
+    fn wait_for(&self, site: Site, future: Arc<dyn Promised>) -> Result<(), Failure> {
+        self.check_depth();
+        let list = Declarations { futures: vec![future], ..Declarations::default() };
+        if self.is_spread() {
+            self.fetch_for_all(site, &list);
+        }
+        for task in list.after() {
+            task.hasten();
+            task.wait();
+        }
+        self.end_wait(site, None)
+    }
+
+    /// Fails the flow if the program's wait has met a `failure`, on this rank or on another.
+    fn end_wait(&self, site: Site, failure: Option<&Failure>) -> Result<(), Failure> {
+        failure.inspect(|&failure| self.status.fail(self.number(), failure.clone()));
+        match failure {
+            _ if self.is_spread() => self.compare_notes(site),
+            Some(_) => self.settle(),
+            None => Ok(()),
+        }
+    }
+
+    /// The [number](Status) of this point of the program.
+    fn number(&self) -> u64 {
+        if self.is_spread() { self.executor.queue.moment().step } else { next_sequence() }
     }
 
     #[inline]
@@ -195,15 +266,17 @@ impl<'f, 'env> Scope<'f, 'env> {
         }
     }
 
-    pub(super) fn note_writes(&self, buffers: impl Iterator<Item = usize>, sequence: u64) {
-        buffers.for_each(|buffer| self.bound.borrow_mut()[buffer].1 = sequence);
+    pub(super) fn note_writes(&self, buffers: impl Iterator<Item = usize>, number: u64) {
+        buffers.for_each(|buffer| self.bound.borrow_mut()[buffer].1 = number);
     }
 
     /// Fails if the flow has failed or been cancelled.
     #[inline]
     pub(super) fn check(&self, site: Site) -> Result<(), Failure> {
         self.check_depth();
-        if self.status.is_over() { Err(self.refuse(site, Cause::Cancelled)) } else { Ok(()) }
+        let is_over = self.status.is_over()
+            && self.spread.as_ref().is_none_or(|spread| spread.borrow().is_over);
+        if is_over { Err(self.refuse(site, Cause::Cancelled)) } else { Ok(()) }
     }
 
     #[inline]
@@ -211,27 +284,40 @@ impl<'f, 'env> Scope<'f, 'env> {
         assert!(body_depth() == self.depth, "a body cannot use a flow that it runs inside");
     }
 
+    /// Fails the flow at this point, and returns its failure, which may be an earlier one.
     #[cold]
     pub(super) fn refuse(&self, site: Site, cause: Cause) -> Failure {
-        self.stop(Failure { sequence: next_sequence(), site, cause })
+        // On several ranks, the last step is an earlier task's.
+        self.status.fail(self.number() + u64::from(self.is_spread()), self.failure(site, cause));
+        self.settle().expect_err("it has just failed")
     }
 
-    /// Fails the flow at this point, and returns its failure, which may be an earlier one.
-    fn stop(&self, failure: Failure) -> Failure {
-        self.status.fail(next_sequence(), failure);
-        self.settle().expect_err("it has just failed")
+    fn failure(&self, site: Site, cause: Cause) -> Failure {
+        Failure::new((self.executor.queue.moment(), next_sequence()), site, cause)
+    }
+
+    /// Waits for every task, while the program unwinds.
+    fn abandon(&self) {
+        self.executor
+            .cluster()
+            .filter(|_| self.is_spread())
+            .inspect(|cluster| cluster.abandon(PANICKED));
+        let _ = self.settle();
     }
 
     /// Waits for every task. If one failed, what it or any later one wrote is poisoned, since some of
     /// the later ones may have run.
-    fn settle(&self) -> Result<(), Failure> {
+    pub(super) fn settle(&self) -> Result<(), Failure> {
         self.executor.queue.help_until(true, || self.is_idle());
-        let Some((limit, failure)) = self.status.failure() else { return Ok(()) };
-        let bound = self.bound.borrow();
+        let failure =
+            if self.is_spread() { self.agree_on_failure() } else { self.status.failure() };
+        let Some((limit, failure)) = failure else { return Ok(()) };
+        let (bound, sequence) =
+            (self.bound.borrow(), if self.is_spread() { next_sequence() } else { limit });
         bound
             .iter()
             .filter(|(_, last)| *last >= limit)
-            .for_each(|(part, _)| part.buffer.poison(limit, &failure));
+            .for_each(|(part, _)| part.buffer.poison(sequence, &failure));
         Err(failure)
     }
 }

@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
-use super::scope::Site;
-use crate::{Cause, Failure};
+use crate::Failure;
 
-/// What a flow's tasks share.
+/// What a flow's tasks share. On several ranks, a task's number here is that of its step.
 #[derive(Debug)]
 pub(super) struct Status {
     /// The number of the earliest task that has failed. Later ones are skipped, and earlier ones still
@@ -30,9 +29,9 @@ impl Status {
         }
     }
 
-    pub(super) fn fail(&self, sequence: u64, failure: Failure) {
+    pub(super) fn fail(&self, number: u64, failure: Failure) {
         let mut first = self.failure.lock();
-        if self.limit.fetch_min(sequence, Ordering::Relaxed) > sequence {
+        if self.limit.fetch_min(number, Ordering::Relaxed) > number {
             *first = Some(failure);
         }
     }
@@ -49,16 +48,16 @@ impl Status {
         self.limit.load(Ordering::Relaxed) != u64::MAX || self.is_cancelled.load(Ordering::Relaxed)
     }
 
-    /// Why the task numbered `sequence` must not run.
-    pub(super) fn obstacle(&self, sequence: u64, site: Site) -> Option<Failure> {
-        if self.limit.load(Ordering::Relaxed) < sequence {
+    /// Why the task that has this `number` must not run.
+    pub(super) fn obstacle(
+        &self,
+        number: u64,
+        cancelled: impl FnOnce() -> Failure,
+    ) -> Option<Failure> {
+        if self.limit.load(Ordering::Relaxed) < number {
             return self.failure.lock().clone();
         }
-        self.is_cancelled.load(Ordering::Relaxed).then_some(Failure {
-            sequence,
-            site,
-            cause: Cause::Cancelled,
-        })
+        self.is_cancelled.load(Ordering::Relaxed).then(cancelled)
     }
 }
 

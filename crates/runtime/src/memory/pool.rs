@@ -47,8 +47,16 @@ impl Block {
 
     pub(crate) fn zeroed(size: usize) -> Result<Self, Cause> {
         let mut block = Block::new(size)?;
-        block.0.iter_mut().for_each(|memory| memory.bytes().fill(0));
+        block.bytes().fill(0);
         Ok(block)
+    }
+
+    pub(crate) fn bytes(&mut self) -> &mut [u8] {
+        self.0.as_mut().expect("only `drop` takes the memory").bytes()
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.0.as_ref().map_or(0, Memory::size)
     }
 
     pub(crate) fn pointer(&self) -> *mut u8 {

@@ -115,6 +115,25 @@ impl Store {
         HELD.with_borrow_mut(|held| held.push(Arc::clone(self)));
     }
 
+    /// [`Store::admit`] for as long as the result is kept.
+    pub(crate) fn enter(
+        self: &Arc<Self>,
+        bytes: usize,
+        sequence: u64,
+    ) -> Result<impl Sized, Cause> {
+        struct Admission<'a>(&'a Store, usize);
+        impl Drop for Admission<'_> {
+            fn drop(&mut self) {
+                self.0.dismiss(self.1);
+            }
+        }
+        if bytes > self.budget {
+            return Err(Cause::OverBudget { needed: bytes, budget: self.budget });
+        }
+        self.admit(bytes, sequence);
+        Ok(Admission(self, bytes))
+    }
+
     /// Undoes this thread's last [`Store::admit`].
     pub(crate) fn dismiss(&self, bytes: usize) {
         HELD.with_borrow_mut(Vec::pop);

@@ -131,7 +131,7 @@ impl Estimate {
 
 #[derive(Debug)]
 pub(super) struct Table {
-    device: String,
+    pub(super) device: String,
     /// By device, name and size. Other devices' entries are kept, to be saved again.
     estimates: BTreeMap<(String, String, u8), Arc<Estimate>>,
     by_kind: FxHashMap<KindKey, Arc<Estimate>>,

@@ -10,15 +10,17 @@ pub enum Link {
     ToDisk,
     /// From the spill file to memory.
     FromDisk,
+    /// From another rank to this one.
+    Ranks,
 }
 
 impl Link {
     /// Every link.
-    pub const ALL: &[Link] = &[Link::Devices, Link::ToDisk, Link::FromDisk];
+    pub const ALL: &[Link] = &[Link::Devices, Link::ToDisk, Link::FromDisk, Link::Ranks];
 
-    /// Its name in files: `devices`, `to_disk` or `from_disk`.
+    /// Its name in files: `devices`, `to_disk`, `from_disk` or `ranks`.
     pub fn name(self) -> &'static str {
-        ["devices", "to_disk", "from_disk"][self as usize]
+        ["devices", "to_disk", "from_disk", "ranks"][self as usize]
     }
 }
 

@@ -110,6 +110,13 @@ impl Monitor {
         Costs { tasks: self.table.lock().costs(), links }
     }
 
+    /// [`Monitor::costs`], without those of other kinds of device.
+    pub(crate) fn own_costs(&self) -> Costs {
+        let (mut costs, table) = (self.costs(), self.table.lock());
+        costs.tasks.retain(|cost| cost.device == table.device);
+        costs
+    }
+
     /// The bytes that have gone over `link`.
     pub fn bytes(&self, link: Link) -> u64 {
         self.links.lock()[link as usize].1

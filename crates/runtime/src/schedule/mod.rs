@@ -6,8 +6,8 @@ mod queue;
 mod ranking;
 mod task;
 
-pub(crate) use self::queue::{PATIENCE, Queue, THREAD};
-pub(crate) use self::task::{Group, Place, Task, Tasks, body_depth, enter_body, is_in_body};
+pub(crate) use self::queue::{Courier, PATIENCE, Queue, THREAD};
+pub(crate) use self::task::{Group, Place, Task, Tasks, Way, body_depth, enter_body, is_in_body};
 
 /// What `links` and `parking` are built from. Their tests put loom's models in its place.
 mod sync {

@@ -17,12 +17,28 @@ use parking_lot::Mutex;
 use super::parking::Parking;
 use super::ranking::Ranking;
 use super::{Schedule, Task, is_in_body};
+use crate::failure::Moment;
 use crate::memory::Stall;
 use crate::monitor::Monitor;
 
 /// How long an idle thread looks for work before it sleeps. Waking one takes about as long, which
 /// would be a good part of a small product's time.
 pub(crate) const PATIENCE: Duration = Duration::from_micros(200);
+
+/// How long a thread that waits looks for messages before it leaves that to the courier's own thread.
+const PATIENCE_FOR_MESSAGES: Duration = Duration::from_millis(50);
+
+/// What carries messages between ranks. It does its work on the threads that call it.
+pub(crate) trait Courier: std::fmt::Debug + Send + Sync {
+    /// Moves messages on, and tells whether any did move. Unless this thread `is_idle`, small ones may
+    /// wait a little for company.
+    fn progress(&self, is_idle: bool) -> bool;
+
+    /// Whether some errand has started and not ended.
+    fn is_busy(&self) -> bool;
+
+    fn moment(&self) -> Moment;
+}
 
 thread_local! {
     /// This thread's number, for traces.
@@ -35,6 +51,7 @@ pub(crate) struct Queue {
     /// Whether to keep to program order, which is what a memory budget plans for.
     keeps_order: bool,
     pub(crate) monitor: Arc<Monitor>,
+    courier: Option<Arc<dyn Courier>>,
     /// By thread.
     placed: Box<[CachePadded<List>]>,
     stealable: Box<[CachePadded<List>]>,
@@ -80,6 +97,7 @@ impl Queue {
         schedule: Schedule,
         keeps_order: bool,
         monitor: Arc<Monitor>,
+        courier: Option<Arc<dyn Courier>>,
     ) -> Self {
         let lists = || (0..threads).map(|_| CachePadded::default()).collect();
         let seed = if let Schedule::Random(seed) = schedule { Some(seed) } else { None };
@@ -89,6 +107,7 @@ impl Queue {
             schedule,
             keeps_order,
             monitor,
+            courier,
             placed,
             stealable,
             ranking,
@@ -98,6 +117,14 @@ impl Queue {
             progress,
             is_closed,
         }
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.placed.len()
+    }
+
+    pub(crate) fn moment(&self) -> Moment {
+        self.courier.as_ref().map_or_else(Moment::default, |courier| courier.moment())
     }
 
     /// The tasks of flows, or else of the library, that have not finished, and their charged bytes.
@@ -144,6 +171,9 @@ impl Queue {
     /// Takes a task that `thread` has made ready.
     pub(crate) fn push(&self, task: &Arc<Task>, thread: usize) {
         let place = task.place();
+        if place.errand.is_some() {
+            return task.start();
+        }
         let is_left_to_stealing = match self.schedule {
             Schedule::Learned => place.estimate.is_short() && !self.keeps_order,
             schedule => schedule == Schedule::WorkStealing,
@@ -178,11 +208,13 @@ impl Queue {
     }
 
     /// Runs tasks until `is_done`, which may turn true only as one of this queue's tasks finishes.
-    /// Those of flows are among them if it `takes_flows`, and is not inside a task.
+    /// Those of flows are among them if it `takes_flows` or another rank may be waiting for them, unless
+    /// it is inside a task.
     pub(crate) fn help_until(&self, takes_flows: bool, is_done: impl Fn() -> bool) {
         if !is_done() {
             let _stall = Stall::begin();
-            self.run_until(0, takes_flows && !is_in_body(), &self.progress, is_done);
+            let takes_flows = (takes_flows || self.courier.is_some()) && !is_in_body();
+            self.run_until(0, takes_flows, &self.progress, is_done);
         }
     }
 
@@ -194,19 +226,31 @@ impl Queue {
         is_done: impl Fn() -> bool,
     ) {
         let has_reason = || is_done() || self.has_tasks(thread, takes_flows);
+        let courier = || self.courier.as_deref().filter(|courier| courier.is_busy());
+        let progress = |is_idle| courier().is_some_and(|courier| courier.progress(is_idle));
+        let patience = || match courier() {
+            Some(_) if thread == 0 => PATIENCE_FOR_MESSAGES,
+            _ => PATIENCE,
+        };
+        progress(false);
         while !is_done() {
             if let Some(task) = self.pop(thread, takes_flows) {
                 task.run(thread);
+                progress(false);
                 continue;
             }
             let start = Instant::now();
-            while !has_reason() && start.elapsed() < PATIENCE {
-                std::thread::yield_now();
+            while !has_reason() && start.elapsed() < patience() {
+                if !progress(true) {
+                    std::thread::yield_now();
+                }
             }
             if !has_reason() {
                 parking.sleep_unless(has_reason);
             }
         }
+        // The thread goes back to its program, perhaps for long.
+        progress(true);
     }
 
     fn has_tasks(&self, thread: usize, takes_flows: bool) -> bool {

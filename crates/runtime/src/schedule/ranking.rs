@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::Task;
+use super::{Task, Way};
+use crate::mix;
 
 /// Paths are measured again once this many times the duration of the last pass has gone by, which
 /// bounds what the passes cost however large the graph and however short the tasks.
@@ -87,12 +88,16 @@ impl Ranking {
     }
 
     /// Successors come later in program order, so one pass backwards finds every longest path.
+    ///
+    /// A message that goes out heads a path on another rank. That is taken to be as long as all the work
+    /// that comes after it here, so what leads to the earliest message goes first.
     fn measure_paths(&mut self) {
         self.watched.retain(|task| !task.is_finished());
         // A kind that has never run counts as the dearest, so that it is tried, and learned, early.
         let seconds = |task: &Arc<Task>| task.place().estimate.seconds();
         let unknown = self.watched.iter().filter_map(seconds).fold(UNKNOWN, f32::max);
         let level = |task: &Arc<Task>| task.level.load(Ordering::Relaxed);
+        let mut later_work = 0.0;
         for task in self.watched.iter().rev() {
             let (rest, awaited) = task.links.with_successors(|tasks| {
                 let add = |(rest, awaited): (u32, u32), level: u32| {
@@ -100,7 +105,16 @@ impl Ranking {
                 };
                 tasks.iter().map(level).fold((0, level(task)), add)
             });
-            let path = seconds(task).unwrap_or(unknown) + f32::from_bits(rest);
+            let rest = f32::from_bits(rest);
+            let path = match task.place().errand {
+                Some(Way::Out) => rest.max(later_work),
+                Some(Way::In) => rest,
+                None => {
+                    let own = seconds(task).unwrap_or(unknown);
+                    later_work += own;
+                    own + rest
+                }
+            };
             task.level.store(path.to_bits() | awaited & AWAITED, Ordering::Relaxed);
         }
         for heap in &mut self.ready {
@@ -109,12 +123,6 @@ impl Ranking {
             *heap = entries.into();
         }
     }
-}
-
-/// Spreads the bits of `value`.
-fn mix(value: u64) -> u64 {
-    let round = |value: u64| (value ^ (value >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    round(round(round(value.wrapping_add(1))))
 }
 
 impl Ord for Entry {

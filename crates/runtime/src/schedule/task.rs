@@ -47,6 +47,15 @@ pub(crate) struct Place {
     pub(crate) estimate: Arc<Estimate>,
     pub(crate) priority: i32,
     pub(crate) thread: Option<usize>,
+    /// The way that its message goes, if it is an errand. Its job then only starts it, and takes no turn.
+    pub(crate) errand: Option<Way>,
+}
+
+/// The direction of a message between ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    Out,
+    In,
 }
 
 pub(crate) struct Task {
@@ -57,14 +66,15 @@ pub(crate) struct Task {
     /// The bits of the estimated seconds on the longest path that starts here. The sign bit is set if
     /// a path leads to a task that someone waits for.
     pub(super) level: AtomicU32,
-    /// With the bytes that the window has charged for it.
-    job: Mutex<Option<(Job, usize)>>,
+    job: Mutex<Option<Job>>,
+    /// The bytes that the window has charged for it.
+    charge: AtomicUsize,
 }
 
 impl Task {
     pub(crate) fn new(sequence: u64, place: Option<Place>) -> Arc<Self> {
-        let (level, job) = Default::default();
-        Arc::new(Task { sequence, place, links: Links::new(), level, job })
+        let (level, job, charge) = Default::default();
+        Arc::new(Task { sequence, place, links: Links::new(), level, job, charge })
     }
 
     pub(crate) fn is_finished(&self) -> bool {
@@ -83,7 +93,8 @@ impl Task {
     /// `earlier` tasks to finish will queue it.
     pub(crate) fn arm(self: &Arc<Self>, job: Job, charge: usize, earlier: &[Arc<Task>]) -> bool {
         let Place { queue, group, .. } = self.place();
-        *self.job.lock() = Some((job, charge));
+        *self.job.lock() = Some(job);
+        self.charge.store(charge, Ordering::Relaxed);
         queue.admit(self.is_of_flow(), charge);
         group.iter().for_each(|group| _ = group.unfinished.fetch_add(1, Ordering::Relaxed));
         for earlier in earlier {
@@ -98,13 +109,23 @@ impl Task {
 
     /// Runs the job of a task that has no blocker left, on the given thread.
     pub(crate) fn run(&self, thread: usize) {
-        let Place { queue, group, .. } = self.place();
-        let (job, charge) = self.job.lock().take().expect("a task runs once");
+        self.start();
+        self.end(thread);
+    }
+
+    /// Does its job.
+    pub(super) fn start(&self) {
+        let job = self.job.lock().take().expect("a task runs once");
         // The job catches its body's panic. This is for one in dropping a body that was skipped.
         let _ = catch_unwind(AssertUnwindSafe(|| job(self)));
+    }
+
+    /// Releases its successors and its room in the window. Nothing may be left of its job.
+    pub(crate) fn end(&self, thread: usize) {
+        let Place { queue, group, .. } = self.place();
         self.finish(thread);
         group.iter().for_each(|group| _ = group.unfinished.fetch_sub(1, Ordering::Release));
-        queue.retire(self.is_of_flow(), charge);
+        queue.retire(self.is_of_flow(), self.charge.load(Ordering::Relaxed));
     }
 
     pub(crate) fn finish(&self, thread: usize) {

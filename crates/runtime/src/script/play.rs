@@ -173,7 +173,7 @@ impl Play {
         }
         let (queue, play) = (Arc::clone(&self.queue), Arc::clone(self));
         let estimate = queue.monitor.estimate(Kind::new(Name::Given("script"), 0));
-        let place = Place { queue, group: None, estimate, priority: 0, thread: None };
+        let place = Place { queue, group: None, estimate, priority: 0, thread: None, errand: None };
         let (task, join) = (Task::new(next_sequence(), Some(place)), move |_: &Task| {
             if check_floating_point_mode().is_ok() && !play.take_part() {
                 play.vacancies.fetch_add(1, Relaxed);
@@ -208,7 +208,7 @@ impl Play {
         let failure = self.inherited(work, sequence).or_else(|| {
             let result = enter_body(|| self.call(work));
             let cause = result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload))).err()?;
-            Some(Failure { sequence, site: work.site, cause })
+            Some(Failure::new((self.queue.moment(), sequence), work.site, cause))
         });
         if let Some(failure) = failure {
             let written = work.operands.iter().filter(|operand| operand.is_written);
@@ -236,7 +236,7 @@ impl Play {
         let known =
             work.operands.iter().filter_map(|operand| poison.get(&operand.buffer)).flatten();
         let earlier = known.filter(|(task, _)| *task < sequence).map(|(_, failure)| failure);
-        earlier.min_by_key(|failure| failure.sequence).cloned()
+        earlier.min_by_key(|failure| failure.order).cloned()
     }
 
     fn spoil(&self, buffer: usize, sequence: u64, failure: &Failure) {

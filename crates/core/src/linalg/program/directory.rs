@@ -89,6 +89,14 @@ impl Tiled {
         }
     }
 
+    /// Gives the tiles their homes in turn, among `devices` that form a grid with so many `rows`.
+    pub(super) fn deal(&mut self, devices: &[Device], rows: usize) {
+        let (stride, columns) = (self.edges[1].count(), devices.len() / rows);
+        for (number, tile) in self.tiles.iter_mut().enumerate() {
+            tile.home = devices[number / stride % rows * columns + number % stride % columns];
+        }
+    }
+
     pub(super) fn is_spread(&self) -> bool {
         self.tiles.iter().any(|tile| tile.home != self.tiles[0].home)
     }
@@ -134,22 +142,42 @@ impl Program<'_> {
 
     /// The shards of an array of type `of`, which has the values of `block`.
     pub(super) fn distribute(&mut self, block: &Block, of: &ArrayType, to: &Placement) -> Shards {
-        let (devices, rank) = (to.mesh().devices(), of.shape.len());
-        let mut shards: Shards = smallvec![None; devices.len()];
+        let (mut shards, mut made) = (Shards::default(), FxHashMap::default());
         for (position, held) in to.blocks() {
             let side = |dim: usize| {
                 let (start, held) = (block.region.ranges()[dim].start, held.ranges().get(dim));
                 held.map_or(start..start + 1, |held| start + held.start..start + held.end)
             };
             let piece = Block { matrix: block.matrix, region: (0..2).map(side).collect() };
-            let shard = if self.machine.has_private_memory() {
-                self.assemble(&piece, devices[position])
-            } else {
-                self.fetch(&piece, self.mesh.devices()[0])
-            };
-            shards[position] = Some(with_rank(&shard, rank));
+            let device = self.machine.memory_of(to.mesh().devices()[position]);
+            let shard = made.entry((device, to.replicas(position)[0])).or_insert_with(|| {
+                self.advance((device, &piece));
+                if self.machine.has_private_memory() {
+                    self.assemble(&piece, device)
+                } else {
+                    self.fetch(&piece, device)
+                }
+            });
+            if self.machine.has(device) {
+                shards.push(position, with_rank(shard, of.shape.len()));
+            }
         }
         shards
+    }
+
+    /// Has `device` give up copies until they take no more than its own tiles.
+    pub(super) fn make_room(&mut self, device: Device) {
+        let Some((share, copies)) = self.machine.share().zip(self.copies.get_mut(&device)) else {
+            return;
+        };
+        while let Some((matrix, number)) = copies.pop_excess(share) {
+            let matrix = &mut self.matrices[matrix];
+            let tile = &mut matrix.tiles[number];
+            if tile.content != Content::Written || tile.holders[0] != device {
+                tile.holders.retain(|holder| *holder != device);
+                self.machine.discard(device, matrix.buffers[&device].slice(&matrix.region(number)));
+            }
+        }
     }
 
     /// `block` as a view of an operand's shard, if it is still that and `device` has the shard.
@@ -160,9 +188,10 @@ impl Program<'_> {
         if self.type_of(operand).shape.len() != 2 || contents.any(|content| content != first) {
             return None;
         }
-        let [(_, _, part)] =
+        let [(_, from, part)] =
             <[_; 1]>::try_from(self.pieces(operand, &block.region, device)).ok()?;
-        (!self.machine.has_private_memory() || part.owner() == Some(device)).then_some(part)
+        (from == device && (!self.machine.is_isolated() || part.owner() == Some(device)))
+            .then_some(part)
     }
 
     /// The boxes of an operand that make up `region`, each with the device that supplies it to
@@ -173,15 +202,25 @@ impl Program<'_> {
         region: &Region,
         device: Device,
     ) -> Vec<(Region, Device, Part)> {
-        let super::Operand { of, placement, shards } = &self.operands[operand];
-        let own = placement.mesh().position(device);
+        let (machine, super::Operand { of, placement, shards }) =
+            (self.machine, &self.operands[operand]);
+        let (own, devices) = (placement.mesh().position(device), placement.mesh().devices());
         let piece = |(piece, holders): (Region, &[usize])| {
-            let from = own.filter(|own| holders.contains(own)).unwrap_or(holders[0]);
-            let held = placement.block(from).zip(shards[from].as_ref());
-            let (block, shard) = held.expect("a holder has a shard");
-            let part = shard.slice(&piece.within(block));
+            let is_near =
+                |holder: &usize| machine.rank_of(devices[*holder]) == machine.rank_of(device);
+            let from = own
+                .filter(|own| holders.contains(own))
+                .or_else(|| holders.iter().copied().find(is_near));
+            let from = from.unwrap_or(holders[0]);
+            // Every rank has what was never placed.
+            let is_everywhere = of.sharding.is_unplaced() && !machine.is_isolated();
+            let supplier = if is_everywhere { device } else { machine.memory_of(devices[from]) };
+            let part = match shards.get(from).zip(placement.block(from)) {
+                Some((shard, block)) => shard.slice(&piece.within(block)),
+                None => machine.stand_in(&piece.shape().collect::<Dims>(), of.dtype, supplier),
+            };
             let sides = piece.ranges().iter().chain(&region.ranges()[of.shape.len()..]);
-            (sides.cloned().collect(), placement.mesh().devices()[from], part)
+            (sides.cloned().collect(), supplier, part)
         };
         let wanted = region.ranges()[..of.shape.len()].iter().cloned().collect();
         placement.sources(&wanted).into_iter().map(piece).collect()
@@ -191,10 +230,14 @@ impl Program<'_> {
     fn fetch(&mut self, block: &Block, device: Device) -> Part {
         let (machine, matrix) = (self.machine, &mut self.matrices[block.matrix]);
         let shape = matrix.edges.each_ref().map(Edges::end);
-        let new = || machine.allocate(&shape, matrix.dtype, device);
+        let new = || machine.allocate(&shape, matrix.dtype, device, true);
         let buffer = matrix.buffers.entry(device).or_insert_with(new).clone();
         for number in matrix.touched(&block.region) {
             let matrix = &self.matrices[block.matrix];
+            if machine.share().is_some() && machine.memory_of(matrix.tiles[number].home) != device {
+                let bytes = matrix.region(number).len() * matrix.dtype.size();
+                self.copies.entry(device).or_default().touch((block.matrix, number), bytes);
+            }
             if !matrix.tiles[number].holders.contains(&device) {
                 let tile = Block { matrix: block.matrix, region: matrix.region(number) };
                 self.supply(&tile, number, &buffer.slice(&tile.region), device, Cargo::Tiles);
@@ -208,7 +251,7 @@ impl Program<'_> {
     fn assemble(&mut self, block: &Block, device: Device) -> Part {
         let matrix = &self.matrices[block.matrix];
         let shape: Dims = block.region.shape().collect();
-        let whole = self.machine.allocate(&shape, matrix.dtype, device);
+        let whole = self.machine.allocate(&shape, matrix.dtype, device, false);
         for number in matrix.touched(&block.region) {
             let region = self.matrices[block.matrix].region(number).intersection(&block.region);
             let piece = Block { matrix: block.matrix, region: region.expect("they touch") };
@@ -226,14 +269,17 @@ impl Program<'_> {
         let (cargo, sources) = match tile.content {
             // Storage in tiles starts as zeros, which take neither memory nor disk.
             Content::Zeros if target.is_tiled() && !tile.is_stale => return,
-            Content::Zeros => return self.machine.zero(dtype, target),
+            Content::Zeros => return self.machine.zero(dtype, device, target),
             Content::Operand(operand) if !is_held => {
                 let is_unplaced = self.type_of(operand).sharding.is_unplaced();
                 let cargo = if is_unplaced { Cargo::Placed } else { Cargo::Gathered };
                 (cargo(operand), self.pieces(operand, &piece.region, device))
             }
             _ => {
-                let from = if is_held { device } else { tile.holders[0] };
+                // Between ranks, each holder serves two, so a tile that all want spreads as a tree.
+                let relay =
+                    self.machine.rank_of(device).map_or(0, |_| (tile.holders.len() - 1) / 2);
+                let from = if is_held { device } else { tile.holders[relay] };
                 (
                     why,
                     vec![(piece.region.clone(), from, matrix.buffers[&from].slice(&piece.region))],
@@ -244,7 +290,13 @@ impl Program<'_> {
             let rank = source.shape().len();
             let target = with_rank(&target.slice(&region.within(&piece.region)), rank);
             let is_transfer = self.machine.has_private_memory() && from != device;
-            self.machine.copy(dtype, &source, &target, is_transfer);
+            let sender = (!matches!(cargo, Cargo::Placed(_))).then_some(from);
+            self.machine.copy(
+                (self.step.as_ref(), dtype),
+                (sender, &source),
+                (device, &target),
+                is_transfer,
+            );
             if is_transfer && self.machine.is_rehearsal() {
                 let region = region.ranges()[..rank].iter().cloned().collect();
                 let bytes = source.size() as u64;

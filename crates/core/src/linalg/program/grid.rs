@@ -118,7 +118,7 @@ pub(crate) struct Matrix {
 }
 
 /// A box in a matrix. It may span tiles, or cover part of one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(crate) struct Block {
     pub(super) matrix: usize,
     pub(super) region: Region,

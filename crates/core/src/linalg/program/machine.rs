@@ -1,14 +1,20 @@
 //! All contact between programs and the runtime.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use isoshard_kernels::{self as kernels, Isa};
-use isoshard_layout::Device;
+use isoshard_layout::{Device, Mesh};
+use isoshard_runtime::ranks::{Seat, Step, What};
 use isoshard_runtime::{Access, Cause, Group, Part, Read, Weight, Write};
+use rustc_hash::FxHashSet;
 
 use super::Spacing;
 use crate::array_type::ArrayType;
 use crate::dtype::with_type;
+use crate::lower::Shards;
+use crate::primitive::Call;
+use crate::runtime::Room;
 use crate::{DType, Error, Runtime, lower};
 
 /// The most tiles along a matrix's shorter side. Tasks grow with the cube of it.
@@ -17,25 +23,42 @@ const MOST_TILES: usize = 256;
 /// What a program runs on.
 pub(crate) struct Machine<'a> {
     runtime: &'a Runtime,
+    call: Arc<Call>,
     is_rehearsal: bool,
+    /// If the call spans ranks. Each goes through all tasks, as a step each, and submits its own.
+    seat: Option<Seat>,
     /// For the rows of the first operand.
     spacing: Spacing,
     group: Group,
 }
 
 impl<'a> Machine<'a> {
-    /// The machine for a routine whose first operand has the type `of`, and whose tasks may take
-    /// columns of tiles with up to `panel_rows` rows.
+    /// The machine for a routine whose tasks may take columns of tiles with up to `panel_rows` rows.
     pub(crate) fn new(
         runtime: &'a Runtime,
-        of: &ArrayType,
+        call: &Arc<Call>,
         panel_rows: Option<usize>,
         is_rehearsal: bool,
     ) -> Self {
+        let (of, seat) = (&call.operands[0], runtime.seat().filter(|_| call.is_placed()));
+        let ranks = seat.map(|seat| members(seat, call.results[0].mesh()).len());
+        let (threads, room) = match ranks {
+            Some(ranks) => {
+                let threads = runtime.common_threads();
+                (
+                    ranks.isqrt().max(ranks.min(2)) * threads,
+                    runtime.memory_budget().map(|bytes| Room::new(bytes, threads)),
+                )
+            }
+            None => (runtime.threads(), runtime.room_for([])),
+        };
+        let tile = tile_size(runtime.tile(), (threads, room), of, panel_rows);
         Machine {
             runtime,
+            call: Arc::clone(call),
             is_rehearsal,
-            spacing: spacing(runtime, of, tile_size(runtime, of, panel_rows)),
+            seat,
+            spacing: spacing(room.filter(|_| runtime.tile().is_none()), of, tile),
             group: Group::begin(),
         }
     }
@@ -52,18 +75,81 @@ impl<'a> Machine<'a> {
         self.is_rehearsal
     }
 
-    pub(super) fn has_private_memory(&self) -> bool {
+    pub(super) fn is_isolated(&self) -> bool {
         self.is_rehearsal || self.runtime.is_isolated()
     }
 
-    /// A new buffer for `device`. In a rehearsal no task touches it, so it never gets memory.
-    pub(crate) fn allocate(&self, shape: &[usize], dtype: DType, device: Device) -> Part {
-        if self.is_rehearsal {
-            return Part::new(shape, dtype.size(), Some(device));
+    pub(super) fn has_private_memory(&self) -> bool {
+        self.is_isolated() || self.seat.is_some()
+    }
+
+    /// The device that stands for all that share the memory of `device`.
+    pub(super) fn memory_of(&self, device: Device) -> Device {
+        match self.seat {
+            _ if self.is_isolated() => device,
+            Some(seat) => seat.first_device(seat.rank_of(device)),
+            None => self.call.results[0].mesh().devices()[0],
         }
-        match (self.runtime.room_for([]), shape) {
+    }
+
+    /// The rank that has `device`, if there are several.
+    pub(super) fn rank_of(&self, device: Device) -> Option<usize> {
+        self.seat.map(|seat| seat.rank_of(device))
+    }
+
+    /// Whether this process has memory for `device`, and runs its tasks.
+    pub(super) fn has(&self, device: Device) -> bool {
+        !self.is_rehearsal && self.seat.is_none_or(|seat| seat.has(device))
+    }
+
+    /// A device on each rank of the mesh, if there are several and tiles may be dealt among them.
+    pub(super) fn dealers(&self) -> Option<Vec<Device>> {
+        let seat = self.seat.filter(|_| !self.runtime.forbids_gathers())?;
+        Some(members(seat, self.call.results[0].mesh())).filter(|devices| devices.len() > 1)
+    }
+
+    /// The bytes that each rank has of the first operand, if it is a rank's to bound its copies of tiles.
+    pub(super) fn share(&self) -> Option<usize> {
+        let seat =
+            self.seat.filter(|_| !self.is_rehearsal && self.runtime.memory_budget().is_none())?;
+        Some((self.call.operands[0].bytes() / seat.ranks as u128) as usize)
+    }
+
+    /// The `shards` of an operand, each in its device's memory if other ranks count on that.
+    pub(crate) fn adopt(&self, of: &ArrayType, shards: Shards) -> Shards {
+        if self.seat.is_none() || !self.runtime.is_isolated() {
+            return shards;
+        }
+        let own = |(position, shard): (usize, &Part)| {
+            let device = of.mesh().devices()[position];
+            if shard.owner() == Some(device) {
+                return (position, shard.clone());
+            }
+            let copy = self.runtime.allocate(&shard.shape(), of.dtype, device);
+            lower::copy(self.runtime, of.dtype, shard, &copy, false);
+            (position, copy)
+        };
+        shards.iter().map(own).collect()
+    }
+
+    /// A name for elements that `device` has, where no task of this process touches them.
+    pub(super) fn stand_in(&self, shape: &[usize], dtype: DType, device: Device) -> Part {
+        Part::new(shape, dtype.size(), self.is_isolated().then_some(device))
+    }
+
+    /// A new buffer for `device`. Of one that `is_sparse`, it may touch only a few tiles.
+    pub(super) fn allocate(
+        &self,
+        shape: &[usize],
+        dtype: DType,
+        device: Device,
+        is_sparse: bool,
+    ) -> Part {
+        let is_tiled = self.runtime.memory_budget().is_some() || (is_sparse && self.seat.is_some());
+        match shape {
+            _ if !self.has(device) => self.stand_in(shape, dtype, device),
             // Tasks then find their tiles in one piece. Those of a thin matrix are taller.
-            (Some(_), &[rows, columns]) => {
+            &[rows, columns] if is_tiled => {
                 let Spacing { tile, square, height } = self.spacing;
                 let is_tall = square > 0 && rows > 2 * square;
                 let tile = [
@@ -76,15 +162,23 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// The step for the next task or shard, which must have the same `essence` on all ranks.
+    pub(super) fn step(&self, essence: impl Hash) -> Option<Step<'a>> {
+        self.seat.filter(|_| !self.is_rehearsal)?;
+        let step =
+            self.runtime.step((&self.call, essence), What::Other(Arc::clone(&self.call) as _));
+        Some(step.in_group(&self.group))
+    }
+
     #[track_caller]
     pub(super) fn spawn(
         &self,
-        name: &'static str,
+        (name, device): (&'static str, Device),
         reads: Vec<Part>,
         writes: Vec<Part>,
         body: impl FnOnce(Isa, &[Read], &mut [Write<'_>]) -> Result<(), Error> + Send + 'static,
     ) {
-        if self.is_rehearsal {
+        if !self.has(device) {
             return;
         }
         let parts = || reads.iter().chain(&writes);
@@ -104,37 +198,71 @@ impl<'a> Machine<'a> {
         );
     }
 
-    pub(super) fn copy(&self, dtype: DType, from: &Part, to: &Part, is_transfer: bool) {
-        if !self.is_rehearsal {
-            lower::copy(self.runtime, dtype, from, to, is_transfer);
+    /// Copies `source` to `target`. The first is on the device `from`, or else on every rank.
+    pub(super) fn copy(
+        &self,
+        (step, dtype): (Option<&Step>, DType),
+        (from, source): (Option<Device>, &Part),
+        (to, target): (Device, &Part),
+        is_transfer: bool,
+    ) {
+        match (step, from.and_then(|from| self.rank_of(from)).zip(self.rank_of(to))) {
+            (Some(step), Some((from, to))) if from != to => {
+                let (key, own) = (step.count(), step.seat().rank);
+                if own == from {
+                    lower::send(self.runtime, step, dtype, (to, key), source);
+                } else if own == to {
+                    step.receive(from, key, target);
+                }
+            }
+            _ if self.has(to) => lower::copy(self.runtime, dtype, source, target, is_transfer),
+            _ => {}
         }
     }
 
     /// Fills a tile with zeros. It may have been written before, if it was cleared since.
-    pub(super) fn zero(&self, dtype: DType, tile: &Part) {
-        self.spawn("zero", Vec::new(), vec![tile.clone()], move |_, _, writes| {
+    pub(super) fn zero(&self, dtype: DType, device: Device, tile: &Part) {
+        self.spawn(("zero", device), Vec::new(), vec![tile.clone()], move |_, _, writes| {
             with_type!(sized T = dtype => kernels::fill::<T>(0, writes[0].view()));
             Ok(())
         });
     }
+
+    /// Frees the copy that `device` has of a tile.
+    pub(super) fn discard(&self, device: Device, tile: Part) {
+        if self.has(device) {
+            self.runtime.executor().discard(tile);
+        }
+    }
+}
+
+/// The first device of `mesh` on each rank that has one.
+fn members(seat: Seat, mesh: &Mesh) -> Vec<Device> {
+    let mut seen = FxHashSet::default();
+    mesh.devices().iter().copied().filter(|&device| seen.insert(seat.rank_of(device))).collect()
 }
 
 /// The side of a tile, which never changes a result. Large tiles spend less of their time packing,
 /// but the threads need enough of them to stay busy while a diagonal tile is factored.
 /// Under a budget, a tile must fit the room, and a panel must fit a few times over.
-fn tile_size(runtime: &Runtime, of: &ArrayType, panel_rows: Option<usize>) -> usize {
+fn tile_size(
+    chosen: Option<usize>,
+    (threads, room): (usize, Option<Room>),
+    of: &ArrayType,
+    panel_rows: Option<usize>,
+) -> usize {
     let side = of.shape.iter().copied().min().unwrap_or(1);
-    let fitting = (side / (4 * runtime.threads())).next_multiple_of(64).clamp(128, 512);
-    let allowed = runtime.room_for([]).map_or(usize::MAX, |room| {
+    let fitting = (side / (4 * threads)).next_multiple_of(64).clamp(128, 512);
+    let allowed = room.map_or(usize::MAX, |room| {
         let width = panel_rows.map_or(room.side, |rows| 4 * room.elements() / rows.max(1));
         1 << width.clamp(1, room.side).ilog2()
     });
-    runtime.tile().unwrap_or(fitting.min(allowed)).max(side.div_ceil(MOST_TILES))
+    chosen.unwrap_or(fitting.min(allowed)).max(side.div_ceil(MOST_TILES))
 }
 
 /// Tiles that were narrowed for the sake of a tall matrix's panels make up for it in height.
-fn spacing(runtime: &Runtime, of: &ArrayType, tile: usize) -> Spacing {
-    match (runtime.room_for([]).filter(|_| runtime.tile().is_none()), &of.shape[..]) {
+fn spacing(room: Option<Room>, of: &ArrayType, tile: usize) -> Spacing {
+    match (room, &of.shape[..]) {
         (Some(room), &[rows, columns]) if rows > 2 * columns && columns > 0 => {
             let height =
                 room.elements() / columns.next_power_of_two().clamp(tile.min(room.side), room.side);

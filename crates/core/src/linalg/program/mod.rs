@@ -1,11 +1,13 @@
 //! Serial loops over tiles, which run in parallel and across devices.
 //!
 //! An algorithm cuts its operands into [`Matrix`]es, and states one task after another on their
-//! [`Block`]s. `cholesky.rs` is the shortest example. It never learns which of three modes it is in:
+//! [`Block`]s. `cholesky.rs` is the shortest example. It never learns which of four modes it is in:
 //!
 //! - **Shared memory.** A matrix is one buffer. Blocks are views of it, and so are a result's shards.
 //! - **Isolated.** Each device has its own buffer for a matrix, and is sent the tiles that its tasks
 //!   need. A copy stays valid until someone writes the tile, so it travels once.
+//! - **Several ranks.** As isolated, with the devices of a rank counting as one. Every rank goes through
+//!   the whole program and submits its own tasks, and gives up the copies that it has not used for long.
 //! - **Rehearsal**, for `explain`: as isolated, but transfers are only noted and no task is spawned.
 //!
 //! Each tile has a *home*, and a task runs at the home of the first tile that it writes. Tiles are
@@ -18,11 +20,14 @@ mod directory;
 mod grid;
 mod machine;
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use isoshard_kernels::Isa;
 use isoshard_layout::{Device, Mesh, Placement};
+use isoshard_runtime::ranks::{Copies, Step};
 use isoshard_runtime::{Part, Read, Write};
+use rustc_hash::FxHashMap;
 
 pub(crate) use self::directory::{Cargo, Movement};
 use self::directory::{Content, Tiled};
@@ -48,11 +53,16 @@ pub(crate) struct Program<'a> {
     matrices: Vec<Tiled>,
     /// What a rehearsal has noted.
     movements: Vec<Movement>,
+    /// On several ranks: that of the current task or shard.
+    step: Option<Step<'a>>,
+    /// On several ranks: the tiles that each device has away from their homes, by matrix and number.
+    copies: FxHashMap<Device, Copies<(usize, usize)>>,
 }
 
 impl<'a> Program<'a> {
     pub(super) fn new(machine: &'a Machine<'a>, mesh: &'a Mesh, operands: &'a [Operand]) -> Self {
-        Program { machine, mesh, operands, matrices: Vec::new(), movements: Vec::new() }
+        let (matrices, movements, step, copies) = Default::default();
+        Program { machine, mesh, operands, matrices, movements, step, copies }
     }
 
     /// The type of an operand.
@@ -120,9 +130,22 @@ impl<'a> Program<'a> {
     }
 
     /// Gives each column of tiles one home, for algorithms whose tasks take whole panels. The
-    /// devices that share a column take turns.
+    /// devices that share a column take turns, or on several ranks all of them do.
     pub(crate) fn place_by_columns(&mut self, matrix: Matrix) {
-        self.matrices[matrix.id].place_by_columns();
+        match self.machine.dealers() {
+            Some(devices) => self.matrices[matrix.id].deal(&devices, 1),
+            None => self.matrices[matrix.id].place_by_columns(),
+        }
+    }
+
+    /// On several ranks, deals the tiles out block-cyclically. No rank can help another with its work, and
+    /// a factorisation has most of that in its last rows.
+    pub(crate) fn place_evenly(&mut self, matrix: Matrix) {
+        if let Some(devices) = self.machine.dealers() {
+            let rows =
+                (1..=devices.len().isqrt()).rfind(|&rows| devices.len().is_multiple_of(rows));
+            self.matrices[matrix.id].deal(&devices, rows.expect("one divides it"));
+        }
     }
 
     /// Whether its tiles have more than one home.
@@ -168,10 +191,15 @@ impl<'a> Program<'a> {
         self.matrices[block.matrix].home([0, 1].map(|dim| block.region.ranges()[dim].start))
     }
 
+    fn advance(&mut self, essence: impl Hash) {
+        self.step = None;
+        self.step = self.machine.step(essence);
+    }
+
     /// Brings the blocks to `device`, and names them there.
     fn prepare(&mut self, device: Device, reads: &[Block], writes: &[Block]) -> [Vec<Part>; 2] {
-        let device =
-            if self.machine.has_private_memory() { device } else { self.mesh.devices()[0] };
+        self.advance((device, reads, writes));
+        self.make_room(device);
         let reads = reads.iter().map(|block| self.readable(block, device)).collect();
         [reads, writes.iter().map(|block| self.writable(block, device)).collect()]
     }
@@ -214,10 +242,16 @@ impl<const READS: usize, const WRITES: usize> Task<'_, '_, READS, WRITES> {
         + Send
         + 'static,
     ) {
-        let [reads, writes] = self.program.prepare(self.device, &self.reads, &self.writes);
-        self.program.machine.spawn(self.name, reads, writes, move |isa, reads, writes| {
-            let declared = "a body gets the parts that were declared";
-            body(isa, reads.try_into().expect(declared), writes.try_into().expect(declared))
-        });
+        let device = self.program.machine.memory_of(self.device);
+        let [reads, writes] = self.program.prepare(device, &self.reads, &self.writes);
+        self.program.machine.spawn(
+            (self.name, device),
+            reads,
+            writes,
+            move |isa, reads, writes| {
+                let declared = "a body gets the parts that were declared";
+                body(isa, reads.try_into().expect(declared), writes.try_into().expect(declared))
+            },
+        );
     }
 }

@@ -1,7 +1,6 @@
-//! Values that can leave the memory that they were made in, and those that cannot.
+//! Values that can leave the memory that they were made in.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::ops::{Deref, DerefMut};
 
 /// A value of any size that can be turned into bytes and back, and so can move between devices that
 /// share no memory. Other values are explicitly local.
@@ -23,55 +22,24 @@ pub trait Transfer: Sized + Send + 'static {
     /// # Errors
     /// If `input` fails, or holds no such value.
     fn decode(input: &mut dyn Read) -> io::Result<Self>;
-}
 
-/// A task's result that stays in this process's memory, and so need not be [`Transfer`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Local<T>(pub T);
+    /// Writes one value after another.
+    #[doc(hidden)]
+    fn encode_all(values: &[Self], output: &mut dyn Write) -> io::Result<()> {
+        values.iter().try_for_each(|value| value.encode(output))
+    }
 
-impl<T> Deref for Local<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
+    /// Reads `count` values.
+    #[doc(hidden)]
+    fn decode_all(count: usize, input: &mut dyn Read) -> io::Result<Vec<Self>> {
+        (0..count).map(|_| Self::decode(input)).collect()
     }
 }
 
-impl<T> DerefMut for Local<T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.0
-    }
-}
-
-/// What a task can return: a [`Transfer`] type, or any other inside [`Local`]. This
-/// trait is sealed.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be the value of a task",
-    note = "implement `Transfer` for it, or wrap it in `Local`"
-)]
-pub trait Value: sealed::Value {}
-impl<V: Transfer> Value for V {}
-impl<T: Send + 'static> Value for Local<T> {}
-
-pub(super) mod sealed {
-    pub trait Value: Sized + Send + 'static {
-        /// A copy that has gone through bytes, and their number, unless the value is local.
-        fn ship(&self) -> std::io::Result<Option<(Self, usize)>>;
-    }
-}
-
-impl<V: Transfer> sealed::Value for V {
-    fn ship(&self) -> io::Result<Option<(Self, usize)>> {
-        let mut bytes = Vec::new();
-        self.encode(&mut bytes)?;
-        Ok(Some((V::decode(&mut &bytes[..])?, bytes.len())))
-    }
-}
-
-impl<T: Send + 'static> sealed::Value for Local<T> {
-    fn ship(&self) -> io::Result<Option<(Self, usize)>> {
-        Ok(None)
-    }
+/// The bytes of `value`.
+pub(crate) fn encoded(value: &impl Transfer) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    value.encode(&mut bytes).map(|()| bytes)
 }
 
 macro_rules! numbers {
@@ -84,6 +52,22 @@ macro_rules! numbers {
             fn decode(input: &mut dyn Read) -> io::Result<Self> {
                 let mut bytes = [0; size_of::<$T>()];
                 input.read_exact(&mut bytes).map(|()| <$T>::from_le_bytes(bytes))
+            }
+
+            fn encode_all(values: &[Self], output: &mut dyn Write) -> io::Result<()> {
+                output.write_all(bytemuck::cast_slice(values))
+            }
+
+            fn decode_all(count: usize, input: &mut dyn Read) -> io::Result<Vec<Self>> {
+                // A count that the input does not bear out must not take its memory.
+                const AT_ONCE: usize = 1 << 20;
+                let mut values = Vec::new();
+                while values.len() < count {
+                    let start = values.len();
+                    values.resize(count.min(start + AT_ONCE), <$T>::default());
+                    input.read_exact(bytemuck::cast_slice_mut(&mut values[start..]))?;
+                }
+                Ok(values)
             }
         }
     )*};
@@ -151,22 +135,20 @@ impl<V: Transfer> Transfer for Option<V> {
 
 impl<V: Transfer> Transfer for Vec<V> {
     fn encode(&self, output: &mut dyn Write) -> io::Result<()> {
-        self.len().encode(output)?;
-        self.iter().try_for_each(|value| value.encode(output))
+        self.len().encode(output).and_then(|()| V::encode_all(self, output))
     }
 
     fn decode(input: &mut dyn Read) -> io::Result<Self> {
-        (0..usize::decode(input)?).map(|_| V::decode(input)).collect()
+        V::decode_all(usize::decode(input)?, input)
     }
 }
 
 impl<V: Transfer, const N: usize> Transfer for [V; N] {
     fn encode(&self, output: &mut dyn Write) -> io::Result<()> {
-        self.iter().try_for_each(|value| value.encode(output))
+        V::encode_all(self, output)
     }
 
     fn decode(input: &mut dyn Read) -> io::Result<Self> {
-        let values: Vec<V> = (0..N).map(|_| V::decode(input)).collect::<io::Result<_>>()?;
-        values.try_into().map_err(|_| ErrorKind::InvalidData.into())
+        V::decode_all(N, input)?.try_into().map_err(|_| ErrorKind::InvalidData.into())
     }
 }

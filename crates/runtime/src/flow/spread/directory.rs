@@ -1,0 +1,261 @@
+//! Which ranks have the latest value of each element of one buffer. Every rank keeps the same directory.
+//!
+//! Each tile is divided among *records*. Boxes divide exactly. A stride or a band cannot be cut out of a
+//! record, so it leaves a *hole* there: a message has those elements too, and its receiver skips them.
+
+use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use crate::data::{Band, Buffer, Extent, Outline};
+use crate::order::Grid;
+
+/// The ranks that hold a buffer between flows.
+#[derive(Clone)]
+#[allow(missing_debug_implementations, reason = "it holds a closure")]
+pub enum Homes {
+    /// Each has all of it.
+    Everywhere,
+    /// Each of these has all of it, and the first is its owner.
+    Ranks(Vec<usize>),
+    /// Each tile has the owner that this gives for its number in row-major order.
+    Tiles(Arc<dyn Fn(usize) -> usize + Send + Sync>),
+}
+
+/// The ranks that have some value.
+#[derive(Clone, Debug)]
+pub(in crate::flow) enum Holders {
+    All,
+    /// In the order in which they got it.
+    Some(SmallVec<[u32; 4]>),
+}
+
+/// Where and when a value was made, and who has it by now.
+#[derive(Clone, Debug)]
+pub(in crate::flow) struct Whereabouts {
+    pub(super) holders: Holders,
+    /// By the flow's forecast, in seconds.
+    pub(super) ready: f64,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Record {
+    pub(super) holes: Vec<Extent>,
+    pub(super) place: Whereabouts,
+    is_written: bool,
+}
+
+/// Elements that a rank has to be sent.
+pub(super) struct Delivery {
+    pub(super) from: usize,
+    pub(super) extent: Extent,
+    pub(super) holes: Vec<Extent>,
+}
+
+/// The elements that a region has in one tile.
+pub(super) struct Patch {
+    pub(super) tile: usize,
+    extent: Extent,
+}
+
+pub(super) struct Directory {
+    pub(super) homes: Homes,
+    pub(super) buffer: Arc<Buffer>,
+    /// Those that the flow has touched.
+    tiles: FxHashMap<usize, Grid<Record>>,
+}
+
+impl Holders {
+    pub(super) fn one(rank: usize) -> Self {
+        Holders::Some(smallvec![rank as u32])
+    }
+
+    pub(super) fn has(&self, rank: usize) -> bool {
+        match self {
+            Holders::All => true,
+            Holders::Some(ranks) => ranks.contains(&(rank as u32)),
+        }
+    }
+
+    /// Adds `rank` unless it is among them, and returns the one that it is to get the value from. Each
+    /// serves two, so a value that all want spreads as a tree.
+    pub(super) fn add(&mut self, rank: usize) -> Option<usize> {
+        let is_new = !self.has(rank);
+        let (Holders::Some(ranks), true) = (self, is_new) else { return None };
+        ranks.push(rank as u32);
+        Some(ranks[ranks.len() / 2 - 1] as usize)
+    }
+}
+
+impl Directory {
+    pub(super) fn new(buffer: Arc<Buffer>, homes: Homes) -> Self {
+        Directory { homes, buffer, tiles: FxHashMap::default() }
+    }
+
+    pub(super) fn owner(&self, tile: usize) -> Option<usize> {
+        match &self.homes {
+            Homes::Everywhere => None,
+            Homes::Ranks(ranks) => Some(ranks[0]),
+            Homes::Tiles(owner) => Some(owner(tile)),
+        }
+    }
+
+    /// `outline`, tile by tile.
+    pub(super) fn patches(&self, outline: Outline) -> SmallVec<[Patch; 1]> {
+        let mut patches = SmallVec::new();
+        let Ok(()) = self.buffer.for_each_piece(outline, |piece| {
+            let axes = outline.axes.iter().zip(&piece.positions).map(|(axis, at)| axis.narrow(at));
+            patches.push(Patch {
+                tile: piece.tile,
+                extent: Extent { axes: axes.collect(), band: piece.band },
+            });
+            Ok::<_, Infallible>(())
+        });
+        patches
+    }
+
+    /// All of the tiles that the flow has touched, in order.
+    pub(super) fn touched(&self) -> Vec<Patch> {
+        let whole = |&tile: &usize| Patch { tile, extent: self.buffer.tile_extent(tile) };
+        let mut patches: Vec<_> = self.tiles.keys().map(whole).collect();
+        patches.sort_unstable_by_key(|patch| patch.tile);
+        patches
+    }
+
+    /// Shows `visit` the records of `patch`, each with about the bytes that the two share.
+    pub(super) fn inspect(&mut self, patch: &Patch, mut visit: impl FnMut(&Whereabouts, usize)) {
+        let size = self.buffer.element_size;
+        self.records(patch.tile).retain_near(patch.extent.outline(), |outline, record| {
+            if outline.overlaps(patch.extent.outline()) {
+                visit(&record.place, size * outline.len().min(patch.extent.outline().len()));
+            }
+            true
+        });
+    }
+
+    /// Counts `rank` as a holder of `patch`, and returns what it has to be sent for that.
+    pub(super) fn fetch(&mut self, patch: &Patch, rank: usize) -> Vec<Delivery> {
+        let (records, mut deliveries) = (self.records(patch.tile), Vec::new());
+        for (extent, mut record) in
+            cut_out(records, &patch.extent, |record| !record.place.holders.has(rank))
+        {
+            let from = record.place.holders.add(rank).expect("it was not among them");
+            deliveries.push(Delivery { from, extent: extent.clone(), holes: record.holes.clone() });
+            records.insert(extent.outline(), record);
+        }
+        deliveries
+    }
+
+    /// Notes that `patch` has a new value at `place`.
+    pub(super) fn write(&mut self, patch: &Patch, place: Whereabouts) {
+        let (records, written) = (self.records(patch.tile), &patch.extent);
+        for (extent, mut record) in cut_out(records, written, |_| true) {
+            record.holes.retain(|hole| !covers(written, hole));
+            record.holes.push(written.clone());
+            keep(records, &extent, record);
+        }
+        records.insert(written.outline(), Record { holes: Vec::new(), place, is_written: true });
+    }
+
+    /// Notes that `rank` no longer has a copy of `tile`, whose owner is another.
+    pub(super) fn forget_copy(&mut self, tile: usize, rank: usize) {
+        let owner = self.owner(tile).expect("only owned tiles have copies");
+        self.change(tile, |record| match &mut record.place.holders {
+            Holders::Some(ranks) => ranks.retain(|holder| *holder != rank as u32),
+            all => *all = Holders::one(owner),
+        });
+    }
+
+    /// Counts only its writer as having each value: after a failure, messages may have had none.
+    pub(super) fn distrust_copies(&mut self, tile: usize) {
+        self.change(tile, |record| match &mut record.place.holders {
+            _ if !record.is_written => {}
+            Holders::Some(ranks) => ranks.truncate(1),
+            all => *all = Holders::one(0),
+        });
+    }
+
+    fn change(&mut self, tile: usize, change: impl Fn(&mut Record)) {
+        let whole = self.buffer.tile_extent(tile);
+        let records = self.records(tile);
+        for (extent, mut record) in cut_out(records, &whole, |_| true) {
+            change(&mut record);
+            records.insert(extent.outline(), record);
+        }
+    }
+
+    fn records(&mut self, tile: usize) -> &mut Grid<Record> {
+        self.tiles.entry(tile).or_insert_with(|| {
+            let holders = match &self.homes {
+                Homes::Everywhere => Holders::All,
+                Homes::Ranks(ranks) => {
+                    Holders::Some(ranks.iter().map(|&rank| rank as u32).collect())
+                }
+                Homes::Tiles(owner) => Holders::one(owner(tile)),
+            };
+            let (mut records, place) =
+                (Grid::new(&self.buffer.shape), Whereabouts { holders, ready: 0.0 });
+            let record = Record { holes: Vec::new(), place, is_written: false };
+            records.insert(self.buffer.tile_extent(tile).outline(), record);
+            records
+        })
+    }
+}
+
+/// Takes the records that overlap `region` and are `wanted` out of `records`, as far as they lie in the
+/// box around it.
+fn cut_out(
+    records: &mut Grid<Record>,
+    region: &Extent,
+    wanted: impl Fn(&Record) -> bool,
+) -> Vec<(Extent, Record)> {
+    let mut found = Vec::new();
+    records.retain_near(region.outline(), |outline, record| {
+        let is_taken = wanted(record) && outline.overlaps(region.outline());
+        found.extend(is_taken.then(|| (outline.to_extent(), record.clone())));
+        !is_taken
+    });
+    let inside = |(mut extent, record): (Extent, Record)| {
+        for (axis, range) in bounds(region).enumerate() {
+            for beside in [0..range.start, range.end..usize::MAX] {
+                extent
+                    .clipped(axis, beside)
+                    .inspect(|beside| keep(records, beside, record.clone()));
+            }
+            extent = extent.clipped(axis, range)?;
+        }
+        pruned(&extent, record).map(|record| (extent, record))
+    };
+    found.into_iter().filter_map(inside).collect()
+}
+
+fn keep(records: &mut Grid<Record>, extent: &Extent, record: Record) {
+    pruned(extent, record).into_iter().for_each(|record| records.insert(extent.outline(), record));
+}
+
+/// `record` with only the holes that `extent` meets, unless one of them is all of it.
+fn pruned(extent: &Extent, mut record: Record) -> Option<Record> {
+    record.holes.retain(|hole| hole.outline().overlaps(extent.outline()));
+    (!record.holes.iter().any(|hole| covers(hole, extent))).then_some(record)
+}
+
+/// Whether `outer` has every element of `inner`. It may wrongly say no.
+fn covers(outer: &Extent, inner: &Extent) -> bool {
+    let has_band = |clipped: Extent| match &inner.axes[..] {
+        [.., rows, columns] => {
+            clipped.axes == inner.axes && clipped.band.covers(inner.band, rows.len, columns.len)
+        }
+        _ => false,
+    };
+    let clipped =
+        || bounds(inner).enumerate().try_fold(outer.clone(), |it, (axis, at)| it.clipped(axis, at));
+    outer.outline().covers(inner.outline())
+        || (outer.band != Band::ALL && clipped().is_some_and(has_band))
+}
+
+fn bounds(extent: &Extent) -> impl Iterator<Item = Range<usize>> {
+    extent.axes.iter().map(|axis| axis.start..axis.end())
+}
