@@ -108,5 +108,10 @@ pub(crate) fn choose_replica<H>(
     to: usize,
 ) -> (usize, bool) {
     let local = own.and_then(|own| holders.binary_search_by_key(&own, number).ok());
-    (local.unwrap_or_else(|| to % holders.len()), local.is_some())
+    (local.unwrap_or_else(|| usual_replica(holders.len(), to)), local.is_some())
+}
+
+/// Which of `count` replicas supplies the receiver numbered `to`, if it has none itself.
+pub(crate) fn usual_replica(count: usize, to: usize) -> usize {
+    to % count
 }

@@ -19,6 +19,7 @@ mod placement;
 mod region;
 mod sharding;
 mod spec;
+mod traffic;
 
 pub use draw::Drawing;
 pub use error::LayoutError;
@@ -27,3 +28,4 @@ pub use placement::{Placement, Transfer};
 pub use region::Region;
 pub use sharding::{MAX_RANK, NamedSharding, cut};
 pub use spec::PartitionSpec;
+pub use traffic::Traffic;

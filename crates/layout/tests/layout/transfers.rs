@@ -1,6 +1,6 @@
 //! Transfer plans between random shardings, checked element by element.
 
-use isoshard_layout::{Device, Mesh, NamedSharding, PartitionSpec, Placement, Region};
+use isoshard_layout::{Device, Mesh, NamedSharding, PartitionSpec, Placement, Region, Traffic};
 use rand::prelude::*;
 
 use crate::sharding;
@@ -45,6 +45,33 @@ fn each_wanted_element_comes_once_and_travels_only_if_it_must() {
             }
         }
         assert_eq!(source.elements_moved(&target), moved);
+    }
+}
+
+#[test]
+fn traffic_is_the_sum_of_the_transfers() {
+    let rng = &mut SmallRng::seed_from_u64(2);
+    for _ in 0..2000 {
+        let shape: Vec<usize> =
+            (0..rng.random_range(0..=3)).map(|_| rng.random_range(0..9)).collect();
+        let (even, plain) = (random_placement(rng, &shape), random_placement(rng, &shape));
+        // Steps inside an operation have blocks with unequal numbers of replicas, and with halos.
+        let source = Placement::new(even.mesh(), |position| {
+            let is_kept = even.replicas(position).first() == Some(&position) || rng.random();
+            even.block(position).filter(|_| is_kept).cloned()
+        });
+        let halo = rng.random_range(0..3);
+        let target = Placement::overlapping(plain.mesh(), |position| {
+            let ranges = plain.block(position)?.ranges().iter();
+            Some(ranges.map(|range| range.start.saturating_sub(halo)..range.end).collect())
+        });
+        let [mut sent, mut received] =
+            [&source, &target].map(|it| vec![0; it.mesh().devices().len()]);
+        for transfer in source.transfers(&target).filter(|transfer| !transfer.is_local) {
+            sent[transfer.from] += transfer.region.len() as u128;
+            received[transfer.to] += transfer.region.len() as u128;
+        }
+        assert_eq!(source.traffic(&target), Traffic { sent, received });
     }
 }
 
