@@ -6,15 +6,17 @@ mod listing;
 mod usage;
 
 use std::fmt;
+use std::sync::Arc;
 
 use isoshard_layout::{Device, Region};
+use rustc_hash::FxHashMap;
 
 pub use self::estimate::Estimate;
 pub use self::usage::DeviceUse;
 use crate::graph::Program;
 use crate::linalg::Movement;
 use crate::plan::{Plan, Value};
-use crate::primitive::Work;
+use crate::primitive::{Call, Work};
 use crate::{Error, Runtime};
 
 /// What a jitted function would do: its operations after optimisation, each transfer between devices,
@@ -26,6 +28,8 @@ use crate::{Error, Runtime};
 pub struct Explanation {
     program: Program,
     forbids_gathers: bool,
+    /// The distinct calls, each with the number of nodes that make it.
+    calls: Vec<(Arc<Call>, u64)>,
     /// For each node, the transfers of its tiled program.
     movements: Vec<Vec<Movement>>,
 }
@@ -45,20 +49,32 @@ pub struct PlannedTransfer {
 }
 
 impl Explanation {
-    pub(crate) fn new(program: Program, runtime: &Runtime) -> Result<Self, Error> {
+    pub(crate) fn new(mut program: Program, runtime: &Runtime) -> Result<Self, Error> {
         let (forbids_gathers, mut movements) = (runtime.forbids_gathers(), Vec::new());
-        for node in &program.graph.nodes {
+        #[expect(clippy::mutable_key_type, reason = "plans take no part in a call's identity")]
+        let mut calls = FxHashMap::default();
+        for node in &mut program.graph.nodes {
+            // The cache of calls keeps only a few on a large mesh, so each layer would be planned anew.
+            let (call, uses) = calls
+                .entry(Arc::clone(&node.call))
+                .or_insert_with_key(|call| (Arc::clone(call), 0));
+            (node.call, *uses) = (Arc::clone(call), *uses + 1);
             movements.push(match node.call.work(forbids_gathers)? {
                 Work::Routine(routine) => routine.rehearse(&node.call, runtime)?,
                 _ => Vec::new(),
             });
         }
-        Ok(Explanation { program, forbids_gathers, movements })
+        Ok(Explanation {
+            program,
+            forbids_gathers,
+            calls: calls.into_values().collect(),
+            movements,
+        })
     }
 
     /// The bytes of all transfers.
     pub fn bytes_moved(&self) -> u64 {
-        let of_plans = self.nodes().flat_map(|(plans, _)| plans).map(Plan::bytes_moved);
+        let of_plans = self.plans().map(|(plan, uses)| plan.bytes_moved().saturating_mul(uses));
         of_plans.chain(self.movements.iter().map(|m| bytes_of(m))).fold(0, u64::saturating_add)
     }
 
@@ -71,14 +87,24 @@ impl Explanation {
         })
     }
 
+    /// The distinct plans in no order, each with the number of nodes that follow it.
+    fn plans(&self) -> impl Iterator<Item = (&Plan, u64)> {
+        self.calls
+            .iter()
+            .flat_map(|(call, uses)| self.plans_of(call).iter().map(|plan| (plan, *uses)))
+    }
+
     /// The plans of each node, or the transfers of its tiled program.
     fn nodes(&self) -> impl Iterator<Item = (&[Plan], &[Movement])> {
-        self.program.graph.nodes.iter().zip(&self.movements).map(|(node, movements)| {
-            match node.call.work(self.forbids_gathers) {
-                Ok(Work::Plans(plans)) => (&plans[..], &movements[..]),
-                _ => (&[][..], &movements[..]),
-            }
-        })
+        let nodes = self.program.graph.nodes.iter().zip(&self.movements);
+        nodes.map(|(node, movements)| (self.plans_of(&node.call), &movements[..]))
+    }
+
+    fn plans_of<'a>(&self, call: &'a Call) -> &'a [Plan] {
+        match call.work(self.forbids_gathers) {
+            Ok(Work::Plans(plans)) => plans,
+            _ => &[],
+        }
     }
 }
 

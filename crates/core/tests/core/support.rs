@@ -1,5 +1,6 @@
 //! The checks that every result must pass.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use isoshard_core::transform::Function;
@@ -74,6 +75,14 @@ pub(crate) fn run_and_explain(
     let explanation = function.explain().unwrap();
     assert_eq!(explanation.transfers().map(|t| t.bytes).sum::<u64>(), explanation.bytes_moved());
     assert!(explanation.transfers().all(|transfer| transfer.from != transfer.to));
+    let mut listed = BTreeMap::<_, [u64; 2]>::new();
+    for transfer in explanation.transfers() {
+        listed.entry(transfer.from).or_default()[0] += transfer.bytes;
+        listed.entry(transfer.to).or_default()[1] += transfer.bytes;
+    }
+    let totals =
+        explanation.devices().into_iter().map(|it| (it.device, [it.bytes_sent, it.bytes_received]));
+    assert!(totals.filter(|(_, bytes)| *bytes != [0, 0]).eq(listed), "{explanation}");
 
     let counted = |run: &dyn Fn() -> Array| {
         let before = Runtime::current().bytes_copied();
