@@ -224,8 +224,8 @@ impl Builder<'_> {
         self.finish(result)
     }
 
-    /// The plan that leaves the sources where they are, if a position is cut and they are larger than
-    /// the tree nodes.
+    /// The plan that leaves the sources where they are, if a position is cut and the tree nodes are
+    /// smaller than a copy of the sources for each replica of the table.
     fn scatter_nodes(mut self, scatter: &Scatter) -> Option<Plan> {
         let Scatter { space, dim, indices, sources } = scatter;
         let (output, rank) = (self.output, self.output.shape.len());
@@ -241,7 +241,9 @@ impl Builder<'_> {
             spans.extend(tree::nodes(shard.clone(), space[cut], 1));
             numbers.push(first..spans.len());
         }
-        if spans.len().saturating_mul(space[*dim]) > space[cut..].iter().product() {
+        let replicas = self.result.holding() / self.result.distinct();
+        let fetched = space[cut..].iter().product::<usize>().saturating_mul(replicas);
+        if spans.len().saturating_mul(space[*dim]) > fetched {
             return None;
         }
 

@@ -7,6 +7,7 @@
 mod builder;
 mod cost;
 mod fold;
+mod grid;
 mod indexed;
 mod lookup;
 mod order;

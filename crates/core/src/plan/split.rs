@@ -4,10 +4,14 @@ use std::cmp::Reverse;
 
 use isoshard_layout::{Mesh, NamedSharding, PartitionSpec, Region, cut};
 
+use super::grid::Grid;
 use crate::Error;
 use crate::array_type::{ArrayType, common_mesh};
 use crate::primitive::Rules;
 use crate::primitive::operation::{Fold, Indices, Operation};
+
+/// A grid has shorter runs than whole rows do, so it must spare the busiest owner one part in this many.
+const LEAST_GAIN: u128 = 64;
 
 type Operand<'a, 'b> = (&'a ArrayType, &'b Indices);
 
@@ -161,15 +165,18 @@ impl<'a> Split<'a> {
     /// Drops the indices from `index` on, which have been reduced, and returns the boxes that remain.
     ///
     /// The devices that shared `index` share what is left instead, as a reduce-scatter does: in the
-    /// way of `target` if it says, and otherwise along the longest index. A scalar goes to the first.
+    /// way of `target` if it says, and otherwise along the longest index. Where that would leave the
+    /// result's pieces uneven, they are cells of a grid. A scalar goes to the first.
     pub(super) fn reduce(
         &mut self,
         index: usize,
         target: &Split,
         rank: usize,
     ) -> Vec<Option<Region>> {
-        let group = std::mem::take(&mut self.axes[index]);
+        let mut group = std::mem::take(&mut self.axes[index]);
         self.axes.truncate(index);
+        // The target's axes cut first, so that the others only divide its blocks.
+        group.sort_by_key(|axis| !target.uses(axis));
         for &axis in &group {
             let merit = |&i: &usize| {
                 let is_ample = i < rank && self.piece(i) >= self.size(axis);
@@ -179,6 +186,13 @@ impl<'a> Split<'a> {
                 self.axes[heir].push(axis);
             }
         }
+        // No split describes a grid, so only the last reduction can end in one.
+        let spare = &group[group.partition_point(|axis| target.uses(axis))..];
+        if index == rank
+            && let Some(cells) = self.evened(spare)
+        {
+            return cells;
+        }
         let mut boxes = self.boxes();
         for (position, owned) in boxes.iter_mut().enumerate().filter(|_| index == 0) {
             owned.take_if(|_| {
@@ -186,6 +200,25 @@ impl<'a> Split<'a> {
             });
         }
         boxes
+    }
+
+    /// The boxes if the mesh axes `spare` cut several indices together, where that is more even. An axis
+    /// of 4096 devices on one side of 768 by 768 results would leave all merging to 768 of them.
+    fn evened(&self, spare: &[&str]) -> Option<Vec<Option<Region>>> {
+        let shape = |split: &Self| (0..split.len()).map(|i| split.piece(i)).collect::<Vec<_>>();
+        let mut coarse = self.clone();
+        coarse.axes.iter_mut().for_each(|axes| axes.retain(|axis| !spare.contains(axis)));
+        let grid = Grid::new(&shape(&coarse), spare.iter().map(|axis| self.size(axis)).product());
+        let largest: u128 = shape(self).into_iter().map(|len| len as u128).product();
+        let cell = |(position, region): (usize, Option<Region>)| {
+            let number = spare.iter().fold(0, |number, axis| {
+                let coordinate = self.mesh.coordinate(position, axis);
+                number * self.size(axis) + coordinate.expect("the axis belongs to the mesh")
+            });
+            grid.cell(&region?, number)
+        };
+        (grid.largest + largest / LEAST_GAIN < largest)
+            .then(|| coarse.boxes().into_iter().enumerate().map(cell).collect())
     }
 
     /// The sharding of an array whose dimensions are the first `rank` indices.

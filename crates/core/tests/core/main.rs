@@ -5,6 +5,7 @@ mod conformance;
 mod distributions;
 mod errors;
 mod golden;
+mod gradients;
 #[path = "../common/layouts.rs"]
 mod layouts;
 mod linalg;

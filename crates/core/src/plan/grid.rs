@@ -1,0 +1,55 @@
+//! Sharing a box among more devices than any one of its sides has use for.
+
+use isoshard_layout::Region;
+
+/// Into how many pieces each side of a box is cut.
+pub(super) struct Grid {
+    counts: Vec<usize>,
+    /// The elements in the largest cell.
+    pub(super) largest: u128,
+}
+
+impl Grid {
+    /// A cell of a box of `shape` for each of `devices`. Each prime factor of those, from the largest
+    /// down, cuts the side that leaves the smallest cells. Of equals it takes the first, whose cells
+    /// have the longest runs in memory.
+    pub(super) fn new(shape: &[usize], devices: usize) -> Self {
+        let mut counts = vec![1; shape.len()];
+        let largest = |counts: &[usize]| -> u128 {
+            shape.iter().zip(counts).map(|(len, &count)| len.div_ceil(count) as u128).product()
+        };
+        for factor in prime_factors(devices).into_iter().rev() {
+            let cut = |side: usize| {
+                let mut counts = counts.clone();
+                counts[side] *= factor;
+                counts
+            };
+            if let Some(best) = (0..shape.len()).map(cut).min_by_key(|counts| largest(counts)) {
+                counts = best;
+            }
+        }
+        Grid { largest: largest(&counts), counts }
+    }
+
+    /// The cell of `region` that has this `number` in row-major order, unless it is empty.
+    pub(super) fn cell(&self, region: &Region, number: usize) -> Option<Region> {
+        let mut stride: usize = self.counts.iter().product();
+        let sides = region.ranges().iter().zip(&self.counts).map(|(range, &count)| {
+            stride /= count;
+            let (piece, len) = (number / stride % count, range.len().div_ceil(count));
+            let edge = |piece: usize| (range.start + piece * len).min(range.end);
+            edge(piece)..edge(piece + 1)
+        });
+        Some(sides.collect::<Region>()).filter(|cell| !cell.is_empty())
+    }
+}
+
+/// In ascending order.
+fn prime_factors(mut number: usize) -> Vec<usize> {
+    let mut factors = Vec::new();
+    while let Some(factor) = (2..=number).find(|&factor| number.is_multiple_of(factor)) {
+        factors.push(factor);
+        number /= factor;
+    }
+    factors
+}
