@@ -35,12 +35,13 @@ def main() -> None:
     import linalg
     import models
     import numpy
+    import plans
     import products
     import programs
     import tasks
     import threadpoolctl
 
-    modules = products, linalg, programs, models, advise, tasks, checkpoints
+    modules = products, linalg, programs, models, advise, plans, tasks, checkpoints
     groups = {name: group for module in modules for name, group in module.GROUPS.items()}
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")
