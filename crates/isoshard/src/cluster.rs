@@ -24,6 +24,11 @@
 //! assert_eq!(totals, [Ok(600.0), Ok(600.0), Ok(600.0)]);
 //! ```
 
+/// The version of the `mpi` crate whose communicators [`on_communicator`] takes.
+#[cfg(feature = "mpi")]
+#[doc(no_inline)]
+pub use mpi;
+
 #[cfg(feature = "mpi")]
 pub use isoshard_core::cluster::on_communicator;
 pub use isoshard_core::cluster::{

@@ -2,12 +2,14 @@
 //!
 //! On one device, its derivatives agree with differences and with each other, and `vmap` with a loop.
 //! On random meshes, specs and runtimes, eager and jitted, every device holds its share of the same
-//! bits, gradients lie as their inputs do, and the bytes copied are those that `explain` lists.
+//! bits, gradients lie as their inputs do, and the bytes copied are those that `explain` lists. So it
+//! is on several ranks, too.
 //!
 //! `CASE=name` runs only the cases with that in their name, and `ROUNDS=n` tries more layouts.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use isoshard_core::cluster::{self, Simulation};
 use isoshard_core::transform::{self, Function};
 use isoshard_core::{Array, DType, Runtime, internal};
 use isoshard_kernels::for_each_index;
@@ -46,18 +48,38 @@ pub(crate) fn several(
 }
 
 pub(crate) fn check_all(cases: Vec<Case>) {
+    for_each_case(&cases, 0, |case, rng| {
+        case.check_derivatives(rng);
+        case.check_vmap(rng);
+        case.check_layouts(rng, 6);
+    });
+}
+
+/// The checks of layouts on several ranks: those that `mpirun` has started, or else simulated ones, whose
+/// number changes from case to case. Each has the expected bits from a run of its own.
+pub(crate) fn check_on_ranks(cases: fn() -> Vec<Case>) {
+    let check = |cases: &[Case]| {
+        for_each_case(cases, cluster::ranks(), |case, rng| case.check_layouts(rng, 1));
+    };
+    if crate::mpirun::is_launched() {
+        return check(&cases());
+    }
+    for (turn, (ranks, devices)) in [(2, 1), (3, 1), (4, 1), (2, 2)].into_iter().enumerate() {
+        let results = Simulation::new(ranks).devices_per_rank(devices).run(|| {
+            check(&cases().into_iter().skip(turn % 2).step_by(2).collect::<Vec<_>>());
+            Ok(())
+        });
+        assert!(results.iter().all(Result::is_ok), "{results:?}");
+    }
+}
+
+fn for_each_case(cases: &[Case], salt: usize, check: impl Fn(&Case, &mut SmallRng)) {
     let wanted = std::env::var("CASE").unwrap_or_default();
-    let rounds = std::env::var("ROUNDS").map_or(6, |rounds| rounds.parse().unwrap());
     for case in cases.iter().filter(|case| case.name.contains(&wanted)) {
         println!("{}", case.name);
         let mut hasher = DefaultHasher::new();
         case.name.hash(&mut hasher);
-        let rng = &mut SmallRng::seed_from_u64(hasher.finish());
-        case.check_derivatives(rng);
-        case.check_vmap(rng);
-        for dtype in case.dtypes.iter().cycle().take(rounds) {
-            case.check_layout(rng, *dtype);
-        }
+        check(case, &mut SmallRng::seed_from_u64(hasher.finish() ^ salt as u64));
     }
 }
 
@@ -178,6 +200,13 @@ impl Case {
         }
     }
 
+    fn check_layouts(&self, rng: &mut SmallRng, rounds: usize) {
+        let rounds = std::env::var("ROUNDS").map_or(rounds, |rounds| rounds.parse().unwrap());
+        for dtype in self.dtypes.iter().cycle().skip(cluster::ranks() - 1).take(rounds) {
+            self.check_layout(rng, *dtype);
+        }
+    }
+
     fn check_layout(&self, rng: &mut SmallRng, dtype: DType) {
         let arguments = self.draw_all(rng, dtype);
         let expected: Vec<_> = self.with_derivatives(&arguments).iter().map(bytes_of).collect();
@@ -188,14 +217,21 @@ impl Case {
             let eager = self.with_derivatives(&placed);
 
             let function = Function::trace("jit", &placed, |x| self.with_derivatives(&x));
-            let (plan, before) = (function.explain().unwrap(), Runtime::current().bytes_copied());
+            let (plan, before) = (function.explain().unwrap(), bytes_moved());
             // The third call plays a script.
             let [jitted, _, replayed] = [(); 3].map(|()| function.call(placed.clone()));
-            let copied = Runtime::current().bytes_copied() - before;
-            assert_eq!(
-                copied,
-                if is_isolated { 3 * plan.bytes_moved() } else { 0 },
-                "{}: {plan}",
+            let (moved, planned) = (bytes_moved() - before, 3 * plan.bytes_moved());
+            // Every rank gets its own copy of what is unplaced.
+            let is_repeated = placed.iter().any(|x| x.sharding().is_unplaced());
+            let expected = match (cluster::ranks(), is_isolated) {
+                (1, false) => 0..=0,
+                (2.., _) if is_repeated => 0..=planned * cluster::ranks() as u64,
+                (_, true) => planned..=planned,
+                (_, false) => 0..=planned,
+            };
+            assert!(
+                expected.contains(&moved),
+                "{}: {moved} bytes moved, for three times {plan}",
                 self.name
             );
 
@@ -208,6 +244,12 @@ impl Case {
             }
         });
     }
+}
+
+/// Between devices, on all ranks.
+fn bytes_moved() -> u64 {
+    let runtime = Runtime::current();
+    cluster::all_gather(runtime.bytes_copied() + runtime.bytes_received()).unwrap().iter().sum()
 }
 
 fn bytes_of(array: &Array) -> Vec<u8> {
@@ -226,7 +268,14 @@ fn assert_holds(array: &Array, expected: &[u8], context: &str) {
     let (shape, size) = (array.shape(), array.dtype().size());
     assert_eq!(array.len() * size, expected.len(), "{context}");
     let shards = array.local_shards().unwrap_or_else(|error| panic!("{context}: {error}"));
-    for (shard, region) in shards.iter().zip(array.sharding().regions(shape).unwrap()) {
+    let (sharding, is_own) =
+        (array.sharding(), |device| cluster::rank_of(device) == cluster::rank());
+    let regions = sharding.regions(shape).unwrap().into_iter().zip(sharding.mesh().devices());
+    let regions: Vec<_> =
+        regions.filter(|(_, device)| sharding.is_unplaced() || is_own(**device)).collect();
+    assert_eq!(shards.len(), regions.len(), "{context}");
+    assert!(internal::buffers(array).len() <= regions.len(), "{context}: it has others' shards");
+    for (shard, (region, _)) in shards.iter().zip(regions) {
         let mut share = Vec::new();
         for_each_index(&region.shape().collect::<Vec<_>>(), |index| {
             let dims = index.iter().zip(region.ranges()).zip(shape);

@@ -11,6 +11,8 @@ mod inputs;
 mod layouts;
 mod linalg;
 mod lookup;
+#[path = "../../../../tests/mpirun.rs"]
+mod mpirun;
 mod order;
 mod random;
 mod reductions;
@@ -33,6 +35,13 @@ macro_rules! families {
             })*
         }
 
+        mod on_several_ranks {
+            $(#[test]
+            fn $family() {
+                crate::harness::check_on_ranks(crate::$family::cases);
+            })*
+        }
+
         #[test]
         fn every_primitive_is_in_the_harness() {
             let cases = [$($family::cases()),*].into_iter().flatten();
@@ -52,4 +61,10 @@ families! {
     lookup,
     order,
     linalg,
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the `mpi` feature")]
+fn under_mpirun() {
+    (1..=4).for_each(|ranks| mpirun::assert_own_tests_pass(ranks, "on_several_ranks::"));
 }

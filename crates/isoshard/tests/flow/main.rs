@@ -6,6 +6,7 @@ mod failures;
 mod kernels;
 mod nesting;
 mod programs;
+mod random;
 mod scheduling;
 mod shards;
 mod spilling;
