@@ -223,14 +223,14 @@ impl Case {
             let (moved, planned) = (bytes_moved() - before, 3 * plan.bytes_moved());
             // Every rank gets its own copy of what is unplaced.
             let is_repeated = placed.iter().any(|x| x.sharding().is_unplaced());
-            let expected = match (cluster::ranks(), is_isolated) {
+            let allowed = match (cluster::ranks(), is_isolated) {
                 (1, false) => 0..=0,
                 (2.., _) if is_repeated => 0..=planned * cluster::ranks() as u64,
                 (_, true) => planned..=planned,
                 (_, false) => 0..=planned,
             };
             assert!(
-                expected.contains(&moved),
+                allowed.contains(&moved),
                 "{}: {moved} bytes moved, for three times {plan}",
                 self.name
             );

@@ -160,7 +160,7 @@ mod job {
         let world = universe.world();
         let (half, seed) = (
             world.split_by_color(Color::with_value(world.rank() % 2)).unwrap(),
-            world.rank() as u64 % 2,
+            i64::from(world.rank() % 2),
         );
         let sum =
             |layout: Option<&_>| normal(seed, &[600, 600], layout).sum(0).fingerprint().unwrap();

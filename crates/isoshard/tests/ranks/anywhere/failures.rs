@@ -113,7 +113,7 @@ fn errors_of_arrays_are_those_of_one_process() {
         let indefinite = dominant(300, layout) - flawed.unwrap() * 1000.0;
         let indices =
             Array::from_fn(&[300], layout, |at| if at[0] == 299 { 300_u32 } else { 0 }).unwrap();
-        let taken = dominant(300, layout).take(&indices, 0);
+        let taken = dominant(300, layout).take(0, &indices);
         [linalg::cholesky(&indefinite).unwrap_err(), taken.to_vec::<f32>().unwrap_err()]
     };
     let (expected, layout) = (errors(None), sharding("x=4", "x"));
