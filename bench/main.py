@@ -38,10 +38,11 @@ def main() -> None:
     import plans
     import products
     import programs
+    import ranks
     import tasks
     import threadpoolctl
 
-    modules = products, linalg, programs, models, advise, plans, tasks, checkpoints
+    modules = products, linalg, programs, models, advise, plans, tasks, ranks, checkpoints
     groups = {name: group for module in modules for name, group in module.GROUPS.items()}
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")

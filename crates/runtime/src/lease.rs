@@ -88,7 +88,7 @@ impl<'a> Lease<'a> {
                 let tile = use_of(buffer, &piece, mode);
                 store.pin(tile).inspect(|_| self.pins.push((store, tile.key)))?
             }
-            None => resident(buffer, &piece)?,
+            None => resident(buffer, &piece, mode)?,
         };
         Ok(Loan {
             first: tile.wrapping_add(piece.offset * buffer.element_size),
@@ -204,9 +204,15 @@ fn lent(access: &Access) -> impl Iterator<Item = &(Part, Mode)> {
 
 fn use_of(buffer: &Buffer, piece: &Piece, mode: Mode) -> Use {
     let (_, number) = buffer.store().expect("the buffer is under a budget");
-    let is_whole = piece.band == Band::ALL && piece.len() * buffer.element_size == piece.tile_size;
-    let reads = !(mode == Mode::Overwrite && is_whole);
+    let reads = !replaces_tile(buffer, piece, mode);
     Use { key: (number, piece.tile), size: piece.tile_size, reads, writes: mode != Mode::Read }
+}
+
+/// Whether nothing that the tile held before can show afterwards.
+fn replaces_tile(buffer: &Buffer, piece: &Piece, mode: Mode) -> bool {
+    mode == Mode::Overwrite
+        && piece.band == Band::ALL
+        && piece.len() * buffer.element_size == piece.tile_size
 }
 
 /// Under a budget, a sliver is staged too, rather than pinning the whole of its tile.
@@ -238,12 +244,12 @@ pub(crate) fn visit_piece(
             let tile = Use { key, size: piece.tile_size, reads, writes: mode != Mode::Read };
             store.visit(tile, (start, len), body)
         }
-        None => resident(buffer, piece).map(|tile| body(tile.wrapping_add(start))),
+        None => resident(buffer, piece, mode).map(|tile| body(tile.wrapping_add(start))),
     }
 }
 
 /// The start of a tile that is under no budget.
-fn resident(buffer: &Buffer, piece: &Piece) -> Result<*mut u8, Cause> {
+fn resident(buffer: &Buffer, piece: &Piece, mode: Mode) -> Result<*mut u8, Cause> {
     match &buffer.storage {
         Storage::Whole(block) => {
             let block = block.get_or_init(|| Block::new(buffer.size));
@@ -251,10 +257,14 @@ fn resident(buffer: &Buffer, piece: &Piece) -> Result<*mut u8, Cause> {
         }
         Storage::Tiles(blocks) => match &mut *blocks[piece.tile].lock() {
             Some(block) => Ok(block.pointer()),
-            vacant => Ok(vacant.insert(Block::zeroed(piece.tile_size)?).pointer()),
+            vacant => {
+                let new =
+                    if replaces_tile(buffer, piece, mode) { Block::new } else { Block::zeroed };
+                Ok(vacant.insert(new(piece.tile_size)?).pointer())
+            }
         },
         Storage::Alias(original, start) => {
-            resident(&original.buffer, piece).map(|first| first.wrapping_add(*start))
+            resident(&original.buffer, piece, mode).map(|first| first.wrapping_add(*start))
         }
         Storage::Spilling(..) | Storage::Borrowed => unreachable!("the pool does not hold it"),
     }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use isoshard_kernels::Dims;
 use isoshard_layout::{Device, NamedSharding, Region};
 use isoshard_runtime::Part;
-use isoshard_runtime::flow::Homes;
-use isoshard_runtime::ranks::What;
+use isoshard_runtime::ranks::{Homes, What};
 use rustc_hash::FxHashMap;
 
 use super::host::check_fits;
@@ -75,7 +74,7 @@ pub fn from_buffer(
         blocks.entry(placement.replicas(position)[0]).or_insert_with(new).clone()
     });
     let block_of = |position: usize| placement.block(position).expect("it holds one");
-    let Homes::Tiles(owner) = homes else {
+    let Homes::Tiles(owners) = homes else {
         let mut blocks: Vec<_> = blocks.into_iter().collect();
         blocks.sort_unstable_by_key(|(position, _)| *position);
         for (position, shard) in blocks {
@@ -84,11 +83,11 @@ pub fn from_buffer(
         return Ok(Array::new(of, Data::Shards(placement, shards)));
     };
 
-    let step =
-        runtime.step(("to_array", &of, devices, tile), What::Text("a tiled buffer's to_array"));
+    let step = runtime
+        .step(("to_array", &of, devices, tile, homes), What::Text("a tiled buffer's to_array"));
     let (seat, mut number) = (step.seat(), 0);
     lower::for_each_box(&of.shape, tile, |tile| {
-        let from = owner(number);
+        let from = seat.rank_of(owners.of(number));
         number += 1;
         for (piece, holders) in placement.sources(&tile) {
             let (key, source) = (step.count(), buffer.slice(&piece));
@@ -130,13 +129,13 @@ pub fn from_buffer(
 /// As [`with_private_shards`].
 pub fn copy_into_buffer(array: &Array, (buffer, tile, homes): Tiles) -> Result<(), Error> {
     let runtime = Runtime::current();
-    let (reading, mut number) = (Reading::new(array, &runtime, "a tiled buffer's from_array")?, 0);
+    let (reading, mut number) =
+        (Reading::new(array, &runtime, ("a tiled buffer's from_array", (tile, homes)))?, 0);
     let box_shape = if let Homes::Tiles(_) = homes { tile } else { array.shape() };
     lower::for_each_box(array.shape(), box_shape, |region| {
-        let readers = match homes {
-            Homes::Tiles(owner) => owner(number)..owner(number) + 1,
-            _ => 0..runtime.seat().map_or(1, |seat| seat.ranks),
-        };
+        let readers = runtime.seat().map_or(0..1, |seat| {
+            homes.owner(number, seat).map_or(0..seat.ranks, |owner| owner..owner + 1)
+        });
         number += 1;
         for (within, part) in reading.parts(&region, readers) {
             lower::copy_out(&runtime, array.dtype(), &part, &buffer.slice(&region).slice(&within));

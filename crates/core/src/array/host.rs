@@ -110,7 +110,7 @@ impl Array {
             (Some(_), Audience::Leader) => (0..1, CHUNK),
         };
         let (reading, mut outcome) =
-            (Reading::new(self, &runtime, "reading an array's values")?, Ok(()));
+            (Reading::new(self, &runtime, ("reading an array's values", readers.len()))?, Ok(()));
         let most = runtime
             .room_for(self.shards()?.1.parts())
             .map_or(usize::MAX, |room| chunk_len(Some(room)));

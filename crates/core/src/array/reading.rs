@@ -1,5 +1,6 @@
 //! Bringing boxes of an array to the ranks that want to read them.
 
+use std::hash::Hash;
 use std::ops::Range;
 
 use isoshard_kernels::Dims;
@@ -23,14 +24,14 @@ pub(super) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    /// Starts to read `array`, for the purpose that `what` names.
+    /// Starts to read `array`, for the purpose that `what` names. `essence` is what else decides the boxes.
     pub(super) fn new(
         array: &'a Array,
         runtime: &'a Runtime,
-        what: &'static str,
+        (what, essence): (&'static str, impl Hash),
     ) -> Result<Self, Error> {
         let step = runtime.seat_on(array.sharding().mesh());
-        let essence = (what, array.of(), array.sharding().mesh().devices());
+        let essence = (what, essence, array.of(), array.sharding().mesh().devices());
         let (placement, shards) = array.readable_shards(runtime)?;
         let step = step.map(|_| runtime.step(essence, What::Text(what)));
         Ok(Reading { runtime, dtype: array.dtype(), placement, shards, step })

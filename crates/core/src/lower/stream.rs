@@ -219,7 +219,7 @@ impl<'a> Lowering<'a> {
         let block =
             stream.reach(tile, self.region(moved, position)).expect("the tile needs some of it");
         let last =
-            stream.indices.iter().position(|index| *index == Some(self.plan.space.len() - 1));
+            stream.indices.iter().position(|index| *index == self.plan.space.len().checked_sub(1));
         let is_apart = match stream.cut {
             Cut::Nodes(_) => true,
             Cut::Operand { .. } => {

@@ -18,6 +18,8 @@ use crate::plan::Plan;
 
 /// A generation is full at this many calls times their devices, which is about what memory they take.
 const GENERATION: usize = 1 << 14;
+/// It holds this many on any mesh, since planning takes time for every device, and running only for a rank's.
+const LEAST_CALLS: usize = 64;
 
 /// One use of a primitive, but for the values. It is planned when it is first run or explained.
 #[derive(Debug)]
@@ -147,7 +149,8 @@ impl Cache {
             (self.old, self.young_size) = (std::mem::take(&mut self.young), 0);
         }
         let devices = call.results.iter().map(|of| of.mesh().devices().len());
-        self.young_size += devices.sum::<usize>().max(call.operands.len()).max(8);
+        self.young_size +=
+            devices.sum::<usize>().max(call.operands.len()).clamp(8, GENERATION / LEAST_CALLS);
         self.young.insert_unique(call.hash, call, |call| call.hash);
     }
 }

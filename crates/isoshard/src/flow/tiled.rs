@@ -3,12 +3,10 @@
 use std::array::from_fn;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use isoshard_core::internal::{self, ByteSize};
-use isoshard_runtime::flow::Homes;
+use isoshard_runtime::ranks::{Homes, Owners};
 
-use super::tiling::Owners;
 use super::{Pod, Tiling, read, write};
 use crate::layout::{Device, Mesh, NamedSharding};
 use crate::{Array, Error, ErrorKind, Number, Runtime};
@@ -34,7 +32,7 @@ pub struct Tiled<T, const N: usize = 2> {
     pub(super) buffer: isoshard_runtime::Part,
     shape: [usize; N],
     tile: [usize; N],
-    owners: Owners<N>,
+    owners: Owners,
     homes: Homes,
     element: PhantomData<T>,
 }
@@ -81,9 +79,7 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
             (from_fn(|axis| shape[axis].div_ceil(tile[axis])), internal::seat(&runtime));
         let owners = tiling
             .owners(counts, seat.map_or((1, 1), |seat| (seat.ranks, seat.devices_at_a_time.get())));
-        let homes = seat.map_or(Homes::Everywhere, |seat| {
-            Homes::Tiles(Arc::new(move |number| seat.rank_of(owners.of(place(number, counts)))))
-        });
+        let homes = seat.map_or(Homes::Everywhere, |_| Homes::Tiles(owners.clone()));
         Ok(Tiled { buffer, shape, tile, owners, homes, element: PhantomData })
     }
 
@@ -132,8 +128,17 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
     }
 
     /// The device that owns the tile at `index`.
+    ///
+    /// # Panics
+    /// If there is no such tile.
+    #[track_caller]
     pub fn owner(&self, index: [usize; N]) -> Device {
-        self.owners.of(index)
+        let counts = self.tile_counts();
+        assert!(
+            (0..N).all(|axis| index[axis] < counts[axis]),
+            "owner: {self:?} has no tile {index:?}"
+        );
+        self.owners.of((0..N).fold(0, |number, axis| number * counts[axis] + index[axis]))
     }
 
     /// Waits for all work, then gives the bytes of its tiles that have memory in this process. Those under a
@@ -167,7 +172,9 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
     /// The place of each tile, in row-major order.
     fn indices(&self) -> impl Iterator<Item = [usize; N]> + use<T, N> {
         let counts = self.tile_counts();
-        (0..counts.iter().product()).map(move |number| place(number, counts))
+        let stride = move |axis: usize| counts[axis + 1..].iter().product::<usize>();
+        (0..counts.iter().product())
+            .map(move |number| from_fn(|axis| number / stride(axis) % counts[axis]))
     }
 }
 
@@ -190,11 +197,6 @@ impl<T, const N: usize> Tiled<T, N> {
             Err(error) => panic!("{error}"),
         }
     }
-}
-
-/// The place of the tile that has this `number` in row-major order.
-fn place<const N: usize>(number: usize, counts: [usize; N]) -> [usize; N] {
-    from_fn(|axis| number / counts[axis + 1..].iter().product::<usize>() % counts[axis])
 }
 
 impl<T: Number, const N: usize> Tiled<T, N> {

@@ -1,8 +1,6 @@
 //! How a buffer is cut into tiles, and which device owns each.
 
-use std::array::from_fn;
-
-use crate::layout::Device;
+use isoshard_runtime::ranks::Owners;
 
 /// The shape of a [`Tiled`](super::Tiled) buffer's tiles, and their owners. A shape alone converts to one.
 ///
@@ -27,16 +25,6 @@ pub struct Tiling<const N: usize = 2> {
     is_cyclic: bool,
 }
 
-/// The owner of each tile of one buffer.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Owners<const N: usize> {
-    grid: [usize; N],
-    /// How many tiles in a row have one owner.
-    runs: [usize; N],
-    /// How far apart the numbers of the owners are.
-    step: usize,
-}
-
 impl<const N: usize> Tiling<N> {
     /// Tiles of this shape.
     pub fn new(tile: [usize; N]) -> Self {
@@ -55,27 +43,23 @@ impl<const N: usize> Tiling<N> {
     }
 
     /// The owners of so many tiles along each axis, on so many `ranks` whose first devices are `step` apart.
-    pub(super) fn owners(self, counts: [usize; N], (ranks, step): (usize, usize)) -> Owners<N> {
+    pub(super) fn owners(self, counts: [usize; N], (ranks, step): (usize, usize)) -> Owners {
         let (grid, step) =
             self.grid.map_or_else(|| (even_grid(ranks, counts), step), |grid| (grid, 1));
         let run =
             |axis: usize| if self.is_cyclic { 1 } else { counts[axis].div_ceil(grid[axis]).max(1) };
-        Owners { grid, runs: from_fn(run), step }
+        Owners {
+            counts: counts[..].into(),
+            runs: (0..N).map(run).collect(),
+            grid: grid[..].into(),
+            step,
+        }
     }
 }
 
 impl<const N: usize> From<[usize; N]> for Tiling<N> {
     fn from(tile: [usize; N]) -> Self {
         Tiling::new(tile)
-    }
-}
-
-impl<const N: usize> Owners<N> {
-    pub(super) fn of(&self, tile: [usize; N]) -> Device {
-        let place = |number, axis: usize| {
-            number * self.grid[axis] + tile[axis] / self.runs[axis] % self.grid[axis]
-        };
-        Device::cpu(((0..N).fold(0, place) * self.step) as u32)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Ranks that take different turns are told where, and a panic ends them all.
 
 use isoshard::cluster::{Simulation, is_leader, rank};
-use isoshard::flow::{self, read, rw};
+use isoshard::flow::{self, Tiled, Tiling, read, rw};
 use isoshard::layout::Device;
 use isoshard::{Error, ErrorKind, Runtime};
 
@@ -67,6 +67,15 @@ fn the_first_operation_that_differs_is_named() {
     assert!(text.ends_with("but with different arguments or settings"), "{text}");
     let text =
         verdict(2, || Runtime::builder().isolated(is_leader()).build()?.run(|| start().wait()));
+    assert!(text.ends_with("but with different arguments or settings"), "{text}");
+}
+
+#[test]
+fn ranks_that_differ_on_who_owns_a_tile_are_told() {
+    let text = verdict(2, || {
+        let tiled = Tiled::<u8, 1>::zeros([4], Tiling::new([1]).block([1 + rank()]))?;
+        flow::run(|f| f.get(f.bind_tiled_ref(&tiled)))
+    });
     assert!(text.ends_with("but with different arguments or settings"), "{text}");
 }
 

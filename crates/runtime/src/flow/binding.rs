@@ -6,8 +6,9 @@ use std::ptr::with_exposed_provenance_mut;
 use bytemuck::Pod;
 
 use super::spread::{Contents, ValueCodec};
-use super::{Held, Homes, Part, ReadOnly, Scope};
+use super::{Held, Part, ReadOnly, Scope};
 use crate::data::{Buffer, Storage};
+use crate::ranks::Homes;
 use crate::transfer::{Transfer, encoded};
 
 impl<'f, 'env> Scope<'f, 'env> {

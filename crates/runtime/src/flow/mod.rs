@@ -30,7 +30,6 @@ pub use self::future::{Future, Outcome};
 pub use self::launch::Options;
 pub use self::part::{Mutable, Part, Ranges, ReadOnly};
 pub use self::scope::{Conclusion, Enter, Scope, Setting, scope};
-pub use self::spread::Homes;
 pub use self::status::Canceller;
 pub use self::value::{Local, Value};
 pub use self::view::View;

@@ -97,7 +97,7 @@ impl Errand {
         let own = match &self.cargo {
             Cargo::Elements(elements) => {
                 assert_eq!(elements.size(), len, "the ranks differ on the size of a message");
-                self.attempt(|| elements.in_place())?
+                self.attempt(|| elements.in_place(self.way()))?
             }
             _ => own,
         };

@@ -46,7 +46,7 @@ impl Elements {
     }
 
     /// The message, if the part's own memory is that and cannot spill.
-    pub(super) fn in_place(&self) -> Result<Option<*mut [u8]>, Cause> {
+    pub(super) fn in_place(&self, way: Way) -> Result<Option<*mut [u8]>, Cause> {
         let (part, buffer) = (&self.part, &*self.part.buffer);
         let piece = buffer.first_piece(part.outline());
         let mut message = None;
@@ -58,7 +58,7 @@ impl Elements {
         {
             let whole =
                 |first| message = Some(std::ptr::slice_from_raw_parts_mut(first, part.size()));
-            self.visit(&piece, Mode::Update, whole)?;
+            self.visit(&piece, self.mode(way), whole)?;
         }
         Ok(message)
     }

@@ -46,7 +46,7 @@ impl<'a> Machine<'a> {
             Some(ranks) => {
                 let threads = runtime.common_threads();
                 (
-                    ranks.isqrt().max(ranks.min(2)) * threads,
+                    if ranks > 1 { 2 * (ranks - 1).isqrt() + 2 } else { 1 } * threads,
                     runtime.memory_budget().map(|bytes| Room::new(bytes, threads)),
                 )
             }
@@ -165,8 +165,9 @@ impl<'a> Machine<'a> {
     /// The step for the next task or shard, which must have the same `essence` on all ranks.
     pub(super) fn step(&self, essence: impl Hash) -> Option<Step<'a>> {
         self.seat.filter(|_| !self.is_rehearsal)?;
-        let step =
-            self.runtime.step((&self.call, essence), What::Other(Arc::clone(&self.call) as _));
+        let step = self
+            .runtime
+            .step((&self.call, self.share(), essence), What::Other(Arc::clone(&self.call) as _));
         Some(step.in_group(&self.group))
     }
 

@@ -1,16 +1,17 @@
 //! The errands of a flow: bringing a task its inputs, and taking what it writes home.
 
+use std::hash::BuildHasher;
 use std::io;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::directory::{Delivery, Directory, Holders, Homes, Patch, Whereabouts};
+use super::directory::{Delivery, Directory, Holders, Patch, Whereabouts};
 use crate::access::Mode;
 use crate::data::Extent;
 use crate::flow::arguments::{Declarations, Declared};
 use crate::flow::future::Promised;
-use crate::ranks::{Cargo, Copies, Elements, Seat, Step};
+use crate::ranks::{Cargo, Copies, Elements, Homes, Seat, Step};
 use crate::schedule::Way;
 use crate::{Executor, Part};
 
@@ -48,18 +49,23 @@ pub(in crate::flow) struct Books {
     copies: FxHashMap<usize, Copies<(usize, usize)>>,
     /// About the bytes of tiles that each rank owns.
     share: usize,
+    /// A hash of what has been bound.
+    pub(super) bindings: u64,
 }
 
 impl Books {
     pub(super) fn new(seat: Seat) -> Self {
-        Books { seat, buffers: Vec::new(), copies: FxHashMap::default(), share: 0 }
+        Books { seat, buffers: Vec::new(), copies: FxHashMap::default(), share: 0, bindings: 0 }
     }
 
     pub(in crate::flow) fn bind(&mut self, part: &Part, homes: Homes, contents: Contents) {
+        let form =
+            (&part.buffer.shape, &part.buffer.tile, &homes, std::mem::discriminant(&contents));
+        self.bindings = FxBuildHasher.hash_one((self.bindings, form));
         if let Homes::Tiles(_) = homes {
             self.share = self.share.saturating_add(part.size() / self.seat.ranks);
         }
-        self.buffers.push((Directory::new(Arc::clone(&part.buffer), homes), contents));
+        self.buffers.push((Directory::new(self.seat, Arc::clone(&part.buffer), homes), contents));
     }
 
     pub(super) fn is_local(&self, buffer: usize) -> bool {
@@ -169,7 +175,7 @@ impl Books {
 
     fn note_copy(&mut self, buffer: usize, tile: usize, rank: usize) {
         let directory = &self.buffers[buffer].0;
-        if matches!(&directory.homes, Homes::Tiles(owner) if owner(tile) != rank) {
+        if matches!(directory.homes, Homes::Tiles(_)) && directory.owner(tile) != Some(rank) {
             self.copies
                 .entry(rank)
                 .or_default()

@@ -12,18 +12,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::data::{Band, Buffer, Extent, Outline};
 use crate::order::Grid;
-
-/// The ranks that hold a buffer between flows.
-#[derive(Clone)]
-#[allow(missing_debug_implementations, reason = "it holds a closure")]
-pub enum Homes {
-    /// Each has all of it.
-    Everywhere,
-    /// Each of these has all of it, and the first is its owner.
-    Ranks(Vec<usize>),
-    /// Each tile has the owner that this gives for its number in row-major order.
-    Tiles(Arc<dyn Fn(usize) -> usize + Send + Sync>),
-}
+use crate::ranks::{Homes, Seat};
 
 /// The ranks that have some value.
 #[derive(Clone, Debug)]
@@ -62,6 +51,7 @@ pub(super) struct Patch {
 }
 
 pub(super) struct Directory {
+    seat: Seat,
     pub(super) homes: Homes,
     pub(super) buffer: Arc<Buffer>,
     /// Those that the flow has touched.
@@ -91,16 +81,12 @@ impl Holders {
 }
 
 impl Directory {
-    pub(super) fn new(buffer: Arc<Buffer>, homes: Homes) -> Self {
-        Directory { homes, buffer, tiles: FxHashMap::default() }
+    pub(super) fn new(seat: Seat, buffer: Arc<Buffer>, homes: Homes) -> Self {
+        Directory { seat, homes, buffer, tiles: FxHashMap::default() }
     }
 
     pub(super) fn owner(&self, tile: usize) -> Option<usize> {
-        match &self.homes {
-            Homes::Everywhere => None,
-            Homes::Ranks(ranks) => Some(ranks[0]),
-            Homes::Tiles(owner) => Some(owner(tile)),
-        }
+        self.homes.owner(tile, self.seat)
     }
 
     /// `outline`, tile by tile.
@@ -194,7 +180,7 @@ impl Directory {
                 Homes::Ranks(ranks) => {
                     Holders::Some(ranks.iter().map(|&rank| rank as u32).collect())
                 }
-                Homes::Tiles(owner) => Holders::one(owner(tile)),
+                Homes::Tiles(owners) => Holders::one(self.seat.rank_of(owners.of(tile))),
             };
             let (mut records, place) =
                 (Grid::new(&self.buffer.shape), Whereabouts { holders, ready: 0.0 });

@@ -20,7 +20,6 @@ use rustc_hash::FxHasher;
 
 use self::delivery::{Books, Destination};
 pub(super) use self::delivery::{Contents, ValueCodec};
-pub use self::directory::Homes;
 pub(super) use self::directory::Whereabouts;
 use self::directory::{Holders, Patch};
 use self::forecast::Forecast;
@@ -94,7 +93,7 @@ impl<'f> Scope<'f, '_> {
         let ready = forecast.book(rank, (name, list.bytes()), &inputs);
         let to = if is_everywhere { Destination::All } else { Destination::Rank(rank) };
         let step = self.step(
-            (options.name, to, essence(site, list)),
+            (options.name, to, books.bindings, essence(site, list)),
             What::Flow("task", number, site),
             true,
         );
@@ -115,7 +114,8 @@ impl<'f> Scope<'f, '_> {
     /// Has every rank sent what it lacks of `list`, for the program itself to use on each.
     pub(super) fn fetch_for_all(&self, site: Site, list: &Declarations) {
         let what = What::Flow("a wait after task", self.spread().tasks.saturating_sub(1), site);
-        let step = self.step(essence(site, list), what, true);
+        let bindings = self.spread().books.bindings;
+        let step = self.step((bindings, essence(site, list)), what, true);
         let books = &mut self.spread().books;
         // Copies that earlier waits have left count too.
         (0..books.seat.ranks).for_each(|rank| books.make_room(self.executor, rank));
