@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use isoshard::layout::{NamedSharding, PartitionSpec};
-use isoshard::{Array, Error, Key, RuntimeBuilder, linalg};
+use isoshard::{Array, Error, Key, RuntimeBuilder, cluster, linalg};
 use isoshard_core::internal::{ByteSize, allowing_gathers, display_path};
 use isoshard_core::linalg::{Flaws, Residual, seeded_positive_definite};
 use serde_json::{Value, json};
@@ -42,7 +42,8 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", value_parser = count::<NonZeroUsize>)]
     tile: Option<NonZeroUsize>,
 
-    /// Names and sizes of the mesh's axes [default: x=4,y=2 with a spec, else one device]
+    /// Names and sizes of the mesh's axes [default: x=4,y=2 with a spec, else one device; on several
+    /// ranks, a grid over them]
     #[arg(long)]
     mesh: Option<String>,
 
@@ -79,10 +80,10 @@ impl Arguments {
     }
 
     fn sharding(&self) -> Result<NamedSharding, Failure> {
-        if self.mesh.is_none() && self.spec.is_none() {
+        if self.mesh.is_none() && self.spec.is_none() && cluster::ranks() == 1 {
             return Ok(options::one_device());
         }
-        let mesh = options::mesh(self.mesh.as_deref())?;
+        let mesh = options::spanning_mesh(self.mesh.as_deref())?;
         if self.spec.is_some() {
             return options::sharding(&mesh, "--spec", self.spec.as_deref());
         }

@@ -2,20 +2,22 @@
 
 use std::fmt;
 
-use isoshard::MemoryUse;
 use isoshard::flow::Timeline;
+use isoshard::{MemoryUse, cluster};
 use isoshard_core::internal::ByteSize;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::options::Compute;
+use crate::ranks;
 use crate::text::merged;
 
 /// It prints as whole lines, and as none unless a flag asked for one.
 #[derive(Debug, Default)]
 pub(crate) struct Effort {
+    /// This rank's tasks.
     timeline: Option<Timeline>,
-    /// The bytes written to the spill file, and read from it.
+    /// The bytes that all ranks have written to their spill files, and read from them.
     spilled: Option<[u64; 2]>,
 }
 
@@ -25,17 +27,24 @@ impl Effort {
     }
 
     /// `memory` is the use of the budget before the run and after it.
-    pub(crate) fn new(timeline: Option<Timeline>, memory: Option<(MemoryUse, MemoryUse)>) -> Self {
-        let spilled = memory
+    pub(crate) fn new(
+        timeline: Option<Timeline>,
+        memory: Option<(MemoryUse, MemoryUse)>,
+    ) -> Result<Self, Failure> {
+        let own = memory
             .map(|(before, after)| [after.written - before.written, after.read - before.read]);
-        Effort { timeline, spilled }
+        let all = own.map(cluster::all_gather).transpose()?;
+        let spilled = all.map(|all| [0, 1].map(|way| all.iter().map(|bytes| bytes[way]).sum()));
+        Ok(Effort { timeline, spilled })
     }
 
-    /// Writes the files that `options` ask for.
+    /// Has the leader write the files that `options` ask for.
     pub(crate) fn save(&self, options: &Compute) -> Result<(), Failure> {
         let Some(timeline) = &self.timeline else { return Ok(()) };
-        options.trace.iter().try_for_each(|path| timeline.save_trace(path))?;
-        Ok(options.graph.iter().try_for_each(|path| timeline.save_graph(path))?)
+        ranks::on_leader(|| {
+            options.trace.iter().try_for_each(|path| timeline.save_trace(path))?;
+            Ok(options.graph.iter().try_for_each(|path| timeline.save_graph(path))?)
+        })
     }
 
     pub(crate) fn to_json(&self) -> Value {
@@ -58,7 +67,8 @@ impl Effort {
 impl fmt::Display for Effort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(timeline) = &self.timeline {
-            writeln!(f, "timeline     {timeline}")?;
+            let whose = if cluster::ranks() > 1 { "of rank 0: " } else { "" };
+            writeln!(f, "timeline     {whose}{timeline}")?;
         }
         let Some([written, read]) = self.spilled.map(|bytes| bytes.map(ByteSize)) else {
             return Ok(());

@@ -1,21 +1,22 @@
 //! `isoshard einsum`: any contraction or sum of arrays from files.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::path::PathBuf;
 
 use clap::Args;
-use isoshard::layout::NamedSharding;
+use isoshard::layout::{Mesh, NamedSharding, PartitionSpec};
 use isoshard::{Array, DType, RuntimeBuilder};
 use isoshard_core::internal::{ByteSize, display_path};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, refuse};
-use crate::files;
 use crate::measure::{self, Job, Machine, Measurement};
 use crate::options::{self, Compute};
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::text::{counted, merged, number_json};
+use crate::{files, ranks};
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -27,7 +28,8 @@ pub(crate) struct Arguments {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// Names and sizes of the mesh's axes [default: x=4,y=2 with specs, else one device]
+    /// Names and sizes of the mesh's axes [default: x=4,y=2 with specs, else one device; on several
+    /// ranks, one over them]
     #[arg(long)]
     mesh: Option<String>,
 
@@ -54,12 +56,15 @@ impl Arguments {
     fn shardings(&self) -> Result<Vec<NamedSharding>, Failure> {
         let (files, specs) = (self.files.len(), self.specs.len());
         if specs == 0 && self.mesh.is_none() {
-            return Ok(vec![options::one_device(); files]);
+            let whole = vec![options::one_device(); files];
+            let Some(devices) = ranks::devices() else { return Ok(whole) };
+            let headers = files::headers(&self.files, &whole)?.expect("ranks take no pipes");
+            return spread(&headers, devices);
         } else if specs != 0 && specs != files {
             let (files, specs) = (counted(files, "file"), counted(specs, "spec"));
             refuse!("{specs} for {files}; give one --spec for each file, 'P()' to replicate it");
         }
-        let mesh = options::mesh(self.mesh.as_deref())?;
+        let mesh = options::spanning_mesh(self.mesh.as_deref())?;
         let sharding = |(number, file): (usize, &PathBuf)| {
             let flag = format!("--spec number {}, for {}", number + 1, display_path(file));
             options::sharding(&mesh, &flag, self.specs.get(number).map(String::as_str))
@@ -83,6 +88,20 @@ impl Arguments {
         measure::save(&result, self.compute.output.as_deref(), &progress)?;
         Ok(Contraction { shardings, measurement, value, machine: Machine::current() })
     }
+}
+
+/// Splits the largest operand's longest dimension over so many devices, and replicates the other operands,
+/// so that none has to move.
+fn spread(operands: &[Array], devices: usize) -> Result<Vec<NamedSharding>, Failure> {
+    let mesh = Mesh::new([("x", devices)])?;
+    let mut shardings = vec![NamedSharding::replicated(&mesh); operands.len()];
+    let largest = (0..operands.len()).min_by_key(|&number| Reverse(operands[number].len()));
+    let largest = largest.expect("a file is required");
+    let shape = operands[largest].shape();
+    let longest = (0..shape.len()).min_by_key(|&dim| Reverse(shape[dim]));
+    let dims = (0..shape.len()).map(|dim| (Some(dim) == longest).then_some("x"));
+    shardings[largest] = NamedSharding::new(&mesh, PartitionSpec::new(dims))?;
+    Ok(shardings)
 }
 
 /// The value of a result without dimensions.

@@ -1,7 +1,8 @@
 //! The `isoshard` command: arguments and printing around the library.
 //!
 //! Each subcommand is a module with its `Arguments`. Running them gives a [`Report`](report::Report) or a
-//! [`Failure`], and only [`report`] prints either.
+//! [`Failure`], and only [`report`] prints either. Under a launcher, all ranks run the subcommands that
+//! compute, and the leader alone runs the others and prints.
 
 #![forbid(unsafe_code)]
 
@@ -18,13 +19,14 @@ mod measure;
 mod memory;
 mod options;
 mod progress;
+mod ranks;
 mod report;
 mod text;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, value_parser};
-use isoshard::Runtime;
+use isoshard::{Runtime, cluster};
 
 use crate::failure::Failure;
 use crate::report::{Format, Outcome};
@@ -82,6 +84,13 @@ enum Command {
     Map(checkpoint::map::Arguments),
 }
 
+impl Command {
+    /// Whether the ranks share its work.
+    fn is_collective(&self) -> bool {
+        matches!(self, Command::Matmul(_) | Command::Einsum(_) | Command::Cholesky(_))
+    }
+}
+
 impl Invocation {
     fn run(&self) -> Result<Box<dyn Outcome>, Failure> {
         let mut runtime = Runtime::builder();
@@ -106,12 +115,22 @@ impl Invocation {
 }
 
 fn main() -> ExitCode {
-    match Invocation::try_parse() {
-        Ok(invocation) => Format::new(invocation.json).print(invocation.run()),
-        Err(error) => {
-            // The parser gave up, perhaps before it came to this flag.
-            let mut flags = std::env::args_os().take_while(|argument| argument != "--");
-            Format::new(flags.any(|flag| flag == "--json")).print_usage(&error)
+    let parsed = Invocation::try_parse();
+    let format = Format::new(match &parsed {
+        Ok(invocation) => invocation.json,
+        // The parser gave up, perhaps before it came to this flag.
+        Err(_) => std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json"),
+    });
+    if let Err(error) = cluster::join() {
+        // There is no leader, and a launcher ends all processes with the first, so each must say it.
+        return format.print(Err(error.into())).into();
+    }
+    match parsed {
+        Ok(invocation) if invocation.command.is_collective() => {
+            let outcome = invocation.run();
+            report::once(|| format.print(outcome))
         }
+        Ok(invocation) => report::once(|| format.print(invocation.run())),
+        Err(error) => report::once(|| format.print_usage(&error)),
     }
 }

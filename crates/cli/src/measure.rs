@@ -6,15 +6,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use isoshard::layout::NamedSharding;
-use isoshard::{Array, DType, Error, Explanation, Fingerprint, PlannedTransfer, Runtime};
+use isoshard::{Array, DType, Error, Explanation, Fingerprint, PlannedTransfer, Runtime, cluster};
 use serde_json::{Value, json};
 
 use crate::effort::Effort;
 use crate::failure::Failure;
-use crate::memory;
 use crate::options::Compute;
 use crate::progress::Progress;
 use crate::text::{counted, merged, ranges_json};
+use crate::{memory, ranks};
 
 /// An operation that is known to fit its operands, and has not run yet.
 pub(crate) struct Job<'a, F> {
@@ -55,7 +55,9 @@ impl<'a, F: Fn(&[Array]) -> Result<Array, Error>> Job<'a, F> {
             progress.step(format!("{label}: run {repeat} of {}", options.repeat));
             // There may be no room for two results.
             drop(last.take());
-            let (before, start) = (runtime.memory_use(), Instant::now());
+            let before = runtime.memory_use();
+            ranks::meet()?;
+            let start = Instant::now();
             let is_recorded = repeat == options.repeat.get() && Effort::wants_timeline(options);
             let (result, timeline) = if is_recorded {
                 let (result, timeline) = runtime.record(once);
@@ -63,9 +65,10 @@ impl<'a, F: Fn(&[Array]) -> Result<Array, Error>> Job<'a, F> {
             } else {
                 (once(), None)
             };
-            best = best.min(start.elapsed());
+            let time = start.elapsed();
             last = Some(result?);
-            effort = Effort::new(timeline, before.zip(runtime.memory_use()));
+            best = best.min(ranks::slowest(time)?);
+            effort = Effort::new(timeline, before.zip(runtime.memory_use()))?;
         }
         let result = last.expect("there is at least one repeat");
         effort.save(options)?;
@@ -110,7 +113,7 @@ pub(crate) fn save(
 #[derive(Debug)]
 pub(crate) struct Measurement {
     pub(crate) result: ArrayType,
-    /// Of the best repeat, from complete operands to a complete result.
+    /// Of the best repeat, from complete operands to a complete result on the slowest rank.
     pub(crate) time: Duration,
     pub(crate) effort: Effort,
     pub(crate) bytes_moved: u64,
@@ -175,21 +178,37 @@ impl fmt::Display for ArrayType {
 pub(crate) struct Machine {
     instruction_set: &'static str,
     threads: usize,
+    /// Only for work that ranks would share.
+    ranks: Option<usize>,
 }
 
 impl Machine {
     pub(crate) fn current() -> Self {
+        Machine { ranks: Some(cluster::ranks()), ..Machine::own() }
+    }
+
+    /// This process alone.
+    pub(crate) fn own() -> Self {
         let runtime = Runtime::current();
-        Machine { instruction_set: runtime.instruction_set(), threads: runtime.threads() }
+        Machine {
+            instruction_set: runtime.instruction_set(),
+            threads: runtime.threads(),
+            ranks: None,
+        }
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        json!({ "instruction_set": self.instruction_set, "threads": self.threads })
+        let own = json!({ "instruction_set": self.instruction_set, "threads": self.threads });
+        merged(self.ranks.map(|ranks| json!({ "ranks": ranks })).into_iter().chain([own]))
     }
 }
 
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} kernels on {}", self.instruction_set, counted(self.threads, "thread"))
+        write!(f, "{} kernels on ", self.instruction_set)?;
+        if let Some(ranks @ 2..) = self.ranks {
+            write!(f, "{ranks} ranks of ")?;
+        }
+        f.write_str(&counted(self.threads, "thread"))
     }
 }

@@ -9,9 +9,9 @@ use isoshard::layout::{Mesh, NamedSharding};
 use isoshard::{DType, Runtime, RuntimeBuilder};
 
 use crate::failure::Failure;
-use crate::{files, memory};
+use crate::{files, memory, ranks};
 
-/// The mesh for specs that come without one.
+/// The mesh for specs that come without one, in one process.
 const DEFAULT_MESH: &str = "x=4,y=2";
 
 /// The flags of every subcommand that computes.
@@ -50,11 +50,13 @@ pub(crate) struct Compute {
     #[arg(long, value_name = "FOLDER", requires = "memory")]
     spill_folder: Option<PathBuf>,
 
-    /// Save the last run's tasks as a trace that Perfetto opens, and report its lower bound
+    /// Save the last run's tasks as a trace that Perfetto opens, and report its lower bound. On
+    /// several ranks, they are rank 0's
     #[arg(long, value_name = "FILE")]
     pub(crate) trace: Option<PathBuf>,
 
-    /// Save the last run's task graph in Graphviz's DOT language, and report its lower bound
+    /// Save the last run's task graph in Graphviz's DOT language, and report its lower bound. On
+    /// several ranks, it is rank 0's
     #[arg(long, value_name = "FILE")]
     pub(crate) graph: Option<PathBuf>,
 }
@@ -69,14 +71,15 @@ impl Compute {
         if let Some(folder) = &self.spill_folder {
             runtime = runtime.spill_folder(folder);
         }
-        Ok(runtime.portable(self.portable).build()?)
+        // The spill folder may be missing on one machine alone.
+        ranks::agree(runtime.portable(self.portable).build().map_err(Failure::from))
     }
 
     /// Checks that the files to be written can be, and replace none of the `inputs` or each other.
     pub(crate) fn check_outputs(&self, inputs: &[PathBuf]) -> Result<(), Failure> {
         let outputs: Vec<_> =
             [&self.output, &self.trace, &self.graph].into_iter().flatten().cloned().collect();
-        files::check_outputs(&outputs, inputs)
+        ranks::on_leader(|| files::check_outputs(&outputs, inputs))
     }
 }
 
@@ -109,6 +112,13 @@ pub(crate) fn count<T: FromStr<Err = ParseIntError>>(text: &str) -> Result<T, &'
 /// The mesh that `--mesh` gives, or the default one.
 pub(crate) fn mesh(text: Option<&str>) -> Result<Mesh, Failure> {
     text.unwrap_or(DEFAULT_MESH).parse().map_err(|error| Failure::from(error).about("--mesh"))
+}
+
+/// The same for work that the ranks share. On several, the default is the squarest grid that spans them.
+pub(crate) fn spanning_mesh(text: Option<&str>) -> Result<Mesh, Failure> {
+    let (None, Some(devices)) = (text, ranks::devices()) else { return mesh(text) };
+    let y = (1..=devices.isqrt()).rfind(|&y| devices.is_multiple_of(y)).expect("1 divides it");
+    Ok(Mesh::new([("x", devices / y), ("y", y)])?)
 }
 
 /// The sharding that `flag` gives. Without a spec, every device holds the whole array.

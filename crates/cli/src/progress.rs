@@ -1,8 +1,9 @@
-//! Signs of life during long work, on a terminal only.
+//! Signs of life during long work, on the leader's terminal only.
 
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use isoshard::cluster;
 
 /// A line on standard error that names the current step, and is erased when dropped.
 #[derive(Debug)]
@@ -10,6 +11,9 @@ pub(crate) struct Progress(ProgressBar);
 
 impl Progress {
     pub(crate) fn start() -> Self {
+        if !cluster::is_leader() {
+            return Progress(ProgressBar::hidden());
+        }
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
         let spinner = ProgressBar::new_spinner()
             .with_style(style.expect("the template is valid"))

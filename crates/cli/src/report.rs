@@ -7,10 +7,13 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
+use isoshard::cluster;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
 
+const SUCCESS: u8 = 0;
+const FAILURE: u8 = 1;
 const USAGE: u8 = 2;
 
 /// What a subcommand found. [`Display`] gives it as text, without a final newline.
@@ -61,8 +64,8 @@ impl Format {
         if is_json { Format::Json } else { Format::Text }
     }
 
-    /// Prints the outcome of a subcommand.
-    pub(crate) fn print(self, outcome: Result<Box<dyn Outcome>, Failure>) -> ExitCode {
+    /// Prints the outcome of a subcommand, and gives the exit code.
+    pub(crate) fn print(self, outcome: Result<Box<dyn Outcome>, Failure>) -> u8 {
         let failure = match outcome {
             Ok(outcome) => outcome.print(self),
             Err(failure) => {
@@ -74,7 +77,7 @@ impl Format {
     }
 
     /// Prints what the argument parser has to say, which may be the help or the version.
-    pub(crate) fn print_usage(self, error: &clap::Error) -> ExitCode {
+    pub(crate) fn print_usage(self, error: &clap::Error) -> u8 {
         let written = error.print();
         if !error.use_stderr() {
             return conclude(written.err().map(unwritable));
@@ -83,7 +86,7 @@ impl Format {
         let text = error.to_string();
         let cause = text.lines().take_while(|line| !line.is_empty()).map(str::trim);
         self.print_error_object(cause.collect::<Vec<_>>().join(" ").trim_start_matches("error: "));
-        ExitCode::from(USAGE)
+        USAGE
     }
 
     fn print_error_object(self, message: impl Display) {
@@ -92,6 +95,20 @@ impl Format {
             let _ = write_line(json!({ "error": message.to_string() }));
         }
     }
+}
+
+/// Has the leader alone call `print`, and gives its exit code to all ranks. They wait for it, since a
+/// launcher may end the leader as soon as another rank has failed.
+pub(crate) fn once(print: impl FnOnce() -> u8) -> ExitCode {
+    if cluster::ranks() == 1 {
+        return print().into();
+    }
+    let mut own = None;
+    let shared = cluster::on_leader(|| Ok(*own.insert(print())));
+    // A leader that has failed has given its reason already.
+    let parted =
+        |error| if own == Some(SUCCESS) { conclude(Some(Failure::new(error))) } else { FAILURE };
+    shared.unwrap_or_else(parted).into()
 }
 
 fn write_line(text: impl Display) -> io::Result<()> {
@@ -103,9 +120,9 @@ pub(crate) fn unwritable(error: io::Error) -> Failure {
     Failure::from(error).about("cannot write to standard output")
 }
 
-fn conclude(failure: Option<Failure>) -> ExitCode {
-    let Some(failure) = failure else { return ExitCode::SUCCESS };
+fn conclude(failure: Option<Failure>) -> u8 {
+    let Some(failure) = failure else { return SUCCESS };
     // Without standard error, the exit code is all that is left to speak with.
     let _ = writeln!(io::stderr(), "error: {failure}");
-    ExitCode::FAILURE
+    FAILURE
 }

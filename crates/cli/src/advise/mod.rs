@@ -132,7 +132,7 @@ impl Arguments {
             classics,
             budget,
             top: self.top.map(usize::from),
-            machine: Machine::current(),
+            machine: Machine::own(),
         })
     }
 

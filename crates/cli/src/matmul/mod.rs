@@ -43,7 +43,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     seed: i64,
 
-    /// Names and sizes of the mesh's axes [default: x=4,y=2]
+    /// Names and sizes of the mesh's axes [default: x=4,y=2; on several ranks, a grid over them]
     #[arg(long)]
     mesh: Option<String>,
 
@@ -67,7 +67,7 @@ Examples:
 
 impl Arguments {
     pub(crate) fn run(&self, runtime: RuntimeBuilder) -> Result<impl Report + use<>, Failure> {
-        let mesh = options::mesh(self.mesh.as_deref())?;
+        let mesh = options::spanning_mesh(self.mesh.as_deref())?;
         let given = self.given_layout(&mesh)?;
         let paths: Vec<_> = self.left.iter().chain(&self.right).cloned().collect();
         self.compute.check_outputs(&paths)?;

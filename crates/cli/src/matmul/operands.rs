@@ -1,6 +1,6 @@
 //! Where the two operands come from, and how they get into a layout without a second copy.
 
-use isoshard::{Array, DType, Error, ErrorKind, Key};
+use isoshard::{Array, DType, Error, ErrorKind, Key, cluster};
 
 use super::layouts::Layout;
 use super::product;
@@ -33,8 +33,10 @@ impl Operands {
         let [lhs, rhs] = &layout.shardings;
         let bytes =
             |sharding, is_isolated| memory::footprint(dtype, &[size, size], sharding, is_isolated);
-        // The product's sharding is not known yet, so it counts without replicas.
-        let all = [bytes(lhs, is_isolated), bytes(rhs, is_isolated), bytes(lhs, false)];
+        // The product's sharding is not known yet, so it counts without replicas. Which ranks will hold it
+        // is not known either, so there it waits for the plan's check.
+        let product = if cluster::ranks() == 1 { bytes(lhs, false) } else { 0 };
+        let all = [bytes(lhs, is_isolated), bytes(rhs, is_isolated), product];
         memory::check(
             "the operands and the result",
             all.into_iter().fold(0, u128::saturating_add),
