@@ -2,6 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+use std::process::ExitCode;
+
+use isoshard::cluster::is_leader;
 use isoshard::flow::kernels::{cholesky, eliminate, solve};
 use isoshard::flow::{self, read, rw};
 use isoshard::{Error, Runtime};
@@ -28,7 +31,15 @@ pub(crate) fn factor(a: &mut [f64], n: usize, b: usize) -> Result<(), Error> {
     })
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> ExitCode {
+    let Err(error) = compare() else { return ExitCode::SUCCESS };
+    if is_leader() {
+        eprintln!("error: {error}");
+    }
+    ExitCode::FAILURE
+}
+
+fn compare() -> Result<(), Box<dyn std::error::Error>> {
     let argument =
         |place, default| std::env::args().nth(place).map_or(Ok(default), |text| text.parse());
     let (n, b): (usize, usize) = (argument(1, 1000)?, argument(2, 256)?);
@@ -39,11 +50,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut tiled = matrix.clone();
     let (result, timeline) = Runtime::current().record(|| factor(&mut tiled, n, b));
     result?;
-    println!("{timeline}");
+    // Under `mpirun`, each rank has recorded its own tasks.
+    if is_leader() {
+        println!("{timeline}");
+    }
 
     let mut whole = matrix;
     factor(&mut whole, n, n)?;
     assert!(tiled == whole);
-    println!("tiles of {b} give the bits of one tile of {n}");
+    if is_leader() {
+        println!("tiles of {b} give the bits of one tile of {n}");
+    }
     Ok(())
 }

@@ -1,5 +1,6 @@
-//! Shards a tensor over four devices, reduces it, and gathers it.
+//! Shards a tensor over four devices, or one for each rank if those are more, reduces it, and gathers it.
 
+use isoshard::cluster;
 use isoshard::prelude::*;
 
 axes!(Batch, Feature);
@@ -9,18 +10,28 @@ fn main() -> Result<(), Error> {
     let values = (0..32).map(|i| i as f32).collect();
     let data = Tensor::from_vec((Batch.of(8), Feature.of(4)), values)?;
 
-    let mesh = Mesh::new(X.of(4))?;
+    let mesh = Mesh::new(X.of(cluster::ranks().max(4)))?;
     let sharded: Tensor<(Sharded<Batch, X>, Feature)> = data.shard(&mesh, Batch.over(X));
-    println!("sharded {sharded}");
+    say(format!("sharded {sharded}"));
+    let mut own = Vec::new();
     for shard in sharded.local_shards()? {
-        println!("  {} holds {:?}", shard.device(), shard.data().to_vec::<f32>()?);
+        own.push(format!("  {} holds {:?}", shard.device(), shard.data().to_vec::<f32>()?));
     }
+    // Under `mpirun`, a rank has only its own devices' shards.
+    cluster::all_gather(own)?.into_iter().flatten().for_each(say);
 
     let total: Tensor<Feature> = sharded.sum(Batch); // an all-reduce
-    println!("total {total} = {:?}", total.to_vec()?);
+    say(format!("total {total} = {:?}", total.to_vec()?));
 
     let gathered: Tensor<(Batch, Feature)> = sharded.unshard(Batch);
-    println!("gathered {gathered}");
-    println!("{}", explain(&sharded, |sharded| sharded.unshard(Batch))?);
+    say(format!("gathered {gathered}"));
+    say(explain(&sharded, |sharded| sharded.unshard(Batch))?.to_string());
     Ok(())
+}
+
+/// Every rank makes the line, since reading a tensor is collective, and one prints it.
+fn say(line: String) {
+    if cluster::is_leader() {
+        println!("{line}");
+    }
 }

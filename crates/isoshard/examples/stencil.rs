@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 use isoshard::Error;
+use isoshard::cluster::is_leader;
 use isoshard::flow::{self, View, ViewMut, read, rw};
 
 const SIDE: usize = 258;
@@ -49,6 +50,8 @@ pub(crate) fn simulate(strip: usize) -> Result<(Vec<f32>, usize), Error> {
 fn main() -> Result<(), Error> {
     let (plate, steps) = simulate(32)?;
     assert!(plate == simulate(SIDE)?.0);
-    println!("warm after {steps} steps, with the same bits in 8 strips as in one");
+    if is_leader() {
+        println!("warm after {steps} steps, with the same bits in 8 strips as in one");
+    }
     Ok(())
 }

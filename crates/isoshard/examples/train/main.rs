@@ -6,6 +6,7 @@ mod options;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use isoshard::cluster::is_leader;
 use isoshard::{Error, Tree};
 
 use crate::model::{Meshes, train};
@@ -18,13 +19,20 @@ fn main() -> ExitCode {
         Ok(Err(error)) => (error.to_string(), 1),
         Err(misuse) => (format!("{misuse}\n\n{USAGE}"), 2),
     };
-    eprintln!("error: {fault}");
+    // Under `mpirun`, all ranks have the same one.
+    if is_leader() {
+        eprintln!("error: {fault}");
+    }
     ExitCode::from(code)
 }
 
 fn run(Options { mesh, steps, wants_help }: Options) -> Result<(), Error> {
-    // `println!` would panic once a reader such as `head` has gone.
-    let print = |line: &str| drop(writeln!(io::stdout(), "{line}"));
+    let print = |line: &str| {
+        if is_leader() {
+            // `println!` would panic once a reader such as `head` has gone.
+            let _ = writeln!(io::stdout(), "{line}");
+        }
+    };
     if wants_help {
         print(USAGE);
         return Ok(());

@@ -1,5 +1,6 @@
 //! The command line.
 
+use isoshard::cluster::ranks;
 use isoshard::layout::Mesh;
 
 use crate::model::MESH_AXES;
@@ -7,7 +8,7 @@ use crate::model::MESH_AXES;
 pub(crate) const USAGE: &str = "\
 Usage: train [--mesh MESH] [--steps N]
 
-  --mesh MESH  Sizes of any of these axes, such as data=2,model=2 [default: data=1]
+  --mesh MESH  Sizes of any of these axes, such as data=2,model=2 [default: data=1, or data=N on N ranks]
                  data   splits the batch
                  fsdp   splits the batch, the weights and the optimizer's state
                  model  splits the hidden units
@@ -23,7 +24,8 @@ pub(crate) struct Options {
 impl Options {
     /// The options among `words`, or what is wrong with those.
     pub(crate) fn parse(mut words: impl Iterator<Item = String>) -> Result<Self, String> {
-        let mut options = Options { mesh: parse_mesh("data=1")?, steps: 200, wants_help: false };
+        let mesh = parse_mesh(&format!("data={}", ranks()))?;
+        let mut options = Options { mesh, steps: 200, wants_help: false };
         while let Some(word) = words.next() {
             let (flag, attached) =
                 word.split_once('=').map_or((&*word, None), |(f, v)| (f, Some(v)));
