@@ -9,5 +9,6 @@ pub mod axes;
 pub mod files;
 pub mod generate;
 pub mod models;
+pub mod ranks;
 pub mod sample;
 pub mod train;

@@ -11,6 +11,7 @@ use isoshard_lm::models::Sizes;
 use isoshard_lm::models::config::Config;
 use isoshard_lm::models::gpt2::Gpt2;
 use isoshard_lm::models::llama::Llama;
+use isoshard_lm::ranks::{agree, from_leader, on_leader};
 use isoshard_lm::train::{Examples, Recipe};
 
 use crate::trainer::Trainer;
@@ -76,17 +77,17 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn run(&self, common: &Common) -> Result<()> {
-        let (text, run) = (read_text(&self.text)?, Run::claim(&self.output)?);
+        // It may be standard input, which only the leader has.
+        let (text, run) = (on_leader(|| read_text(&self.text))?, Run::claim(&self.output)?);
         let earlier = match self.resume {
             true => Some(run.settings()?),
             false => run.check_vacant().map(|()| None)?,
         };
-        let model = self.model(earlier.as_ref())?;
+        let model = agree(self.model(earlier.as_ref()))?;
         let folder = &Folder::open(if run.has_state() { run.path() } else { &model })?;
         let Sizes { context, vocabulary, .. } = folder.config.sizes();
 
-        let tokens = folder.tokenizer()?.encode(&text)?;
-        drop(text);
+        let tokens = from_leader(|| folder.tokenizer()?.encode(&text.expect("the leader has it")))?;
         if let Some(token) = tokens.iter().find(|&&token| token as usize >= vocabulary) {
             bail!("{:?} has token {token}, and the model knows {vocabulary}", self.text);
         }
@@ -102,7 +103,7 @@ impl Arguments {
         let steps =
             self.steps.map_or(earlier.as_ref().map_or(one_pass, |it| it.steps), NonZeroU32::get);
         let settings = Settings { model, text, steps, recipe };
-        earlier.iter().try_for_each(|earlier| check_same(earlier, &settings, &run))?;
+        agree(earlier.iter().try_for_each(|earlier| check_same(earlier, &settings, &run)))?;
         let micro_batch = self.micro_batch.map_or(recipe.batch, |rows| rows.get().into());
         let trainer = Trainer {
             common,

@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use isoshard::checkpoint::{Checkpoint, StoredType};
+use isoshard::cluster::is_leader;
 use isoshard::{Error, Explanation, Tensor, bf16, jit};
 use isoshard_lm::axes::Meshes;
 use isoshard_lm::files::{Folder, read_text, weights};
@@ -16,6 +17,7 @@ use isoshard_lm::models::config::Config;
 use isoshard_lm::models::gpt2::Gpt2;
 use isoshard_lm::models::llama::Llama;
 use isoshard_lm::models::{Cache, LanguageModel};
+use isoshard_lm::ranks::{agree, from_leader};
 use isoshard_lm::sample::Sampling;
 use serde_json::json;
 
@@ -73,7 +75,8 @@ struct Job<'a> {
 
 impl Arguments {
     pub(crate) fn run(&self, common: &Common) -> Result<()> {
-        let texts = self.texts()?;
+        // The file may be standard input, which only the leader has.
+        let texts = from_leader(|| self.texts())?;
         let folder = Folder::open(&self.model)?;
         let tokenizer = folder.tokenizer()?;
         let tokens = texts.iter().map(|text| tokenizer.encode(text)).collect::<Result<Vec<_>>>()?;
@@ -89,7 +92,7 @@ impl Arguments {
             .map(|(text, it)| Row::new(text, tokenizer.after(&it.tokens)));
         let job = Job {
             common,
-            transcript: Transcript::new(rows.collect(), common.json),
+            transcript: Transcript::new(rows.collect(), common.json || !is_leader()),
             options: Options {
                 tokens: self.tokens.get(),
                 sampling: self.sampling(),
@@ -152,12 +155,19 @@ impl Job<'_> {
     }
 
     fn run<M: LanguageModel>(mut self, config: &M::Config) -> Result<()> {
-        let meshes = &self.common.placement.choose(&|meshes| self.explain::<M>(config, meshes))?;
+        // There may be one prompt, and decoding is bound by reading the weights, so ranks split those.
+        let meshes =
+            &self.common.placement.choose("model", &|meshes| self.explain::<M>(config, meshes))?;
         let model: M = weights::load(&self.checkpoint, config, meshes)?;
         let start = Instant::now();
         for (first, prompts) in (0..).step_by(self.batch).zip(self.prompts.chunks(self.batch)) {
-            let mut emit = |row, token, ending| self.transcript.add(first + row, token, ending);
+            // All ranks stop when the leader has lost its reader.
+            let mut emit =
+                |row, token, ending| agree(self.transcript.add(first + row, token, ending));
             generate(&model, meshes, prompts, &self.options, &mut emit)?;
+        }
+        if !is_leader() {
+            return Ok(());
         }
         let (seconds, tokens) = (start.elapsed().as_secs_f64(), self.transcript.tokens());
         let mesh = meshes.weights.untyped().to_string();

@@ -13,7 +13,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, value_parser};
-use isoshard::Runtime;
+use isoshard::{Runtime, cluster};
+use isoshard_lm::ranks::{agree, from_leader};
 
 use crate::placement::Placement;
 
@@ -71,7 +72,7 @@ impl Invocation {
         if let Some(threads) = self.common.threads {
             runtime = runtime.threads(threads.into());
         }
-        runtime.build()?.run(|| match &self.command {
+        agree(runtime.build().map_err(Into::into))?.run(|| match &self.command {
             Command::Generate(arguments) => arguments.run(&self.common),
             Command::Finetune(arguments) => arguments.run(&self.common),
         })
@@ -91,19 +92,37 @@ fn number(
 }
 
 fn main() -> ExitCode {
-    let invocation = Invocation::parse();
-    let Err(error) = invocation.run() else { return ExitCode::SUCCESS };
+    let parsed = Invocation::try_parse();
+    let is_json = parsed.as_ref().is_ok_and(|invocation| invocation.common.json);
+    if let Err(error) = cluster::join() {
+        // There is no leader to say it for all.
+        return conclude(Err(error.into()), is_json).into();
+    }
+    let outcome = parsed.map(|invocation| invocation.run());
+    let code = from_leader(|| match outcome {
+        Ok(result) => Ok(conclude(result, is_json)),
+        Err(usage) => {
+            let _ = usage.print();
+            Ok(usage.exit_code() as u8)
+        }
+    });
+    code.map_or(ExitCode::FAILURE, ExitCode::from)
+}
+
+/// Prints the error, if there is one, and gives the exit code.
+fn conclude(result: Result<()>, is_json: bool) -> u8 {
+    let Err(error) = result else { return 0 };
     // A reader such as `head` has seen enough.
     if error
         .downcast_ref()
         .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
     {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     let message = format!("{error:#}");
-    if invocation.common.json {
+    if is_json {
         let _ = writeln!(io::stdout(), "{}", serde_json::json!({ "error": message }));
     }
     let _ = writeln!(io::stderr(), "error: {}", transcript::harmless(&message));
-    ExitCode::FAILURE
+    1
 }

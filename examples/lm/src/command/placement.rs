@@ -7,8 +7,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use isoshard::advise::Advisor;
 use isoshard::prelude::*;
-use isoshard::{Explanation, layout};
+use isoshard::{Explanation, cluster, layout};
 use isoshard_lm::axes::{Data, Meshes, Model, Store};
+use isoshard_lm::ranks::from_leader;
 
 /// The most devices whose layouts are tried. Each try plans the whole model.
 const MOST_ADVISED: usize = 64;
@@ -17,9 +18,10 @@ const MOST_ADVISED: usize = 64;
 pub(crate) struct Placement {
     /// Sizes of any of the axes data (splits the batch), fsdp (splits the batch, the weights and their
     /// moments) and model (splits heads, hidden units and the vocabulary), such as data=2,model=2.
-    /// With auto=N, the sizes for N devices that are estimated to be quickest
-    #[arg(long, global = true, default_value = "data=1")]
-    mesh: Request,
+    /// With auto=N, the sizes for N devices that are estimated to be quickest [default: data=1; on N ranks,
+    /// model=N to generate and data=N to fine-tune]
+    #[arg(long, global = true)]
+    mesh: Option<Request>,
 
     /// With --mesh auto=N, the memory that each device has
     #[arg(long, global = true, value_name = "MIB")]
@@ -47,18 +49,31 @@ impl FromStr for Request {
 }
 
 impl Placement {
-    /// The mesh for the work that `explain` plans on any.
+    /// The mesh for the work that `explain` plans on any. If none is asked for, the `usual` axis spans the ranks.
     pub(crate) fn choose(
         &self,
+        usual: &str,
         explain: &dyn Fn(&Meshes) -> Result<Explanation, Error>,
     ) -> Result<Meshes> {
-        let devices = match &self.mesh {
-            Request::Given(meshes) => {
-                ensure!(self.device_memory.is_none(), "--device-memory needs --mesh auto=N");
-                return Ok(meshes.clone());
+        let meshes = match (&self.mesh, cluster::ranks()) {
+            // The ranking depends on a rank's threads, so one decides.
+            (&Some(Request::Devices(devices)), _) => {
+                let advised = || Ok(self.advised(devices, explain)?.weights.untyped().to_string());
+                return from_leader(advised)?.parse();
             }
-            &Request::Devices(devices) => devices,
+            (Some(Request::Given(meshes)), _) => meshes.clone(),
+            (None, 1) => "data=1".parse()?,
+            (None, ranks) => format!("{usual}={ranks}").parse()?,
         };
+        ensure!(self.device_memory.is_none(), "--device-memory needs --mesh auto=N");
+        Ok(meshes)
+    }
+
+    fn advised(
+        &self,
+        devices: usize,
+        explain: &dyn Fn(&Meshes) -> Result<Explanation, Error>,
+    ) -> Result<Meshes> {
         let mut advisor = Advisor::new(&by_prime_factors(devices)?)?;
         if let Some(mebibytes) = self.device_memory {
             advisor = advisor.memory(u64::from(mebibytes) << 20);

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use isoshard::cluster::{all_gather, is_leader};
 use isoshard::optim::global_norm;
 use isoshard::prelude::*;
 use isoshard_lm::axes::{Batch, Meshes};
@@ -34,19 +35,24 @@ pub(crate) struct Trainer<'a> {
 
 impl Trainer<'_> {
     pub(crate) fn train<M: LanguageModel>(mut self, config: &M::Config) -> Result<()> {
-        let (step, Settings { recipe, steps: last, .. }) = (jit(step::<M>), self.settings.clone());
-        let meshes = &self.common.placement.choose(&|meshes| {
+        let Settings { recipe, steps: last, .. } = self.settings.clone();
+        let meshes = &self.common.placement.choose("data", &|meshes| {
             let state = State::new(weights::outline::<M>(config, meshes), &recipe);
             let rows = meshes.tokens(&vec![[]; recipe.batch], recipe.length + 1);
-            step.explain(state, rows, recipe.key(0), self.micro_batch)
+            jit(step::<M>).explain(state, rows, recipe.key(0), self.micro_batch)
         })?;
+        let step = jit(step::<M>);
         let (mut state, mut done) = self.start::<M>(config, meshes)?;
 
         let (is_interrupted, mut losses) = (interruptions()?, Vec::new());
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left")?;
         let bar = ProgressBar::new(last.into()).with_style(style).with_position(done.into());
         bar.reset_eta();
-        while done < last && !is_interrupted.load(Ordering::Relaxed) {
+        if !is_leader() {
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        // A signal may reach one rank alone, or two in different steps.
+        while done < last && !all_gather(is_interrupted.load(Ordering::Relaxed))?.contains(&true) {
             let (start, rows) = (Instant::now(), self.examples.rows(done, meshes)?);
             let (new, loss) = step.call(state, rows, recipe.key(done), self.micro_batch);
             let loss = new.wait().and_then(|()| loss.item())?;
@@ -114,7 +120,7 @@ impl Trainer<'_> {
         let moments = state.optimizer.moments().to_vec().fingerprint()?.to_string();
         self.say(&format!("fingerprint of the weights {weights}"));
         self.say(&format!("fingerprint of the moments {moments}"));
-        if self.common.json {
+        if self.common.json && is_leader() {
             let (mesh, steps) = (meshes.weights.untyped().to_string(), self.settings.steps);
             let report = json!({
                 "mesh": mesh, "steps": steps, "losses": losses, "weights": weights, "moments": moments,
@@ -126,7 +132,7 @@ impl Trainer<'_> {
 
     /// Training goes on when nobody reads any more.
     fn say(&self, line: &str) {
-        if !self.common.json {
+        if !self.common.json && is_leader() {
             let _ = writeln!(io::stdout(), "{line}");
         }
     }

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use isoshard::checkpoint::Checkpoint;
+use isoshard::cluster;
 use serde_json::Value;
 
 use super::Tokenizer;
 use super::hub::{self, Repository};
 use super::text::{read_json, read_text};
 use crate::models::config::Config;
+use crate::ranks::leader_first;
 
 pub(super) const CONFIG: &str = "config.json";
 pub(super) const SAFETENSORS: &str = "model.safetensors";
@@ -29,7 +31,7 @@ pub(super) const COMPANIONS: [&str; 8] = [
     "merges.txt",
 ];
 
-/// A model as transformers saves it.
+/// A model as transformers saves it. On several ranks, its methods are collective.
 #[derive(Debug)]
 pub struct Folder {
     path: PathBuf,
@@ -43,10 +45,21 @@ impl Folder {
     /// The folder `model`, or else the model of that name on the Hub.
     ///
     /// # Errors
-    /// If there is neither, or its architecture is not supported.
+    /// If there is neither, or its architecture is not supported, or the ranks have different models.
     pub fn open(model: impl AsRef<Path>) -> Result<Self> {
         let model = model.as_ref();
-        Folder::find(model).with_context(|| format!("cannot use the model {model:?}"))
+        let found = leader_first(|| Folder::find(model)).and_then(Folder::alike_on_all_ranks);
+        found.with_context(|| format!("cannot use the model {model:?}"))
+    }
+
+    /// Machines that share no cache may have different commits, and would each read their shards of another.
+    fn alike_on_all_ranks(self) -> Result<Self> {
+        let commit = self.repository.as_ref().map(|repository| repository.commit.clone());
+        let all = cluster::all_gather((commit, self.json.to_string()))?;
+        if let Some(rank) = all.iter().position(|other| *other != all[0]) {
+            bail!("rank {rank} has another commit or {CONFIG} of it than rank 0");
+        }
+        Ok(self)
     }
 
     fn find(model: &Path) -> Result<Self> {
@@ -79,6 +92,10 @@ impl Folder {
     /// # Errors
     /// If it has none, or they cannot be fetched or are damaged.
     pub fn weights(&self) -> Result<Checkpoint> {
+        leader_first(|| self.open_weights())
+    }
+
+    fn open_weights(&self) -> Result<Checkpoint> {
         for name in [SAFETENSORS, "pytorch_model.bin"] {
             if let Some(path) = self.file(name)? {
                 return Ok(Checkpoint::open(path)?);
@@ -104,6 +121,10 @@ impl Folder {
     /// # Errors
     /// If it has none, or one that cannot be read.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
+        leader_first(|| self.read_tokenizer())
+    }
+
+    fn read_tokenizer(&self) -> Result<Tokenizer> {
         let settings = &self.optional_json("tokenizer_config.json")?;
         if let Some(path) = self.file("tokenizer.json")? {
             return Tokenizer::new(read_json(&path)?, settings)
@@ -124,7 +145,7 @@ impl Folder {
     /// # Errors
     /// If the file that lists them cannot be read.
     pub fn ends(&self) -> Result<Vec<u32>> {
-        let generation = self.optional_json(GENERATION)?;
+        let generation = leader_first(|| self.optional_json(GENERATION))?;
         let stated = Some(&generation["eos_token_id"]).filter(|ends| !ends.is_null());
         let ends = stated.unwrap_or(&self.json["eos_token_id"]);
         let ends = ends.as_array().map_or(std::slice::from_ref(ends), Vec::as_slice);

@@ -21,7 +21,7 @@ use super::store::store;
 #[derive(Debug)]
 pub(super) struct Repository {
     name: String,
-    commit: String,
+    pub(super) commit: String,
     /// Its folder in the cache.
     home: PathBuf,
 }

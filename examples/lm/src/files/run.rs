@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::{COMPANIONS, CONFIG, SAFETENSORS};
 use super::store::{UNFINISHED, store};
-use super::text::read_json;
+use super::text::{parse_json, read_text};
 use super::{Folder, weights};
 use crate::axes::Meshes;
 use crate::models::LanguageModel;
+use crate::ranks::{from_leader, on_leader};
 use crate::train::{Recipe, State};
 
 const SETTINGS: &str = "run.json";
@@ -34,10 +35,21 @@ pub struct Settings {
 }
 
 /// A run's folder, which no other process has meanwhile.
+///
+/// On several ranks, what touches its files is collective. All write their shards of a state, and the leader
+/// does the rest.
 #[derive(Debug)]
 pub struct Run {
     path: PathBuf,
-    is_new: bool,
+    has_state: bool,
+    _claim: Option<Claim>,
+}
+
+/// The leader's hold on a folder.
+#[derive(Debug)]
+struct Claim {
+    /// The folder, if it was not there before.
+    made: Option<PathBuf>,
     _lock: File,
 }
 
@@ -47,18 +59,9 @@ impl Run {
     /// # Errors
     /// If that fails, or another process has it.
     pub fn claim(path: &Path) -> Result<Self> {
-        let is_new = !path.exists();
-        ensure!(
-            is_new || path.is_dir(),
-            "{path:?} is not an empty folder; choose another --output"
-        );
-        let lock = fs::create_dir_all(path).and_then(|()| File::open(path));
-        let lock = lock.with_context(|| format!("cannot use the folder {path:?}"))?;
-        // Some file systems have no locks, which is no reason not to train.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            bail!("another process is training in {path:?}");
-        }
-        Ok(Run { path: path.into(), is_new, _lock: lock })
+        let claim = on_leader(|| Claim::new(path))?;
+        let has_state = from_leader(|| Ok(path.join(STATE).exists()))?;
+        Ok(Run { path: path.into(), has_state, _claim: claim })
     }
 
     /// Its folder.
@@ -72,13 +75,17 @@ impl Run {
     /// If it has none, or they are damaged.
     pub fn settings(&self) -> Result<Settings> {
         let path = self.path.join(SETTINGS);
-        ensure!(path.exists(), "{:?} has no run to resume", self.path);
-        Settings::deserialize(read_json(&path)?).with_context(|| format!("{path:?} is damaged"))
+        let text = from_leader(|| {
+            ensure!(path.exists(), "{:?} has no run to resume", self.path);
+            read_text(&path)
+        })?;
+        Settings::deserialize(parse_json(&text, &path)?)
+            .with_context(|| format!("{path:?} is damaged"))
     }
 
     /// Whether a state has been saved. From then on, the run does not need the model that it started from.
     pub fn has_state(&self) -> bool {
-        self.path.join(STATE).exists()
+        self.has_state
     }
 
     /// Checks that a run can start here with nothing lost.
@@ -91,10 +98,10 @@ impl Run {
         ensure!(!(is_run && self.has_state()), "{path:?} has a run already; {advice}");
         let is_leftover =
             |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with(UNFINISHED);
-        let is_vacant = match is_run {
-            true => !path.join(SAFETENSORS).exists(),
-            false => fs::read_dir(path)?.all(|entry| entry.is_ok_and(is_leftover)),
-        };
+        let is_vacant = from_leader(|| match is_run {
+            true => Ok(!path.join(SAFETENSORS).exists()),
+            false => Ok(fs::read_dir(path)?.all(|entry| entry.is_ok_and(is_leftover))),
+        })?;
         ensure!(is_vacant, "{path:?} is not an empty folder; choose another --output");
         Ok(())
     }
@@ -104,7 +111,8 @@ impl Run {
     /// # Errors
     /// If that fails.
     pub fn record(&self, settings: &Settings) -> Result<()> {
-        store(&self.path.join(SETTINGS), &serde_json::to_vec_pretty(settings)?[..])
+        on_leader(|| store(&self.path.join(SETTINGS), &serde_json::to_vec_pretty(settings)?[..]))
+            .map(drop)
     }
 
     /// Copies all of `base` but its weights.
@@ -112,6 +120,10 @@ impl Run {
     /// # Errors
     /// If a file cannot be read or written.
     pub fn furnish(&self, base: &Folder) -> Result<()> {
+        on_leader(|| self.copy_companions(base)).map(drop)
+    }
+
+    fn copy_companions(&self, base: &Folder) -> Result<()> {
         // transformers would round the new weights to the type of the old.
         let mut config = base.json.clone();
         ["dtype", "torch_dtype"].into_iter().for_each(|key| config[key] = "float32".into());
@@ -144,17 +156,35 @@ impl Run {
     ///
     /// # Errors
     /// If a file cannot be written.
-    pub fn save<M: LanguageModel>(&self, state: &State<M>) -> Result<()> {
+    pub fn save<M: LanguageModel>(&mut self, state: &State<M>) -> Result<()> {
         checkpoint::save(self.path.join(STATE), state)?;
+        self.has_state = true;
         weights::export(&state.model, &self.path.join(SAFETENSORS))
     }
 }
 
+impl Claim {
+    fn new(path: &Path) -> Result<Self> {
+        let is_new = !path.exists();
+        ensure!(
+            is_new || path.is_dir(),
+            "{path:?} is not an empty folder; choose another --output"
+        );
+        let lock = fs::create_dir_all(path).and_then(|()| File::open(path));
+        let lock = lock.with_context(|| format!("cannot use the folder {path:?}"))?;
+        // Some file systems have no locks, which is no reason not to train.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!("another process is training in {path:?}");
+        }
+        Ok(Claim { made: is_new.then(|| path.into()), _lock: lock })
+    }
+}
+
 /// A run that was refused leaves no empty folder.
-impl Drop for Run {
+impl Drop for Claim {
     fn drop(&mut self) {
-        if self.is_new {
-            let _ = fs::remove_dir(&self.path);
+        if let Some(folder) = &self.made {
+            let _ = fs::remove_dir(folder);
         }
     }
 }

@@ -19,7 +19,12 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(super) fn read_json(path: &Path) -> Result<Value> {
-    serde_json::from_str(&read_text(path)?).with_context(|| format!("{path:?} is not JSON"))
+    parse_json(&read_text(path)?, path)
+}
+
+/// What the `text` of the file `path` says.
+pub(super) fn parse_json(text: &str, path: &Path) -> Result<Value> {
+    serde_json::from_str(text).with_context(|| format!("{path:?} is not JSON"))
 }
 
 fn read(path: &Path) -> Result<String> {
