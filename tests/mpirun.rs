@@ -46,3 +46,48 @@ pub(crate) fn assert_own_tests_pass(ranks: usize, filter: &str) {
 pub(crate) fn printed(output: &Output) -> String {
     [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes)).concat()
 }
+
+/// `command`, with its arguments, folder and environment, as so many ranks.
+pub(crate) fn as_ranks(ranks: usize, command: &Command) -> Command {
+    as_ranks_in_shell(ranks, r#"exec "$@""#, command)
+}
+
+/// The same, but each rank is a shell that runs `script`, with the command as `"$@"` and its number as `$RANK`.
+pub(crate) fn as_ranks_in_shell(ranks: usize, script: &str, command: &Command) -> Command {
+    let mut job = mpirun(ranks, "sh");
+    job.args(["-c", &format!("RANK=$OMPI_COMM_WORLD_RANK; {script}"), "sh"]);
+    job.arg(command.get_program()).args(command.get_args());
+    if let Some(folder) = command.get_current_dir() {
+        job.current_dir(folder);
+    }
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => job.env(name, value),
+            None => job.env_remove(name),
+        };
+    }
+    job
+}
+
+/// The start of a script, after which rank 0's standard output is a pipe that nobody reads.
+pub(crate) const LEADER_UNREAD: &str =
+    "[ $RANK != 0 ] || { mkfifo unread; exec 3<>unread >unread 3<&-; }";
+
+/// Runs `command` as so many ranks, each after the script `first`. It gives their exit codes, which `mpirun`
+/// would merge, and what they have printed on standard output and on standard error.
+pub(crate) fn run_each(ranks: usize, first: &str, command: &Command) -> (Vec<i32>, String, String) {
+    let script = format!("{first}\n\"$@\"; echo \"exit code $?\" >&2");
+    let output = as_ranks_in_shell(ranks, &script, command).output().expect("mpirun is installed");
+    assert!(output.status.success(), "{}", printed(&output));
+    let (mut codes, mut errors) = (Vec::new(), String::new());
+    for line in String::from_utf8(output.stderr).unwrap().split_inclusive('\n') {
+        match line.split_once("exit code ") {
+            Some((before, code)) => {
+                errors += before;
+                codes.push(code.trim().parse().unwrap());
+            }
+            None => errors += line,
+        }
+    }
+    (codes, String::from_utf8(output.stdout).unwrap(), errors)
+}

@@ -7,8 +7,11 @@ mod einsum;
 mod layout;
 mod maps;
 mod matmul;
+#[path = "../../../../tests/mpirun.rs"]
+mod mpirun;
 #[cfg(unix)]
 mod paths;
+mod ranks;
 mod refusals;
 mod sandbox;
 mod spilling;

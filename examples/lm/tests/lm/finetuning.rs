@@ -10,14 +10,21 @@ use serde_json::Value;
 use crate::support::{DISTILGPT2, Sandbox, json_of, stdout_of};
 
 /// Starts `command`, and returns once it has printed a line that starts with `words`.
-fn run_until(command: &mut Command, words: &str) -> Child {
+pub(crate) fn read_until(command: &mut Command, words: &str) -> Child {
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().starts_with(words)), "{:?}", child.wait_with_output());
     child
 }
 
-fn assert_same(sandbox: &Sandbox, first: &str, second: &str) {
+/// The same, but then nobody reads what it prints.
+fn run_until(command: &mut Command, words: &str) -> Child {
+    let mut child = read_until(command, words);
+    child.stdout = None;
+    child
+}
+
+pub(crate) fn assert_same(sandbox: &Sandbox, first: &str, second: &str) {
     let [first, second] = [first, second].map(|name| Checkpoint::open(sandbox.path(name)).unwrap());
     assert_eq!(first.diff(&second, &Selection::new()).unwrap().differences.len(), 0);
 }

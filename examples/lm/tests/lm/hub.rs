@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
+use crate::mpirun::as_ranks;
 use crate::support::{Sandbox, assert_refused, json_of, small};
 
 /// Serves the small models as `small/NAME`. The weights of `cut/NAME` end early, and those of
@@ -66,6 +67,17 @@ fn a_model_is_downloaded_once() {
     hub.requests.lock().unwrap().clear();
     assert_eq!(json_of(&mut hub.generate(&sandbox, "small/llama_variant"))["rows"], *expected);
     assert_eq!(*hub.requests.lock().unwrap(), [""; 0]);
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the `mpi` feature")]
+fn ranks_ask_for_no_more_than_one_process() {
+    let [one, three] = [1, 3].map(|ranks| {
+        let (hub, sandbox) = (Hub::start(), Sandbox::new());
+        let report = json_of(&mut as_ranks(ranks, &hub.generate(&sandbox, "small/llama_variant")));
+        (report["rows"].clone(), hub.requests.lock().unwrap().clone())
+    });
+    assert_eq!(one, three);
 }
 
 #[test]

@@ -5,6 +5,9 @@ mod answers;
 mod bits;
 mod finetuning;
 mod hub;
+#[path = "../../../../tests/mpirun.rs"]
+mod mpirun;
+mod ranks;
 mod refusals;
 mod sampling;
 mod support;

@@ -63,7 +63,7 @@ pub(super) fn assert_holds(got: &Tensors, wanted: &Tensors, case: &str) {
 
 impl Sandbox {
     /// A sandbox with a copy of a fixture: `ckpt` and `expected.safetensors`.
-    pub(super) fn with_fixture(name: &str) -> Self {
+    pub(crate) fn with_fixture(name: &str) -> Self {
         let sandbox = Sandbox::new();
         for (path, bytes) in contents(&cases().join(name)) {
             let path = sandbox.path("").join(path);
