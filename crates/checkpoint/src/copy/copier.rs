@@ -1,5 +1,8 @@
 //! Filling the holes of an output with tensors.
 
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use isoshard_layout::Region;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -12,7 +15,7 @@ use super::strided::BLOB;
 use super::windows::Windows;
 use super::{Buffers, CopyOptions, Reader, Scratch, Tally, TensorReader, for_each_slab};
 use crate::error::refuse;
-use crate::io::{Filling, Output, Placed, Storage};
+use crate::io::{Filling, Output, Placed, Storage, Summed, Team};
 use crate::model::{Entry, StoredType};
 use crate::{Error, Result, quoted};
 
@@ -21,7 +24,12 @@ use crate::{Error, Result, quoted};
 pub struct Copier<'a> {
     storage: &'a Storage,
     options: &'a CopyOptions,
+    /// If there are other processes.
+    team: Option<&'a Team<'a>>,
 }
+
+/// How many finite values a cast made infinite, by the names of the tensor and of the type.
+type Overflows = Vec<((String, String), u64)>;
 
 /// A tensor that is being copied, and each place that it goes to.
 struct Job<'a> {
@@ -33,7 +41,13 @@ struct Job<'a> {
 impl<'a> Copier<'a> {
     /// A copier of the tensors that lie in `storage`.
     pub fn new(storage: &'a Storage, options: &'a CopyOptions) -> Self {
-        Copier { storage, options }
+        Copier { storage, options, team: None }
+    }
+
+    /// The same, but it copies only this process's [share](crate::model::Layout::with_share).
+    #[must_use]
+    pub(crate) fn among(self, team: &'a Team<'a>) -> Self {
+        Copier { team: Some(team).filter(|team| !team.is_alone()), ..self }
     }
 
     /// Writes each tensor to its places, and then the checksums of the output's blobs. A tensor with
@@ -42,35 +56,56 @@ impl<'a> Copier<'a> {
     /// # Errors
     /// If a file cannot be read or written, a checksum differs, or replicas do.
     pub fn copy(&self, output: &mut Output, placed: &[Placed]) -> Result<()> {
-        let tensors = by_tensor(placed);
         let Some(filling) = output.fill()? else { return Ok(()) };
-        let reader = Reader::new(self.storage, self.options.replicas);
-        let total = tensors.iter().map(|places| places[0].entry.bytes()).sum();
-        let tally = Tally::new(self.options, total);
-        let overflows = Mutex::new(FxHashMap::<(String, StoredType), u64>::default());
+        if let Some(team) = self.team {
+            begin_together(team, output, placed)?;
+        }
+        let mut overflows = self.copy_share(&filling, placed)?;
+        if let Some(team) = self.team {
+            let all: Vec<(Vec<Summed>, Overflows)> =
+                team.round(Ok((filling.hand_in()?, overflows)))?;
+            if team.is_leader() {
+                all[1..].iter().for_each(|(sums, _)| filling.take_in(sums));
+            }
+            overflows = all.into_iter().flat_map(|(_, overflows)| overflows).collect();
+        }
+        if self.team.is_none_or(Team::is_leader) {
+            let checksums = filling.finish()?;
+            output.seal(checksums)?;
+        }
+        output.notes.extend(notes_on(overflows));
+        Ok(())
+    }
 
-        let prepare = |places: &Vec<_>| self.prepare(&reader, &filling, places);
+    fn copy_share(&self, filling: &Filling, placed: &[Placed]) -> Result<Overflows> {
+        let mut tensors = by_tensor(placed);
+        tensors.retain(|places| self.share(places[0].entry).is_none_or(|share| !share.is_empty()));
+        let reader = Reader::new(self.storage, self.options.replicas);
+        let bytes = |entry: &Entry| match self.share(entry) {
+            Some(share) => share.iter().map(|part| (part.len() * entry.dtype.size()) as u64).sum(),
+            None => entry.bytes(),
+        };
+        let total = tensors.iter().map(|places| bytes(places[0].entry)).sum();
+        let tally = Tally::new(self.options, total);
+        let overflows = Mutex::new(BTreeMap::new());
+
+        let prepare = |places: &Vec<_>| self.prepare(&reader, filling, places);
         for_each_slab(&tensors, self.options, prepare, |job, region, buffers| {
-            job.copy(&filling, region, buffers, |dtype, count| {
-                *overflows.lock().entry((job.entry.name.clone(), dtype)).or_default() += count;
+            job.copy(filling, region, buffers, |dtype, count| {
+                let key = (job.entry.name.clone(), dtype.to_string());
+                *overflows.lock().entry(key).or_default() += count;
             })?;
             tally.add(region.len() * job.entry.dtype.size());
             Ok(())
         })?;
         reader.finish()?;
-        let checksums = filling.finish()?;
-        output.seal(checksums)?;
+        Ok(overflows.into_inner().into_iter().collect())
+    }
 
-        let note = |((name, dtype), count): ((String, _), _)| {
-            format!(
-                "{count} values of {} are too large for {dtype}, and became infinite",
-                quoted(&name)
-            )
-        };
-        let mut notes: Vec<_> = overflows.into_inner().into_iter().map(note).collect();
-        notes.sort();
-        output.notes.extend(notes);
-        Ok(())
+    /// The boxes of `entry` that this process copies, or `None` for all of it.
+    fn share<'e>(&self, entry: &'e Entry) -> Option<&'e [Region]> {
+        let team = self.team?;
+        entry.layout.share().or((!team.is_leader()).then_some(&[]))
     }
 
     fn prepare<'b>(
@@ -80,6 +115,7 @@ impl<'a> Copier<'a> {
         places: &[&'b Placed],
     ) -> Result<(Job<'b>, super::Slabs)> {
         let entry = places[0].entry;
+        let share = self.share(entry);
         let target = |&&Placed { dtype, ref layout, .. }: &&Placed| {
             if dtype != entry.dtype && !(dtype.is_float() && entry.dtype.is_float()) {
                 refuse!(Argument, "{} is not cast to {dtype}", entry.dtype);
@@ -93,6 +129,7 @@ impl<'a> Copier<'a> {
             let mut targets = places.iter().map(target).collect::<Result<Vec<_>>>()?;
             let mut source = reader.checked(entry)?;
             if let [(_, target)] = &mut targets[..]
+                && share.is_none()
                 && let Some([from, to]) = stacked(&source, target)
             {
                 (source, *target) = (from, to);
@@ -104,9 +141,42 @@ impl<'a> Copier<'a> {
             locate().map_err(|error: Error| error.about(quoted(&entry.name)))?;
         let widest =
             places.iter().map(|place| place.dtype.size()).fold(entry.dtype.size(), usize::max);
-        let slabs = source.slabs(self.options.slab_elements(widest));
+        let most = self.options.slab_elements(widest);
+        let slabs = share.map_or_else(|| source.slabs(most), |share| source.slabs_in(share, most));
         Ok((Job { entry, source, targets }, slabs))
     }
+}
+
+/// Waits until the leader has made the files, and checks that all have laid them out alike.
+fn begin_together(team: &Team, output: &Output, placed: &[Placed]) -> Result<()> {
+    let mut state = DefaultHasher::new();
+    output.hash_holes(&mut state);
+    for Placed { entry, dtype, .. } in placed {
+        (&entry.name, entry.dtype, &entry.shape, dtype).hash(&mut state);
+    }
+    let all = team.round(output.share().map(|()| state.finish()))?;
+    if let Some(rank) = all.iter().position(|other| *other != all[0]) {
+        refuse!(
+            Argument,
+            "ranks 0 and {rank} would write different files; all must save the same names, types, \
+             shapes and constants with the same options"
+        );
+    }
+    Ok(())
+}
+
+fn notes_on(overflows: Overflows) -> Vec<String> {
+    let mut counts = BTreeMap::<_, u64>::new();
+    overflows.into_iter().for_each(|(key, count)| *counts.entry(key).or_default() += count);
+    let note = |((name, dtype), count): ((String, String), u64)| {
+        format!(
+            "{count} values of {} are too large for {dtype}, and became infinite",
+            quoted(&name)
+        )
+    };
+    let mut notes: Vec<_> = counts.into_iter().map(note).collect();
+    notes.sort();
+    notes
 }
 
 /// The places of each tensor, in the order in which the tensors first appear.

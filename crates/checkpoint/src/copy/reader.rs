@@ -141,10 +141,16 @@ impl TensorReader<'_> {
 
     /// Slabs of at most `most` elements, shaped to suit how the tensor is stored.
     pub fn slabs(&self, most: usize) -> Slabs {
-        match self.located.transposed_axis() {
-            Some(axis) => Slabs::squares(self.shape(), axis, most),
-            None => Slabs::rows(self.shape(), most),
-        }
+        self.slabs_in(&[Region::whole(self.shape())], most)
+    }
+
+    /// The same for some `parts` of the tensor only.
+    pub fn slabs_in(&self, parts: &[Region], most: usize) -> Slabs {
+        let transposed = self.located.transposed_axis();
+        Slabs::in_parts(parts, |shape| match transposed {
+            Some(axis) => Slabs::squares(shape, axis, most),
+            None => Slabs::rows(shape, most),
+        })
     }
 
     /// Fills `slab` with the elements of `region`, in row-major order.

@@ -3,14 +3,33 @@
 use isoshard_layout::Region;
 use isoshard_layout::affine::Sizes;
 
-/// A grid of boxes that covers a tensor, numbered in row-major order.
+/// Boxes that cover a tensor, or some parts of it one after another.
 #[derive(Clone, Debug)]
-pub struct Slabs {
+pub struct Slabs(Vec<Grid>);
+
+/// A grid of boxes that covers a part, numbered in row-major order.
+#[derive(Clone, Debug)]
+struct Grid {
+    corner: Sizes,
     shape: Sizes,
     slab: Sizes,
 }
 
 impl Slabs {
+    fn grid(shape: &[usize], slab: Sizes) -> Self {
+        Slabs(vec![Grid { corner: Sizes::from_elem(0, shape.len()), shape: shape.into(), slab }])
+    }
+
+    /// The slabs into which `cut` cuts the shape of each of `parts`.
+    pub(super) fn in_parts(parts: &[Region], cut: impl Fn(&[usize]) -> Slabs) -> Self {
+        let grids = parts.iter().flat_map(|part| {
+            let corner = move || part.ranges().iter().map(|range| range.start).collect();
+            let Slabs(grids) = cut(&part.shape().collect::<Sizes>());
+            grids.into_iter().map(move |grid| Grid { corner: corner(), ..grid })
+        });
+        Slabs(grids.collect())
+    }
+
     /// Slabs of at most `most` elements, each a run of the row-major tensor.
     pub fn rows(shape: &[usize], most: usize) -> Self {
         let mut slab = Sizes::from(shape);
@@ -19,7 +38,7 @@ impl Slabs {
             *len = (*len).clamp(1, room);
             room /= *len;
         }
-        Slabs { shape: shape.into(), slab }
+        Slabs::grid(shape, slab)
     }
 
     /// Slabs that are long both along `axis` and along the last one. If one side of a copy is
@@ -29,24 +48,43 @@ impl Slabs {
         across[axis] = 1;
         let row = across.iter().fold(1, |row: usize, &len| row.saturating_mul(len.max(1)));
         let long = shape[axis].clamp(1, most.isqrt().max(most / row).max(1));
-        let mut slab = Slabs::rows(&across, most / long).slab;
+        let mut slab = Slabs::rows(&across, most / long).0.remove(0).slab;
         slab[axis] = long;
-        Slabs { shape: shape.into(), slab }
+        Slabs::grid(shape, slab)
     }
 
     /// The number of slabs.
     pub fn len(&self) -> usize {
+        self.0.iter().map(Grid::len).fold(0, usize::saturating_add)
+    }
+
+    /// Whether they have no element.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The slab with this number.
+    ///
+    /// # Panics
+    /// If there is none.
+    pub fn get(&self, mut index: usize) -> Region {
+        for grid in &self.0 {
+            match index.checked_sub(grid.len()) {
+                Some(rest) => index = rest,
+                None => return grid.get(index),
+            }
+        }
+        panic!("there are only {} slabs", self.len())
+    }
+}
+
+impl Grid {
+    fn len(&self) -> usize {
         let counts = self.shape.iter().zip(&self.slab).map(|(len, slab)| len.div_ceil(*slab));
         counts.fold(1, usize::saturating_mul)
     }
 
-    /// Whether the tensor has no element.
-    pub fn is_empty(&self) -> bool {
-        self.shape.contains(&0)
-    }
-
-    /// The slab with this number.
-    pub fn get(&self, mut index: usize) -> Region {
+    fn get(&self, mut index: usize) -> Region {
         let mut starts = self.shape.clone();
         for (start, &slab) in starts.iter_mut().zip(&self.slab).rev() {
             let count = start.div_ceil(slab);
@@ -54,6 +92,8 @@ impl Slabs {
         }
         (0..starts.len())
             .map(|axis| starts[axis]..self.shape[axis].min(starts[axis] + self.slab[axis]))
+            .zip(&self.corner)
+            .map(|(range, corner)| corner + range.start..corner + range.end)
             .collect()
     }
 }

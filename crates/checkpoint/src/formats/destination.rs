@@ -64,8 +64,9 @@ impl Destination {
     }
 
     /// The folders on the way that do not exist yet.
-    pub(super) fn missing_folders(&self) -> MissingFolders<'_> {
-        MissingFolders(self.path.ancestors().skip(1).take_while(|it| !it.exists()).collect())
+    pub(super) fn missing_folders(&self) -> MissingFolders {
+        let missing = self.path.ancestors().skip(1).take_while(|it| !it.exists());
+        MissingFolders(missing.map(Path::to_owned).collect())
     }
 
     /// Makes the folders on the way and one to write in, and clears what killed processes left.
@@ -95,9 +96,9 @@ impl Destination {
 /// Folders that a write is to make, the deepest first. If they are empty when this is dropped, the write
 /// failed, and they are removed.
 #[derive(Debug)]
-pub(super) struct MissingFolders<'a>(Vec<&'a Path>);
+pub(super) struct MissingFolders(Vec<PathBuf>);
 
-impl Drop for MissingFolders<'_> {
+impl Drop for MissingFolders {
     fn drop(&mut self) {
         for folder in &self.0 {
             let _ = fs::remove_dir(folder);

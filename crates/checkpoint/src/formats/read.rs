@@ -1,5 +1,6 @@
 //! Opens a checkpoint of any format, and checks what every reader must keep to.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
@@ -29,6 +30,23 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Checkpoint> {
     checkpoint.notes.splice(..0, notes);
     check(&checkpoint).map_err(|error| error.in_file(&path))?;
     Ok(checkpoint)
+}
+
+/// A number by which processes tell whether they have opened the same checkpoint. Copies of one in our own
+/// format have one identity. Other formats are known by the sizes and times of their files.
+///
+/// # Errors
+/// If the manifest can no longer be read.
+pub fn identity(checkpoint: &Checkpoint) -> Result<u64> {
+    let mut state = DefaultHasher::new();
+    if checkpoint.format == Format::Isoshard {
+        super::native::seal(&checkpoint.storage)?.hash(&mut state);
+    } else {
+        let mut stamps: Vec<_> = checkpoint.storage.stamps().collect();
+        stamps.sort_unstable();
+        stamps.hash(&mut state);
+    }
+    Ok(state.finish())
 }
 
 fn read(format: Format, path: &Path, options: &ReadOptions) -> Result<Checkpoint> {

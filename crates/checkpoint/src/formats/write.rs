@@ -5,11 +5,11 @@ use std::path::Path;
 
 use super::WriteOptions;
 use super::destination::Destination;
+use crate::Result;
 use crate::copy::{Copier, CopyOptions};
 use crate::error::{refuse, some_of};
-use crate::io::{Output, Staging, Storage, Written};
+use crate::io::{Output, Staging, Storage, Team, Written};
 use crate::model::{Checkpoint, Format};
-use crate::{Error, ErrorKind, Result, display_path};
 
 /// Writes `source` to `path`. After a failure or a crash at any moment, `path` is as it was, or complete.
 ///
@@ -23,25 +23,38 @@ pub fn write(
     options: &WriteOptions,
     copying: &CopyOptions,
 ) -> Result<Written> {
-    let unwritable =
-        |error: Error| error.about(format_args!("cannot write {}", display_path(path)));
-    let others = source.companions.iter().chain(&options.rules).map(|path| path.as_path());
-    let inputs: Vec<_> = source.storage.paths().chain(others).collect();
-    let destination = Destination::new(path, format, &inputs).map_err(unwritable)?;
-    let _folders = (!copying.dry_run).then(|| destination.missing_folders());
-    let staging = (!copying.dry_run).then(|| destination.stage()).transpose();
-    let staging = staging.map_err(|error| unwritable(error.into()))?;
+    write_among(&Team::default(), source, format, path, options, copying)
+}
 
-    let mut output = Output::new(staging.as_ref().map(Staging::root));
-    let written =
-        lay_out(source, format, options, &mut output, &Copier::new(&source.storage, copying))
-            .and_then(|()| output.finish())
-            .and_then(|written| copying.check_stop().map(|()| written));
-    // Other errors are about the source, and name it.
-    let is_ours = |error: &Error| error.kind() == ErrorKind::Io;
-    let written =
-        written.map_err(|error| if is_ours(&error) { unwritable(error) } else { error })?;
-    publish(written, format, &destination, staging).map_err(unwritable)
+/// As [`write`], by all processes of `team` together. Each has the same tensors, and writes its share.
+///
+/// # Errors
+/// The same for all: those of [`write`] in any process, and if they differ or share no file system.
+pub fn write_among(
+    team: &Team,
+    source: &Checkpoint,
+    format: Format,
+    path: &Path,
+    options: &WriteOptions,
+    copying: &CopyOptions,
+) -> Result<Written> {
+    let stage = || {
+        let others = source.companions.iter().chain(&options.rules).map(|path| path.as_path());
+        let inputs: Vec<_> = source.storage.paths().chain(others).collect();
+        let destination = Destination::new(path, format, &inputs)?;
+        let folders = (!copying.dry_run).then(|| destination.missing_folders());
+        let staging = (!copying.dry_run).then(|| destination.stage()).transpose()?;
+        Ok((staging, (destination, folders)))
+    };
+    let fill = |mut output: Output| {
+        let copier = Copier::new(&source.storage, copying).among(team);
+        lay_out(source, format, options, &mut output, &copier)?;
+        let written = output.finish()?;
+        copying.check_stop().map(|()| written)
+    };
+    team.write(path, stage, fill, |written, staging, (destination, _)| {
+        publish(written, format, destination, staging)
+    })
 }
 
 fn lay_out(

@@ -36,6 +36,10 @@ impl OpenFiles {
         };
         Ok(file)
     }
+
+    pub(crate) fn close_all(&self) {
+        self.0.lock().clear();
+    }
 }
 
 /// Refuses a name from a file that would lead out of its folder.

@@ -127,6 +127,30 @@ impl Ledger {
         Ok(())
     }
 
+    /// As [`Ledger::record`], for a `range` within one block whose bytes another process has summed. Gives
+    /// the block's checksum if it is now known.
+    pub(crate) fn record_sum(
+        &self,
+        block: &Block,
+        range: Range<u64>,
+        checksum: u32,
+    ) -> Option<u32> {
+        self.0.lock().add(block, range.start, Run { len: range.end - range.start, checksum })
+    }
+
+    pub(crate) fn is_complete(&self, block: &Block) -> bool {
+        self.0.lock().is_complete(block)
+    }
+
+    /// What has passed of the blocks that are not complete, with its checksums.
+    pub(crate) fn runs(&self) -> Vec<(BlobId, Range<u64>, u32)> {
+        let books = self.0.lock();
+        let runs = books.begun.values().flat_map(|(block, runs)| {
+            runs.iter().map(|(&start, run)| (block.blob, start..start + run.len, run.checksum))
+        });
+        runs.collect()
+    }
+
     /// The blocks of which only a part has passed.
     pub(crate) fn begun(&self) -> Vec<Block> {
         self.0.lock().begun.values().map(|(block, _)| block.clone()).collect()

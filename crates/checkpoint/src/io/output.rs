@@ -1,9 +1,11 @@
 //! The files of a checkpoint that is being written.
 
 use std::fs::{self, File};
+use std::hash::{Hash, Hasher};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Resource, getrlimit};
 
@@ -24,6 +26,11 @@ pub struct Output {
     /// Where a blob's checksum is to be written: so many bytes before it, and at a place in its file.
     checksum_fields: Vec<(BlobId, u32, u64)>,
     open: OpenFiles,
+    /// Whether another process makes the files, and this one only fills holes.
+    is_follower: bool,
+    /// Whether other processes are writing to the files. A network file system may read a page, change a
+    /// part and write all of it back over their bytes, unless the file is open for writing only.
+    is_shared: AtomicBool,
     /// The process's limit on the size of a file. To pass it would raise a signal that ends the process.
     longest: u64,
     /// What the user should be told: whatever the format could not hold, or had to assume.
@@ -55,7 +62,13 @@ impl Output {
     pub fn new(root: Option<PathBuf>) -> Self {
         let (files, blobs, checksum_fields, notes) = Default::default();
         let longest = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
-        Output { root, files, blobs, checksum_fields, open: OpenFiles::default(), longest, notes }
+        let (open, is_follower, is_shared) = Default::default();
+        Output { root, files, blobs, checksum_fields, open, is_follower, is_shared, longest, notes }
+    }
+
+    /// The output that another process makes in the folder `root`.
+    pub(super) fn following(root: PathBuf) -> Self {
+        Output { is_follower: true, ..Output::new(Some(root)) }
     }
 
     /// Starts the file `name`, and the folders on the way to it.
@@ -71,7 +84,7 @@ impl Output {
             );
         }
         let file = FileId(self.files.len() as u32);
-        if let Some(path) = self.root.as_ref().map(|root| root.join(name)) {
+        if let Some(path) = self.own_root().map(|root| root.join(name)) {
             let create = || {
                 fs::create_dir_all(path.parent().unwrap_or(&path))?;
                 File::create_new(&path)
@@ -92,10 +105,41 @@ impl Output {
         self.files.iter().any(|(path, _)| path == name.as_ref())
     }
 
+    /// The folder, if this process makes the files.
+    fn own_root(&self) -> Option<&PathBuf> {
+        self.root.as_ref().filter(|_| !self.is_follower)
+    }
+
+    /// The files that this process makes.
+    fn own_files(&self) -> impl Iterator<Item = FileId> + Clone + use<> {
+        (0..self.own_root().map_or(0, |_| self.files.len() as u32)).map(FileId)
+    }
+
+    /// Feeds `state` with where the holes are.
+    pub(crate) fn hash_holes(&self, state: &mut impl Hasher) {
+        self.files.hash(state);
+        self.blobs.iter().for_each(|(_, blob)| (blob.file, blob.start, blob.len).hash(state));
+    }
+
+    /// Readies the files for other processes to write in: this one keeps nothing of them in memory.
+    pub(crate) fn share(&self) -> Result<()> {
+        self.sync(self.own_files())?;
+        self.start_writing(self.own_files())?;
+        self.set_shared(true);
+        Ok(())
+    }
+
+    pub(super) fn set_shared(&self, is_shared: bool) {
+        self.is_shared.store(is_shared, Ordering::Relaxed);
+        self.open.close_all();
+    }
+
     /// Gives each file its full length, so that its holes can be written in any order. A dry run has
     /// nothing to fill.
     pub(crate) fn fill(&self) -> Result<Option<Filling<'_>>> {
-        let Some(root) = &self.root else { return Ok(None) };
+        let Some(root) = self.own_root() else {
+            return Ok(self.is_follower.then(|| Filling::new(self)));
+        };
         let needed = self.blobs.iter().fold(0, |sum: u64, (_, blob)| sum.saturating_add(blob.len));
         // Some network file systems report no size at all.
         if let Some(disk) = rustix::fs::statvfs(root).ok().filter(|disk| disk.f_blocks > 0)
@@ -125,16 +169,24 @@ impl Output {
 
     /// Waits until every file is on the disk.
     pub(crate) fn finish(self) -> Result<Written> {
-        let files = (0..self.files.len() as u32).map(FileId);
+        self.sync(self.own_files())?;
+        Ok(Written { files: self.files, notes: self.notes })
+    }
+
+    pub(super) fn sync(&self, mut files: impl Iterator<Item = FileId> + Clone) -> Result<()> {
         // Once all are on their way, the file system commits them together.
-        files.clone().try_for_each(|file| {
+        self.start_writing(files.clone())?;
+        files.try_for_each(|file| self.with_file(file, 0, File::sync_all))
+    }
+
+    /// Sends files on to the disk, and drops from the cache what is already there.
+    fn start_writing(&self, mut files: impl Iterator<Item = FileId>) -> Result<()> {
+        files.try_for_each(|file| {
             self.with_file(file, 0, |file| {
                 write_back(file, 0, 0);
                 Ok(())
             })
-        })?;
-        files.clone().try_for_each(|file| self.with_file(file, 0, File::sync_all))?;
-        Ok(Written { files: self.files, notes: self.notes })
+        })
     }
 
     pub(super) fn write_at(&self, file: FileId, offset: u64, bytes: &[u8]) -> Result<()> {
@@ -167,7 +219,8 @@ impl Output {
                 self.longest
             );
         }
-        (self.open.get(file, || File::options().read(true).write(true).open(root.join(name))))
+        let may_read = !self.is_shared.load(Ordering::Relaxed);
+        (self.open.get(file, || File::options().read(may_read).write(true).open(root.join(name))))
             .and_then(|file| act(&file))
             .map_err(|error| unwritable(name, error))
     }
@@ -212,7 +265,7 @@ impl FileWriter<'_> {
     /// If the system refuses.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let start = self.advance(bytes.len() as u64);
-        self.output.write_at(self.file, start, bytes)
+        if self.output.is_follower { Ok(()) } else { self.output.write_at(self.file, start, bytes) }
     }
 
     /// Appends a hole of `len` bytes for tensors. With `block`, it gets a checksum for each block of

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::fs::{self, File};
+use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -29,6 +30,18 @@ impl Memory for Vec<u8> {
     }
 }
 
+/// A file's size and the time of its last change, which tell it from one that takes its place. Unlike its
+/// inode, they are the same on every machine that mounts it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Stamp(u64, i64, i64);
+
+impl Stamp {
+    /// The stamp of the file that has this `metadata`.
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        Stamp(metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+    }
+}
+
 /// The files of a checkpoint, and the blobs in them. Readers add every file that they look at, so
 /// that no output replaces one.
 #[derive(Default)]
@@ -41,6 +54,7 @@ pub struct Storage {
 struct Input {
     path: PathBuf,
     len: u64,
+    stamp: Option<Stamp>,
     memory: Option<Arc<dyn Memory>>,
 }
 
@@ -54,7 +68,8 @@ impl Storage {
         if !metadata.is_file() {
             refuse!(Format, "{}: this is not a regular file", crate::display_path(path));
         }
-        Ok(self.push(Input { path: path.to_owned(), len: metadata.len(), memory: None }))
+        let (len, stamp) = (metadata.len(), Some(Stamp::of(&metadata)));
+        Ok(self.push(Input { path: path.to_owned(), len, stamp, memory: None }))
     }
 
     /// Adds a file that another one names.
@@ -75,7 +90,7 @@ impl Storage {
         len: u64,
         memory: Arc<dyn Memory>,
     ) -> (FileId, BlobId) {
-        let file = self.push(Input { path: name.into(), len, memory: Some(memory) });
+        let file = self.push(Input { path: name.into(), len, stamp: None, memory: Some(memory) });
         (file, self.blobs.push(file, 0, len, None))
     }
 
@@ -132,6 +147,10 @@ impl Storage {
         self.files.iter().filter(|file| file.memory.is_none()).map(|file| file.path.as_path())
     }
 
+    pub(crate) fn stamps(&self) -> impl Iterator<Item = Stamp> {
+        self.files.iter().filter_map(|file| file.stamp)
+    }
+
     /// The size of a file.
     pub fn file_len(&self, file: FileId) -> u64 {
         self.files[file.0 as usize].len
@@ -175,11 +194,16 @@ impl Storage {
     /// If the file is too short or cannot be read. The message names it.
     pub fn read_at(&self, file: FileId, offset: u64, bytes: &mut [u8]) -> Result<()> {
         self.check(file, &(offset..offset.saturating_add(bytes.len() as u64)))?;
-        let Input { path, memory, .. } = &self.files[file.0 as usize];
+        let Input { path, memory, stamp, .. } = &self.files[file.0 as usize];
         if let Some(memory) = memory {
             return memory.read_at(offset, bytes);
         }
-        (self.open.get(file, || File::open(path)))
+        // Few files stay open, and the path may lead to another checkpoint's by now.
+        let open = || match File::open(path)? {
+            file if Some(Stamp::of(&file.metadata()?)) == *stamp => Ok(file),
+            _ => Err(io::Error::other("the file has changed since the checkpoint was opened")),
+        };
+        (self.open.get(file, open))
             .and_then(|file| file.read_exact_at(bytes, offset))
             .map_err(|error| Error::from(error).in_file(path))
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use isoshard_layout::Region;
 use isoshard_layout::affine::{Addresses, AffineMap, Sizes};
 
 use super::StoredType;
@@ -80,12 +81,27 @@ pub enum Role {
 /// A thousand ranks times a thousand tensors are too many pieces to keep, while a format's rule for
 /// them is small.
 #[derive(Clone)]
-pub struct Layout(Arc<dyn Fn() -> Result<Stored> + Send + Sync>);
+pub struct Layout {
+    make: Arc<dyn Fn() -> Result<Stored> + Send + Sync>,
+    share: Option<Arc<[Region]>>,
+}
 
 impl Layout {
     /// The layout that `make` gives, each time the same.
     pub fn new(make: impl Fn() -> Result<Stored> + Send + Sync + 'static) -> Self {
-        Layout(Arc::new(make))
+        Layout { make: Arc::new(make), share: None }
+    }
+
+    /// The same, of which this process copies only the boxes in `share` when it works in a
+    /// [`Team`](crate::io::Team). The shares of all must tile the tensor. The leader copies a tensor that
+    /// is not shared out.
+    #[must_use]
+    pub fn with_share(self, share: Vec<Region>) -> Self {
+        Layout { share: Some(share.into()), ..self }
+    }
+
+    pub(crate) fn share(&self) -> Option<&[Region]> {
+        self.share.as_deref()
     }
 
     /// The whole tensor in one view.
@@ -101,7 +117,7 @@ impl Layout {
     /// # Errors
     /// If the files do not hold the tensor as their format says that they do.
     pub fn stored(&self) -> Result<Stored> {
-        (self.0)()
+        (self.make)()
     }
 }
 

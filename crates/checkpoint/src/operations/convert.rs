@@ -128,7 +128,7 @@ impl Conversion {
 }
 
 /// What a conversion wrote, or in a dry run would write.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Converted {
     /// The number of tensors that were selected.

@@ -5,7 +5,7 @@ use crate::model::Entry;
 use crate::{Checkpoint, Result};
 
 /// How much of a checkpoint's data could be checked.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Verified {
     /// The stored bytes of tensors that agree with their checksums.

@@ -10,7 +10,7 @@ mod runs;
 mod write;
 
 pub use manifest::check_manifest;
-pub(crate) use read::read;
+pub(crate) use read::{read, seal};
 pub(crate) use write::write;
 
 use super::marks::OWN_FILE;

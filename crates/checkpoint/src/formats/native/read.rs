@@ -12,7 +12,7 @@ use crate::error::{error, refuse};
 use crate::formats::hugging_face::companions;
 use crate::formats::marks::MANIFEST;
 use crate::formats::safetensors::{Header, Slot};
-use crate::io::{BlobId, Checksums, Storage};
+use crate::io::{BlobId, Checksums, FileId, Storage};
 use crate::model::{Checkpoint, Entry, Format, Layout, Role};
 use crate::{Result, display_path, quoted};
 
@@ -50,6 +50,13 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
         ));
     }
     Ok(checkpoint)
+}
+
+/// The end of the manifest that [`read`] has added first. The checksum there covers all the others.
+pub(crate) fn seal(storage: &Storage) -> Result<Vec<u8>> {
+    const ENOUGH: u64 = 64;
+    let len = storage.file_len(FileId(0));
+    storage.read(FileId(0), len.saturating_sub(ENOUGH)..len)
 }
 
 /// Finds every shard in its file. The files must hold what the manifest says, and nothing else.
