@@ -1,4 +1,4 @@
-//! Writing files whole or not at all, and reading small ones of JSON.
+//! Writing files whole or not at all, reading small ones of JSON, and opening one on all ranks.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
@@ -9,7 +9,7 @@ pub use isoshard_checkpoint::{display_path, io::link_target};
 use serde_json::Value;
 
 use crate::error::refuse;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, cluster};
 
 const MOST_DOCUMENT_BYTES: u64 = 16 << 20;
 
@@ -45,6 +45,46 @@ pub fn write_atomically(
     };
     attempt()
         .map_err(|error| io_error(error).about(format_args!("cannot write {}", display_path(path))))
+}
+
+/// Has every rank call `open`, which gives a file or a checkpoint, and a number that identifies it. It is
+/// collective, and starts no runtime in a process that is alone.
+///
+/// # Errors
+/// That of the first rank that has one, and as [`check_same`].
+pub fn open_together<T>(open: impl FnOnce() -> Result<(T, u64), Error>) -> Result<(T, u64), Error> {
+    if cluster::ranks() == 1 {
+        return open();
+    }
+    // A rank that is behind may still be writing what is to be opened.
+    cluster::agree(Ok(()))?;
+    let opened = open();
+    let have_opened = cluster::all_gather(opened.is_ok())?;
+    let opened = cluster::agree(opened).map_err(|error| {
+        let rank_that = |has| have_opened.iter().position(|&other| other == has);
+        let Some((can, cannot)) = rank_that(true).zip(rank_that(false)) else { return error };
+        let advice = "the ranks must share the file system that they read from";
+        let message =
+            format!("{error} (on rank {cannot}, though rank {can} has opened it; {advice})");
+        Error::new(error.kind(), message)
+    })?;
+    check_same(opened.1).map(|()| opened)
+}
+
+/// Checks that all ranks have opened what has this `identity`. It is collective.
+///
+/// # Errors
+/// If not.
+pub fn check_same(identity: u64) -> Result<(), Error> {
+    let all = cluster::all_gather(identity)?;
+    if let Some(rank) = all.iter().position(|other| *other != all[0]) {
+        refuse!(
+            Io,
+            "ranks 0 and {rank} have opened different files: they were replaced meanwhile, or the \
+             ranks do not name one path on a file system that they share"
+        );
+    }
+    Ok(())
 }
 
 /// Reads a JSON file that says it has this format and version. Messages call it a `noun`.

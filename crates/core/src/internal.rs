@@ -11,14 +11,14 @@ use crate::array::Audience;
 pub use crate::array::{Indexed, copy_into_buffer, count, from_buffer, with_private_shards};
 pub use crate::array::{Roles, convolve, pool};
 pub use crate::array::{
-    Wanted, array_type, as_checkpoint, read_arrays, stored_type, within_runtime,
+    Wanted, array_type, as_checkpoint, as_team, read_arrays, stored_type, within_runtime,
 };
 use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
 use crate::error::or_panic;
 pub use crate::error::{checkpoint_error, conclusion_error, flow_error};
 pub use crate::explanation::ByteSize;
-pub use crate::file::{display_path, link_target, write_atomically};
+pub use crate::file::{check_same, display_path, link_target, open_together, write_atomically};
 use crate::graph::Function;
 pub use crate::npy::peek_npy;
 use crate::primitive::Primitive;

@@ -215,6 +215,19 @@ impl Blank {
         Ok(Blank { of, placement, shards })
     }
 
+    /// Disjoint boxes that make up what this process holds.
+    pub(super) fn held(&self) -> Vec<Region> {
+        let is_first = |&position: &usize| {
+            let first = self.shards.first_of(self.placement.replicas(position));
+            first.is_some_and(|(first, _)| first == position)
+        };
+        let firsts = self.shards.iter().map(|(position, _)| position).filter(is_first);
+        let blocks: Vec<_> = firsts.filter_map(|at| self.placement.block(at).cloned()).collect();
+        // Whole rows are read with fewer calls.
+        let is_all = blocks.len() == self.placement.distinct();
+        if is_all { vec![Region::whole(&self.of.shape)] } else { blocks }
+    }
+
     /// Gives the row-major elements of `region` to this process's first holder of each.
     pub(super) fn fill<T: Element + Pod>(
         &self,

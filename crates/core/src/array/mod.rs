@@ -24,6 +24,7 @@ mod promote;
 mod reading;
 mod reduce;
 mod reshape;
+mod saving;
 mod shards;
 mod slice;
 mod sliding;
@@ -46,11 +47,11 @@ pub use self::lookup::Indexed;
 pub use self::operand::ArrayLike;
 pub(crate) use self::promote::Domain;
 pub use self::reduce::{Keep, Reduced};
+pub use self::saving::{as_checkpoint, as_team};
 pub use self::shards::Shard;
 pub use self::sliding::{Padding, Sliding};
-pub use self::stored::{
-    Wanted, array_type, as_checkpoint, read_arrays, stored_type, within_runtime,
-};
+pub(crate) use self::stored::read_own;
+pub use self::stored::{Wanted, array_type, read_arrays, stored_type, within_runtime};
 pub use self::subscripts::{Position, Slice, Subscript, Subscripts, count};
 use crate::array_type::ArrayType;
 use crate::graph::{Id, Trace};

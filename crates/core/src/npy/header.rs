@@ -10,6 +10,7 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 /// The longest dictionary that is read. NumPy itself stops at 10,000 bytes unless told otherwise.
 const MAX_LEN: usize = 1 << 16;
 
+#[derive(Clone, Hash)]
 pub(super) struct Header {
     pub(super) dtype: DType,
     pub(super) is_big_endian: bool,

@@ -1,6 +1,7 @@
 //! NumPy's `.npy` files.
 
 mod header;
+mod ranks;
 
 use std::fs::File;
 use std::io;
@@ -15,12 +16,15 @@ use crate::array_type::ArrayType;
 use crate::dtype::with_type;
 use crate::error::refuse;
 use crate::file::{display_path, io_error, write_atomically};
-use crate::{Array, DType, Error, ErrorKind};
+use crate::{Array, DType, Error, ErrorKind, Runtime};
 
 impl Array {
     /// Reads a `.npy` file straight into shards, or into an unplaced array for `None`.
     ///
     /// Versions 1 to 3 of the format are read, in C or Fortran order and either byte order.
+    ///
+    /// On several ranks it is collective if the sharding has a mesh: each rank reads its own blocks of
+    /// one file, which must not be a pipe. An unplaced array is read by the rank that asks for it.
     ///
     /// # Errors
     /// If the file cannot be read, is malformed or shorter than its header claims, holds another type
@@ -30,18 +34,27 @@ impl Array {
         path: impl AsRef<Path>,
         sharding: impl Into<Option<&'a NamedSharding>>,
     ) -> Result<Array, Error> {
-        load(path.as_ref(), sharding.into())
-            .map_err(|error| error.about(display_path(path.as_ref())))
+        let path = path.as_ref();
+        match sharding.into() {
+            Some(sharding) if spans_ranks(sharding) => ranks::load(path, sharding),
+            sharding => load(path, sharding).map_err(|error| error.about(display_path(path))),
+        }
     }
 
     /// Waits for the values and writes them as a `.npy` file, which appears whole or not at all.
     /// A signal that ends the process meanwhile can leave a folder named `.isoshard-*` beside it.
+    ///
+    /// On several ranks it is collective if the array is on a mesh: each rank writes its own blocks of
+    /// one file. An unplaced array is written by the rank that asks for it.
     ///
     /// # Errors
     /// If the file cannot be written, for `bfloat16`, which NumPy lacks, and as [`Array::wait`].
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let header = Header::encode(self.dtype(), self.shape())?;
         self.wait()?;
+        if spans_ranks(self.sharding()) {
+            return ranks::save(self, &header, path.as_ref());
+        }
         write_atomically(path.as_ref(), |file| {
             file.write_all(&header)?;
             self.read_bytes(Audience::All, |bytes| file.write_all(bytes).map_err(io_error))
@@ -58,6 +71,10 @@ pub fn peek_npy(path: &Path, sharding: &NamedSharding) -> Result<Array, Error> {
     let about = |error: Error| error.about(display_path(path));
     let (_, _, of) = open(path, Some(sharding)).map_err(about)?;
     Ok(Array::poisoned(of, about(Error::new(ErrorKind::Io, "only the header was read"))))
+}
+
+fn spans_ranks(sharding: &NamedSharding) -> bool {
+    Runtime::current().seat_on(sharding.mesh()).is_some()
 }
 
 /// The file at the start of its data, its header, and the array's type.
@@ -83,25 +100,42 @@ fn open(path: &Path, sharding: Option<&NamedSharding>) -> Result<(File, Header, 
 }
 
 fn load(path: &Path, sharding: Option<&NamedSharding>) -> Result<Array, Error> {
-    let (mut file, Header { dtype, is_big_endian, is_fortran_order, shape }, mut of) =
-        open(path, sharding)?;
-    // Fortran order is C order with the dimensions reversed, and transposing back is free.
-    let reversed: Dims = (0..shape.len()).rev().collect();
-    if is_fortran_order {
-        let spec = PartitionSpec::new(reversed.iter().map(|&dim| of.sharding.spec().axes(dim)));
-        of.sharding = NamedSharding::new(of.sharding.mesh(), spec)?;
-        of.shape.reverse();
+    let (mut file, header, of) = open(path, sharding)?;
+    in_stored_order(&header, of, |of| {
+        with_type!(sized T = header.dtype => Array::from_chunks::<T>(of, |_, chunk| {
+            let bytes = bytemuck::cast_slice_mut(chunk);
+            read_exactly(&mut file, bytes, "data")?;
+            decode(&header, bytes);
+            Ok(())
+        }))
+    })
+}
+
+/// The array of the type `of`, given how to `read` one in C order.
+fn in_stored_order(
+    header: &Header,
+    mut of: ArrayType,
+    read: impl FnOnce(ArrayType) -> Result<Array, Error>,
+) -> Result<Array, Error> {
+    if !header.is_fortran_order {
+        return read(of);
     }
-    let array = with_type!(sized T = dtype => Array::from_chunks::<T>(of, |_, chunk| {
-        let bytes = bytemuck::cast_slice_mut(chunk);
-        read_exactly(&mut file, bytes, "data")?;
-        if dtype == DType::Bool {
-            // NumPy takes any other byte than 0 as true, and the kernels know only 1.
-            bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
-        } else if is_big_endian {
-            bytes.chunks_exact_mut(size_of::<T>()).for_each(<[u8]>::reverse);
-        }
-        Ok(())
-    }))?;
-    Ok(if is_fortran_order { array.transpose(&reversed[..]) } else { array })
+    // Fortran order is C order with the dimensions reversed, and transposing back is free.
+    let reversed: Dims = (0..of.shape.len()).rev().collect();
+    let spec = PartitionSpec::new(reversed.iter().map(|&dim| of.sharding.spec().axes(dim)));
+    of.sharding = NamedSharding::new(of.sharding.mesh(), spec)?;
+    of.shape.reverse();
+    Ok(read(of)?.transpose(&reversed[..]))
+}
+
+/// Turns stored elements into those that arrays hold.
+fn decode(header: &Header, bytes: &mut [u8]) {
+    if header.dtype == DType::Bool {
+        // NumPy takes any other byte than 0 as true, and the kernels know only 1.
+        bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+    } else if header.is_big_endian {
+        with_type!(sized T = header.dtype => {
+            bytes.chunks_exact_mut(size_of::<T>()).for_each(<[u8]>::reverse)
+        });
+    }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use isoshard_checkpoint::copy::Reader;
 use isoshard_checkpoint::model::Entry;
 use isoshard_checkpoint::{display_path, quoted, some_of};
-use isoshard_core::internal::{Wanted, array_type, error, poisoned, read_arrays};
+use isoshard_core::internal::{Wanted, array_type, check_same, error, poisoned, read_arrays};
 
 use super::constants::{Restored, Saved};
 use super::save::full_name;
@@ -15,7 +15,7 @@ use super::{Checkpoint, Source};
 use crate::layout::NamedSharding;
 use crate::shape::Axes;
 use crate::tree::node::Node;
-use crate::{Array, DType, Element, Error, ErrorKind, IntoLayout, Tensor, Tree};
+use crate::{Array, DType, Element, Error, ErrorKind, IntoLayout, Tensor, Tree, cluster};
 
 /// Loads the checkpoint at `path`, in any format that is read, into a tree like `like`.
 ///
@@ -23,6 +23,9 @@ use crate::{Array, DType, Element, Error, ErrorKind, IntoLayout, Tensor, Tree};
 /// shape and the sharding that it has in `like`. Its values there are not looked at, so `like` may be a
 /// [`placeholder`]. Constants that [`save`](super::save) stores are restored, and the others are those
 /// of `like`. A [`Loader`] allows other names and casts.
+///
+/// On several ranks it is collective, as a loader's methods that read are. Each rank reads the blocks that
+/// its devices hold, and all of an unplaced leaf.
 ///
 /// # Errors
 /// If the checkpoint cannot be opened or is damaged, lacks a leaf, has a tensor that the tree lacks,
@@ -140,6 +143,16 @@ impl<'a> Loader<'a> {
     }
 
     fn load_node(mut self, mut tree: Node) -> Result<Node, Error> {
+        let (sources, wanted) = cluster::agree(self.match_up(&mut tree))?;
+        let arrays = self.read_all(&wanted)?;
+        for (((_, leaf), source), array) in tree.leaves().into_iter().zip(sources).zip(arrays) {
+            leaf.array = source.arranged(array);
+        }
+        Ok(tree)
+    }
+
+    /// Restores the constants of `tree`, and finds what to read for each leaf.
+    fn match_up(&mut self, tree: &mut Node) -> Result<(Vec<Source>, Vec<Wanted>), Error> {
         let mut missing = Vec::new();
         for (path, constant) in tree.constants() {
             // Who renames the tensors of another program's checkpoint expects no other paths.
@@ -155,7 +168,7 @@ impl<'a> Loader<'a> {
         for (path, leaf) in tree.leaves() {
             let source = (self.rename)(&path);
             match self.find(&source) {
-                Ok(entry) => found.push((source, entry, &mut leaf.array)),
+                Ok(entry) => found.push((source, entry, &leaf.array)),
                 Err(name) => missing.push(name),
             }
         }
@@ -166,11 +179,7 @@ impl<'a> Loader<'a> {
             source.wanted(entry, (like.dtype(), like.shape(), like.sharding()), self.may_cast)
         });
         let wanted = wanted.collect::<Result<Vec<_>, _>>().map_err(|fault| self.named(&fault))?;
-        let arrays = self.read_all(&wanted)?;
-        for ((source, _, leaf), array) in found.into_iter().zip(arrays) {
-            *leaf = source.arranged(array);
-        }
-        Ok(tree)
+        Ok((found.into_iter().map(|(source, ..)| source).collect(), wanted))
     }
 
     /// Loads one tensor in the given layout.
@@ -235,6 +244,8 @@ impl<'a> Loader<'a> {
     }
 
     fn read_all(&mut self, wanted: &[Wanted]) -> Result<Vec<Array>, Error> {
+        // Each rank may have opened one of its own, in `locally`.
+        check_same(self.checkpoint.identity)?;
         // A reader would not check again the block that failed.
         read_arrays(&self.reader, wanted, &self.checkpoint.options)
             .inspect_err(|_| self.reader = self.checkpoint.reader())

@@ -6,7 +6,8 @@
 //!
 //! [`Checkpoint::open`] tells the format from the path, and reads headers only. Tensors are then
 //! streamed in bounded memory, to be verified, compared or converted. None of that starts a
-//! [`Runtime`](crate::Runtime).
+//! [`Runtime`](crate::Runtime) in a process that is alone. On several ranks, whatever opens, reads or
+//! writes files here is collective, except within [`locally`](crate::cluster::locally).
 //!
 //! ```
 //! use isoshard::checkpoint::{Checkpoint, Conversion, Format, Selection};

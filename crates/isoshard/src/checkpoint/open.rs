@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use isoshard_checkpoint::copy::CopyOptions;
 use isoshard_checkpoint::formats::{self, ReadOptions};
+use isoshard_core::internal::open_together;
 
 use super::{Replicas, public};
 use crate::Error;
@@ -15,6 +16,8 @@ use crate::Error;
 pub struct Checkpoint {
     pub(super) inner: isoshard_checkpoint::Checkpoint,
     pub(super) options: CopyOptions,
+    /// Ranks that have opened the same checkpoint have the same number.
+    pub(super) identity: u64,
 }
 
 impl Checkpoint {
@@ -22,6 +25,8 @@ impl Checkpoint {
     ///
     /// Every file must be there, and every element of every tensor must lie in one. Pickles are
     /// parsed as data: nothing in them is run.
+    ///
+    /// On several ranks it is collective: all open the same checkpoint, or all have the same error.
     ///
     /// # Errors
     /// If there is no checkpoint there, or it is damaged, incomplete or of a kind that is not read.
@@ -85,7 +90,11 @@ impl OpenOptions {
     /// # Errors
     /// As [`Checkpoint::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Checkpoint, Error> {
-        let inner = formats::open(path.as_ref(), &self.read).map_err(public)?;
-        Ok(Checkpoint { inner, options: self.copy.clone() })
+        let open = || {
+            let inner = formats::open(path.as_ref(), &self.read)?;
+            formats::identity(&inner).map(|identity| (inner, identity))
+        };
+        let (inner, identity) = open_together(|| open().map_err(public))?;
+        Ok(Checkpoint { inner, options: self.copy.clone(), identity })
     }
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 use isoshard_checkpoint::copy::CopyOptions;
 use isoshard_checkpoint::formats::{self, WriteOptions};
 use isoshard_checkpoint::quoted;
-use isoshard_core::internal::{as_checkpoint, error, stored_type, within_runtime};
+use isoshard_core::internal::{as_checkpoint, as_team, error, stored_type, within_runtime};
 
-use super::{Format, constants, public};
+use super::{Format, constants};
 use crate::tree::node::Node;
 use crate::{DType, Error, ErrorKind, Tree};
 
@@ -17,6 +17,9 @@ use crate::{DType, Error, ErrorKind, Tree};
 /// Each leaf is stored under its [path](Tree), as the shards that its devices hold. Numbers, `bool`,
 /// `char` and `String` in the tree are stored too. The folder appears whole or not at all, and replaces
 /// an earlier checkpoint of this format.
+///
+/// On several ranks it is collective. Each writes shards that it holds, to a file system that they share.
+/// Unplaced leaves and constants are the leader's.
 ///
 /// ```
 /// # use isoshard::{checkpoint, prelude::*};
@@ -122,7 +125,9 @@ impl SaveOptions {
         let names = arrays.iter().map(|(name, _)| &**name);
         source.state = constants::state_of(constants, names, self.format);
         let copying = within_runtime(&CopyOptions::default());
-        Ok(formats::write(&source, self.format, path, &self.write, &copying).map_err(public)?.notes)
+        let (format, options) = (self.format, &self.write);
+        as_team(|team| formats::write_among(team, &source, format, path, options, &copying))
+            .map(|written| written.notes)
     }
 }
 
