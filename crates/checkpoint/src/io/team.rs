@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Output, Staging, Written};
 use crate::error::refuse;
@@ -52,11 +52,9 @@ impl<'a> Team<'a> {
         if let Some(failure) = self.failure.lock().clone() {
             return Err(failure);
         }
-        let decode = |message: &String| {
-            serde_json::from_str::<Result<T>>(message).expect("all ranks are in the same round")
-        };
         gather(serde_json::to_string(&own).expect("messages are plain data"))
-            .and_then(|all| all.iter().map(decode).collect())
+            // A process that has failed may be in a later round, and expect another type of value.
+            .and_then(|all| decode::<IgnoredAny>(&all).and_then(|_| decode(&all)))
             .inspect_err(|error| *self.failure.lock() = Some(error.clone()))
     }
 
@@ -120,6 +118,11 @@ impl<'a> Team<'a> {
             root => Ok(Output::new(root)),
         }
     }
+}
+
+fn decode<T: DeserializeOwned>(messages: &[String]) -> Result<Vec<T>> {
+    let decode = |message: &String| serde_json::from_str::<Result<T>>(message);
+    messages.iter().map(|it| decode(it).expect("all ranks are in the same round")).collect()
 }
 
 impl fmt::Debug for Team<'_> {
