@@ -15,6 +15,7 @@ mod random;
 mod anywhere {
     mod arrays;
     mod failures;
+    mod files;
     mod flows;
     mod placement;
 }
