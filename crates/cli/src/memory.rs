@@ -51,7 +51,7 @@ fn check_own(what: &str, bytes: u128) -> Result<(), Failure> {
                 "{what} take at least {needed}, and memory and the spill folder hold {limit}"
             ),
             None if ranks > 1 => refuse!(
-                "{what} take at least {needed} of one rank, whose memory holds {limit}; give specs \
+                "{what} take at least {needed} of one rank, whose share of memory is {limit}; give specs \
                  that split them further, or --memory to spill to disk"
             ),
             None => refuse!(

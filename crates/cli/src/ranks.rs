@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use isoshard::layout::Device;
 use isoshard::{Error, cluster};
 
 use crate::failure::Failure;
@@ -38,6 +37,5 @@ pub(crate) fn slowest(time: Duration) -> Result<Duration, Failure> {
 
 /// The fewest devices of which all ranks have equally many, if there are several ranks.
 pub(crate) fn devices() -> Option<usize> {
-    let ranks = Some(cluster::ranks()).filter(|&ranks| ranks > 1)?;
-    Some(ranks * (0..).take_while(|&id| cluster::rank_of(Device::cpu(id)) == 0).count())
+    (cluster::ranks() > 1).then(cluster::devices)
 }

@@ -38,6 +38,11 @@ pub fn ranks() -> usize {
     seat().map_or(1, |seat| seat.ranks)
 }
 
+/// The size of the smallest mesh of which all ranks have equally many devices.
+pub fn devices() -> usize {
+    seat().map_or(1, |seat| seat.ranks * seat.devices_at_a_time.get())
+}
+
 /// The rank that has `device`.
 pub fn rank_of(device: Device) -> usize {
     seat().map_or(0, |seat| seat.rank_of(device))
@@ -195,7 +200,9 @@ impl Simulation {
                 .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
                 .collect()
         });
-        first_panic.into_inner().map(resume_unwind);
+        if let Some(panic) = first_panic.into_inner() {
+            resume_unwind(panic);
+        }
         results.into_iter().flatten().collect()
     }
 }

@@ -10,7 +10,7 @@ fn main() -> Result<(), Error> {
     let values = (0..32).map(|i| i as f32).collect();
     let data = Tensor::from_vec((Batch.of(8), Feature.of(4)), values)?;
 
-    let mesh = Mesh::new(X.of(cluster::ranks().max(4)))?;
+    let mesh = Mesh::new(X.of(cluster::devices().max(4)))?;
     let sharded: Tensor<(Sharded<Batch, X>, Feature)> = data.shard(&mesh, Batch.over(X));
     say(format!("sharded {sharded}"));
     let mut own = Vec::new();

@@ -32,5 +32,6 @@ pub use mpi;
 #[cfg(feature = "mpi")]
 pub use isoshard_core::cluster::on_communicator;
 pub use isoshard_core::cluster::{
-    Simulation, agree, all_gather, is_leader, join, locally, on_leader, rank, rank_of, ranks,
+    Simulation, agree, all_gather, devices, is_leader, join, locally, on_leader, rank, rank_of,
+    ranks,
 };

@@ -123,14 +123,9 @@ impl Array {
         }
         check_replicas(&own, &placement, is_spread)?;
         let part = |(position, shard): &(usize, Array)| {
-            Some(
-                shard
-                    .shards()
-                    .map(|(_, parts)| Some((*position, parts.get(0)?.clone())))
-                    .transpose()?,
-            )
+            shard.shards().map(|(_, parts)| parts.get(0).map(|part| (*position, part.clone())))
         };
-        let parts = own.iter().filter_map(part).collect::<Result<_, _>>();
+        let parts = own.iter().map(part).filter_map(Result::transpose).collect::<Result<_, _>>();
         let parts = if is_spread { cluster::agree(parts) } else { parts }?;
         Ok(Array::new(of, Data::Shards(Arc::new(placement), parts)))
     }

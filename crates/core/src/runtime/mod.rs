@@ -103,8 +103,8 @@ impl Runtime {
     /// The most bytes that arrays may hold at once: the machine's memory, or its container's. Under a
     /// [budget](RuntimeBuilder::memory), it is that plus the space that the spill folder had free.
     ///
-    /// On several ranks it is the same on each: their number times the least memory that one of their
-    /// machines has, and under a budget no limit at all.
+    /// On several ranks it is the same on each: their number times the least share that one has of its
+    /// machine's memory, and under a budget no limit at all.
     pub fn memory_limit(&self) -> usize {
         match (self.seat().and(self.0.executor.cluster()), self.0.executor.budget()) {
             (Some(_), Some(_)) => isize::MAX as usize,

@@ -1,6 +1,6 @@
 //! The command line.
 
-use isoshard::cluster::ranks;
+use isoshard::cluster::devices;
 use isoshard::layout::Mesh;
 
 use crate::model::MESH_AXES;
@@ -24,7 +24,7 @@ pub(crate) struct Options {
 impl Options {
     /// The options among `words`, or what is wrong with those.
     pub(crate) fn parse(mut words: impl Iterator<Item = String>) -> Result<Self, String> {
-        let mesh = parse_mesh(&format!("data={}", ranks()))?;
+        let mesh = parse_mesh(&format!("data={}", devices()))?;
         let mut options = Options { mesh, steps: 200, wants_help: false };
         while let Some(word) = words.next() {
             let (flag, attached) =

@@ -102,6 +102,11 @@ mod job {
         println!("outlived");
     }
 
+    /// Prints a line in one write, so that those of several ranks do not mix.
+    fn say(line: &str) {
+        std::io::Write::write_all(&mut std::io::stdout(), format!("{line}\n").as_bytes()).unwrap();
+    }
+
     fn wait_for_all() {
         normal(1, &[600], Some(&over_ranks("x"))).sum(0).wait().unwrap();
     }
@@ -133,7 +138,7 @@ mod job {
     #[test]
     #[ignore = "a job for mpirun"]
     fn goes_astray() {
-        print!("{}", format!("told: {}\n", crate::disagreement::astray(37).unwrap_err()));
+        say(&format!("told: {}", crate::disagreement::astray(37).unwrap_err()));
     }
 
     #[test]
@@ -189,9 +194,6 @@ mod job {
     #[test]
     #[ignore = "a job for mpirun"]
     fn lists_its_devices() {
-        print!(
-            "{}",
-            format!("{:?}\n", [0, 1, 2, 3, 4].map(|id| cluster::rank_of(Device::cpu(id))))
-        );
+        say(&format!("{:?}", [0, 1, 2, 3, 4].map(|id| cluster::rank_of(Device::cpu(id)))));
     }
 }

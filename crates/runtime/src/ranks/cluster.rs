@@ -18,11 +18,13 @@ use crate::Cause;
 use crate::failure::Moment;
 use crate::schedule::{Courier, Queue};
 
-/// Threads move messages between their tasks. For when those are long, the cluster's own thread does
-/// so this often...
-const TICK: Duration = Duration::from_micros(500);
+/// Threads move messages between their tasks. For when those are long, the cluster's own thread looks this
+/// often. Each look takes about 10 µs from a task.
+const TICK: Duration = Duration::from_millis(2);
+/// It looks this often while bytes are under way and no other thread attends to them...
+const HURRY: Duration = Duration::from_micros(250);
 /// ...and after so many ticks without an errand, this often, which is enough for the audit.
-const IDLE_TICKS: u32 = 20;
+const IDLE_TICKS: u32 = 5;
 const DOZE: Duration = Duration::from_millis(10);
 
 const HAS_LEFT: &str = "this runtime belongs to ranks that have parted";
@@ -129,7 +131,7 @@ impl Cluster {
             // A neighbour is far behind, and may be waiting for these tasks.
             queue.help_until(true, || queue.is_empty());
             self.progress(true);
-            thread::sleep(TICK);
+            thread::sleep(HURRY);
         }
         let (step, trail) = self.journal.lock().add(hash, what);
         self.steps.store(step, Relaxed);
@@ -152,12 +154,22 @@ impl Cluster {
         self.thread.get_or_init(thread::current);
         let mut idle_ticks = 0;
         while self.desk.try_lock().is_none_or(|desk| desk.is_some()) {
-            if !self.is_attended.swap(false, Relaxed) {
-                self.work(true);
-            }
-            self.is_dozing.store(idle_ticks >= IDLE_TICKS, SeqCst);
-            idle_ticks = if self.is_busy.load(SeqCst) { 0 } else { IDLE_TICKS.min(idle_ticks + 1) };
-            thread::park_timeout(if idle_ticks < IDLE_TICKS { TICK } else { DOZE });
+            let is_alone = !self.is_attended.swap(false, Relaxed);
+            let is_moving = |desk: &Desk| !desk.office.outbox.is_empty();
+            let hurries = is_alone
+                && (self.work(true)
+                    || self
+                        .desk
+                        .try_lock()
+                        .is_some_and(|desk| desk.as_ref().is_some_and(is_moving)));
+            idle_ticks += 1;
+            self.is_dozing.store(idle_ticks > IDLE_TICKS, SeqCst);
+            idle_ticks = if self.is_busy.load(SeqCst) { 0 } else { idle_ticks.min(IDLE_TICKS + 1) };
+            thread::park_timeout(match idle_ticks {
+                _ if hurries => HURRY,
+                0..=IDLE_TICKS => TICK,
+                _ => DOZE,
+            });
         }
     }
 
@@ -182,7 +194,7 @@ impl Cluster {
                 return;
             }
             drop(guard);
-            thread::sleep(TICK / 8);
+            thread::sleep(HURRY);
         }
     }
 
@@ -210,7 +222,7 @@ impl Cluster {
             has_moved |= has_errands || has_events;
             // The lock keeps this from hiding an errand that has started meanwhile.
             let started = self.started.lock();
-            if started.is_empty() && !has_events {
+            if started.is_empty() && !(has_events && is_idle) {
                 let is_busy = |desk: &Desk| desk.office.is_busy() || !desk.office.outbox.is_empty();
                 self.is_busy.store(desk.as_ref().is_some_and(is_busy), SeqCst);
                 return has_moved;
@@ -230,7 +242,11 @@ impl Cluster {
         office.outbox.flush(is_idle);
         let mut events = Vec::new();
         office.outbox.transport.poll(&mut events);
-        events.iter().for_each(|event| self.handle(desk, event));
+        if !events.is_empty() {
+            events.iter().for_each(|event| self.handle(desk, event));
+            desk.office.fill_lanes();
+            desk.office.outbox.flush(is_idle);
+        }
         !events.is_empty()
     }
 

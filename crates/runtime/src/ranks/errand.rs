@@ -55,6 +55,14 @@ pub(super) struct Place {
 // SAFETY: it points into its own block, or into memory that its errand may use on any thread.
 unsafe impl Send for Place {}
 
+impl Place {
+    /// The bytes that it costs its rank: in memory of its own, or in a receiver's time for copying, which
+    /// comes out of that for tasks.
+    pub(super) fn load(&self, way: Way) -> usize {
+        if way == Way::In || self.staging.is_some() { self.bytes.len() } else { 0 }
+    }
+}
+
 impl Errand {
     pub(super) fn way(&self) -> Way {
         self.task.place().errand.expect("it is an errand")

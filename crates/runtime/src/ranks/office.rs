@@ -22,8 +22,8 @@ const SMALL: usize = 32 << 10;
 const CREDIT: usize = 1 << 20;
 /// The most messages that a rank receives at once.
 const LANES: u8 = 64;
-/// No further message is packed, or given a place to be unpacked from, while those take this many bytes.
-const STAGING: usize = 8 << 20;
+/// No further message goes on a lane while those there [weigh](Place::load) this many bytes.
+const LOAD: usize = 8 << 20;
 
 type Address = (usize, Label);
 
@@ -59,8 +59,8 @@ pub(super) struct Office {
     transits: FxHashMap<u64, Transit>,
     tickets: u64,
     free_lanes: Vec<u8>,
-    /// The bytes of staging, by [`Way`].
-    staged: [usize; 2],
+    /// Of the messages on lanes, by [`Way`].
+    loads: [usize; 2],
     /// By rank: the bytes that may be in its inbox, and those of its own that it has not heard were taken.
     lent: Vec<usize>,
     taken: Vec<usize>,
@@ -82,7 +82,7 @@ impl Office {
             transits,
             tickets: 0,
             free_lanes: (1..=LANES).collect(),
-            staged: [0; 2],
+            loads: [0; 2],
             lent: vec![0; ranks],
             taken: vec![0; ranks],
             verdict: None,
@@ -141,8 +141,7 @@ impl Office {
         let (Event::Done(ticket) | Event::Withdrawn(ticket)) = event else { return };
         let Transit { mut errand, lane, place, start } =
             self.transits.remove(ticket).expect("the ticket is one of these");
-        self.staged[errand.way() as usize] -=
-            place.staging.as_ref().map_or(0, |_| place.bytes.len());
+        self.loads[errand.way() as usize] -= place.load(errand.way());
         if errand.way() == Way::Out {
             return errand.end(Ok(()));
         }
@@ -159,7 +158,7 @@ impl Office {
     /// Puts messages on lanes, as far as there is room. Once there, they need nothing but the transport,
     /// so the room always comes back.
     pub(super) fn fill_lanes(&mut self) {
-        while self.staged[Way::Out as usize] < STAGING
+        while self.loads[Way::Out as usize] < LOAD
             && let Some((mut errand, len, lane)) = self.senders.pop_front()
         {
             match errand.place(len) {
@@ -170,7 +169,7 @@ impl Office {
                 }
             }
         }
-        while self.staged[Way::In as usize] < STAGING
+        while self.loads[Way::In as usize] < LOAD
             && let Some(&lane) = self.free_lanes.last()
             && let Some((mut errand, len)) = self.receivers.pop_front()
         {
@@ -251,8 +250,7 @@ impl Office {
 
     fn launch(&mut self, errand: Errand, lane: u8, place: Place) {
         self.tickets += 1;
-        self.staged[errand.way() as usize] +=
-            place.staging.as_ref().map_or(0, |_| place.bytes.len());
+        self.loads[errand.way() as usize] += place.load(errand.way());
         let (transport, peer, ticket) = (&mut self.outbox.transport, errand.peer, self.tickets);
         // SAFETY: the memory is the place's own, or else the errand's to use in this way until it ends.
         // Both are kept until the ticket comes back.

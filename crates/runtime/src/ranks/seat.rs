@@ -39,6 +39,6 @@ pub struct Resources {
     pub cores: usize,
     /// The least share that any rank has.
     pub least_cores: usize,
-    /// The least memory that any rank's machine has, in bytes.
+    /// The least share of its machine's memory that any rank has, in bytes.
     pub least_memory: usize,
 }

@@ -55,7 +55,7 @@ impl Placement {
         usual: &str,
         explain: &dyn Fn(&Meshes) -> Result<Explanation, Error>,
     ) -> Result<Meshes> {
-        let meshes = match (&self.mesh, cluster::ranks()) {
+        let meshes = match (&self.mesh, cluster::devices()) {
             // The ranking depends on a rank's threads, so one decides.
             (&Some(Request::Devices(devices)), _) => {
                 let advised = || Ok(self.advised(devices, explain)?.weights.untyped().to_string());
@@ -63,7 +63,7 @@ impl Placement {
             }
             (Some(Request::Given(meshes)), _) => meshes.clone(),
             (None, 1) => "data=1".parse()?,
-            (None, ranks) => format!("{usual}={ranks}").parse()?,
+            (None, devices) => format!("{usual}={devices}").parse()?,
         };
         ensure!(self.device_memory.is_none(), "--device-memory needs --mesh auto=N");
         Ok(meshes)

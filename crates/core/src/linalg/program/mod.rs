@@ -144,11 +144,7 @@ impl<'a> Program<'a> {
         if let Some(devices) = self.machine.dealers() {
             let rows =
                 (1..=devices.len().isqrt()).rfind(|&rows| devices.len().is_multiple_of(rows));
-            self.matrices[matrix.id].deal(
-                &devices,
-                std::env::var("XROWS")
-                    .map_or(rows.expect("one divides it"), |x| x.parse().unwrap()),
-            );
+            self.matrices[matrix.id].deal(&devices, rows.expect("one divides it"));
         }
     }
 

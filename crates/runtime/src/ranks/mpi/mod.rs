@@ -51,9 +51,10 @@ pub fn with_communicator<R>(
 fn join(communicator: &impl Communicator, errors: ErrorCodec) -> Result<Membership, String> {
     let own = communicator.duplicate();
     let (rank, ranks) = (own.rank() as usize, own.size() as usize);
-    let cores = share_of_cores(own.split_shared(0).size() as usize);
+    let ranks_here = own.split_shared(0).size() as usize;
+    let (cores, memory) = (share_of_cores(ranks_here), memory_limit() / ranks_here);
     let mut least = [0_u64; 2];
-    own.all_reduce_into(&[cores as u64, memory_limit() as u64], &mut least, SystemOperation::min());
+    own.all_reduce_into(&[cores as u64, memory as u64], &mut least, SystemOperation::min());
     let [least_cores, least_memory] = least.map(|least| least as usize);
 
     // Launchers need not pass the environment on to other machines, so rank 0's counts.
