@@ -12,6 +12,8 @@ const LIMIT: &str = "300";
 pub(crate) fn mpirun(ranks: usize, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("mpirun");
     command.args(["--oversubscribe", "--bind-to", "none", "--timeout", LIMIT]);
+    // The library yields by itself, and not while it holds a lock.
+    command.args(["--mca", "mpi_yield_when_idle", "0"]);
     command.args(["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]);
     command.args(["--mca", "oob_tcp_if_include", "lo", "-n", &ranks.to_string()]).arg(program);
     // Containers run tests as root. For any other user these mean nothing.

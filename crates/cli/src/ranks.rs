@@ -1,5 +1,4 @@
-//! Keeping the ranks of a launcher in step. In one process nothing here starts a runtime, which the
-//! subcommands on checkpoints do without.
+//! Keeping the ranks of a launcher in step.
 
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use crate::failure::Failure;
 
 /// Turns a failure of any rank into the same failure of all. It names the rank, unless that leads.
 pub(crate) fn agree<T>(result: Result<T, Failure>) -> Result<T, Failure> {
+    // A failure that needs no agreeing keeps more than its message.
     if cluster::ranks() == 1 {
         return result;
     }

@@ -54,6 +54,7 @@ pub enum ErrorKind {
     Cancelled,
     /// The ranks cannot work together: they run different programs, one has panicked, or MPI is missing.
     Ranks,
+    // A new kind goes into `KINDS` too.
 }
 
 /// Every kind, by the code that other ranks know it by.

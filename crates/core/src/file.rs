@@ -52,7 +52,10 @@ pub fn write_atomically(
 ///
 /// # Errors
 /// That of the first rank that has one, and as [`check_same`].
-pub fn open_together<T>(open: impl FnOnce() -> Result<(T, u64), Error>) -> Result<(T, u64), Error> {
+pub fn open_together<T>(
+    open: impl FnOnce() -> Result<(T, u64), Error>,
+    digest: impl FnOnce(&T) -> Result<u64, Error>,
+) -> Result<(T, u64), Error> {
     if cluster::ranks() == 1 {
         return open();
     }
@@ -68,20 +71,25 @@ pub fn open_together<T>(open: impl FnOnce() -> Result<(T, u64), Error>) -> Resul
             format!("{error} (on rank {cannot}, though rank {can} has opened it; {advice})");
         Error::new(error.kind(), message)
     })?;
-    check_same(opened.1).map(|()| opened)
+    check_same(opened.1, || digest(&opened.0)).map(|()| opened)
 }
 
-/// Checks that all ranks have opened what has this `identity`. It is collective.
+/// Checks that all ranks have opened what has this `identity`, or else copies of one thing, which have
+/// one `digest`. It is collective.
 ///
 /// # Errors
 /// If not.
-pub fn check_same(identity: u64) -> Result<(), Error> {
-    let all = cluster::all_gather(identity)?;
-    if let Some(rank) = all.iter().position(|other| *other != all[0]) {
+pub fn check_same(identity: u64, digest: impl FnOnce() -> Result<u64, Error>) -> Result<(), Error> {
+    let odd_one = |own: u64| {
+        cluster::all_gather(own).map(|all| all.iter().position(|other| *other != all[0]))
+    };
+    if odd_one(identity)?.is_some()
+        && let Some(rank) = odd_one(cluster::agree(digest())?)?
+    {
         refuse!(
             Io,
             "ranks 0 and {rank} have opened different files: they were replaced meanwhile, or the \
-             ranks do not name one path on a file system that they share"
+             ranks name neither one file nor copies of one"
         );
     }
     Ok(())

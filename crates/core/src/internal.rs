@@ -4,7 +4,6 @@ pub use crate::fingerprint::joint_fingerprint;
 pub use isoshard_kernels::expression::Op;
 use isoshard_kernels::{Isa, ReduceOp};
 use isoshard_layout::NamedSharding;
-use isoshard_runtime::ranks::Seat;
 use isoshard_runtime::{Executor, Part};
 
 use crate::array::Audience;
@@ -23,7 +22,7 @@ use crate::graph::Function;
 pub use crate::npy::peek_npy;
 use crate::primitive::Primitive;
 use crate::primitive::operation::{Fold, Form};
-pub use crate::runtime::allowing_gathers;
+pub use crate::runtime::{allowing_gathers, seat};
 use crate::{Array, DType, Element, Error, ErrorKind, Explanation, Runtime, RuntimeBuilder};
 
 /// The dot product in index form: dimension `d` of `a` runs along the index `a_axes[d]`. The result
@@ -182,11 +181,6 @@ pub fn with_grain(mut builder: RuntimeBuilder, grain: usize) -> RuntimeBuilder {
 /// What a flow needs of `runtime`: its executor, its instruction set, and whether it is isolated.
 pub fn engine(runtime: &Runtime) -> (&Executor, Isa, bool) {
     (runtime.executor(), runtime.isa(), runtime.is_isolated())
-}
-
-/// This process's place among the ranks, if this thread is working with others.
-pub fn seat(runtime: &Runtime) -> Option<Seat> {
-    runtime.seat()
 }
 
 /// The parts that hold the shards of `array`, by which tests can tell that memory was reused.

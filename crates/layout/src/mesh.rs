@@ -96,6 +96,11 @@ impl Mesh {
         self.0.axes.iter().map(|(name, size)| (name.as_str(), *size))
     }
 
+    /// Whether it has any, as all do but that of a [single](Mesh::single) device.
+    pub fn has_axes(&self) -> bool {
+        !self.0.axes.is_empty()
+    }
+
     /// The size of the axis called `name`.
     pub fn axis_size(&self, name: &str) -> Option<usize> {
         self.axes().find_map(|(axis, size)| (axis == name).then_some(size))

@@ -69,7 +69,7 @@ impl NamedSharding {
 
     /// Whether the mesh has no axes. Such an array adopts the mesh of one that it meets.
     pub fn is_unplaced(&self) -> bool {
-        self.mesh.axes().len() == 0
+        !self.mesh.has_axes()
     }
 
     /// The mesh.

@@ -213,7 +213,8 @@ impl Executor {
     /// with it. Its elements are unspecified afterwards.
     pub fn discard(&self, tile: Part) {
         let piece = tile.buffer.first_piece(tile.outline());
-        if !matches!(tile.buffer.storage, Storage::Tiles(_)) || tile.size() != piece.tile_size {
+        let is_whole = tile.buffer.is_in_one_tile(tile.outline()) && tile.size() == piece.tile_size;
+        if !matches!(tile.buffer.storage, Storage::Tiles(_)) || !is_whole {
             return;
         }
         let access = Access::new([], [tile.clone()]).named("discard");

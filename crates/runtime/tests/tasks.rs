@@ -118,7 +118,7 @@ fn the_earliest_failure_poisons_what_follows_and_nothing_else() {
         executor.spawn(access, Weight::Heavy, |_, writes| writes[0].view().set(&[0], 5_u64));
 
         let failure = values(&both).unwrap_err();
-        assert!(matches!(failure.cause, Cause::Panic(message) if message == "first"));
+        assert!(matches!(&failure.cause, Cause::Panic(message) if message == "first"));
         assert!(failure.site.contains(&format!(":{line}:")), "{failure}");
         assert_eq!(values(&apart).unwrap(), [5]);
     }

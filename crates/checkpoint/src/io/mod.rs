@@ -18,5 +18,5 @@ pub(crate) use ledger::Ledger;
 pub use output::{FileWriter, Output, Placed, Written};
 pub(crate) use staging::sweep;
 pub use staging::{Staging, is_staging, link_target};
-pub use storage::{Memory, Stamp, Storage};
+pub use storage::{Memory, Stamp, Storage, digest};
 pub use team::{Gather, Team};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -40,6 +41,24 @@ impl Stamp {
     pub fn of(metadata: &fs::Metadata) -> Self {
         Stamp(metadata.len(), metadata.mtime(), metadata.mtime_nsec())
     }
+}
+
+/// A hash of the `len` bytes of a file, which its copies share.
+///
+/// # Errors
+/// That of `read_at`, which fills bytes from an offset.
+pub fn digest<E>(
+    len: u64,
+    read_at: impl Fn(u64, &mut [u8]) -> std::result::Result<(), E>,
+) -> std::result::Result<u64, E> {
+    const PIECE: usize = 1 << 20;
+    let (mut state, mut buffer) = (DefaultHasher::new(), vec![0; PIECE]);
+    for start in (0..len).step_by(PIECE) {
+        let piece = &mut buffer[..(len - start).min(PIECE as u64) as usize];
+        read_at(start, piece)?;
+        state.write(piece);
+    }
+    Ok(state.finish())
 }
 
 /// The files of a checkpoint, and the blobs in them. Readers add every file that they look at, so
@@ -145,6 +164,23 @@ impl Storage {
     /// The paths of all files on disk.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().filter(|file| file.memory.is_none()).map(|file| file.path.as_path())
+    }
+
+    /// A hash of all the bytes of its files on disk, in any order.
+    ///
+    /// # Errors
+    /// If one cannot be read, or has changed since it was added.
+    pub fn digest(&self) -> Result<u64> {
+        let on_disk =
+            (0..).map(FileId).zip(&self.files).filter(|(_, input)| input.memory.is_none());
+        let each = |(file, input): (FileId, &Input)| {
+            digest(input.len, |offset, bytes| self.read_at(file, offset, bytes))
+        };
+        let (mut all, mut state) =
+            (on_disk.map(each).collect::<Result<Vec<_>>>()?, DefaultHasher::new());
+        all.sort_unstable();
+        all.hash(&mut state);
+        Ok(state.finish())
     }
 
     pub(crate) fn stamps(&self) -> impl Iterator<Item = Stamp> {

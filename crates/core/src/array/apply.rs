@@ -125,11 +125,12 @@ impl Array {
     /// [`Array::shards`], if they are all that `runtime` has to work on.
     pub(crate) fn shards_for(&self, runtime: &Runtime) -> Result<(&Placement, &Shards), Error> {
         let (placement, shards) = self.shards()?;
-        if shards.len() < placement.holding() && runtime.seat().is_none() {
+        if self.0.seat.is_some_and(|seat| runtime.seat() != Some(seat)) {
             refuse!(
                 Ranks,
-                "{self} has shards on other ranks, which a task or a call of `locally` cannot reach; give every \
-                 rank its own copy first, with `device_put(&NamedSharding::unplaced())`"
+                "{self} has shards on other ranks, which a task, a call of `locally` or another set of ranks \
+                 cannot reach; give every rank its own copy first, with \
+                 `device_put(&NamedSharding::unplaced())`"
             );
         }
         Ok((placement, shards))

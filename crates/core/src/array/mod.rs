@@ -37,6 +37,7 @@ use std::sync::Arc;
 
 use isoshard_layout::{NamedSharding, Placement};
 use isoshard_runtime::Part;
+use isoshard_runtime::ranks::Seat;
 
 pub use self::buffers::{copy_into_buffer, from_buffer, with_private_shards};
 pub use self::convolve::{Roles, convolve, pool};
@@ -56,7 +57,7 @@ pub use self::subscripts::{Position, Slice, Subscript, Subscripts, count};
 use crate::array_type::ArrayType;
 use crate::graph::{Id, Trace};
 use crate::lower::Shards;
-use crate::{DType, Error};
+use crate::{DType, Error, runtime};
 
 /// An immutable array, split over a mesh of devices. Its element type, shape and sharding are known
 /// at run time. Cloning shares the data.
@@ -92,6 +93,8 @@ pub(crate) type Arrays = smallvec::SmallVec<[Array; 1]>;
 struct Contents {
     of: ArrayType,
     data: Data,
+    /// The rank whose shards it has, if those are not all.
+    seat: Option<Seat>,
 }
 
 enum Data {
@@ -139,7 +142,8 @@ impl Drop for Contents {
 impl Array {
     fn new(of: ArrayType, data: Data) -> Self {
         data.buffers().for_each(Part::claim);
-        Array(Arc::new(Contents { of, data }))
+        let is_partial = matches!(&data, Data::Shards(all, own) if own.len() < all.holding());
+        Array(Arc::new(Contents { of, data, seat: is_partial.then(runtime::seat).flatten() }))
     }
 
     /// An array of the given type that gives `error` in place of its values.

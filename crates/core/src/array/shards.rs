@@ -89,15 +89,21 @@ impl Array {
     /// that differ.
     pub fn from_shards(shards: &[Array], sharding: &NamedSharding) -> Result<Array, Error> {
         let (runtime, mesh) = (Runtime::current(), sharding.mesh());
-        let is_spread = runtime.seat_on(mesh).is_some();
+        if runtime.seat().is_some() && !mesh.has_axes() {
+            let whole = shards
+                .iter()
+                .map(|shard| shard.device_put(sharding))
+                .collect::<Result<Vec<_>, _>>()?;
+            return cluster::locally(|| Array::from_shards(&whole, sharding));
+        }
         let own = own_shards(shards, mesh, &runtime);
-        let own = if is_spread { cluster::agree(own) } else { own }?;
+        let own = cluster::agree(own)?;
         let code =
             |dtype| DType::ALL.iter().position(|other| *other == dtype).expect("it is one of all");
         let types = own.iter().map(|(at, shard)| {
             (*at, (code(shard.dtype()), shard.shape().to_vec(), shard.to_string()))
         });
-        let types = of_all_positions(types.collect(), is_spread)?;
+        let types = of_all_positions(types.collect())?;
 
         let (dtype, lens, first) = &types[0];
         if let Some((.., odd)) =
@@ -121,12 +127,12 @@ impl Array {
                 );
             }
         }
-        check_replicas(&own, &placement, is_spread)?;
+        check_replicas(&own, &placement)?;
         let part = |(position, shard): &(usize, Array)| {
             shard.shards().map(|(_, parts)| parts.get(0).map(|part| (*position, part.clone())))
         };
         let parts = own.iter().map(part).filter_map(Result::transpose).collect::<Result<_, _>>();
-        let parts = if is_spread { cluster::agree(parts) } else { parts }?;
+        let parts = cluster::agree(parts)?;
         Ok(Array::new(of, Data::Shards(Arc::new(placement), parts)))
     }
 }
@@ -174,18 +180,13 @@ fn own_shards(
 }
 
 /// The values that this process has for some positions, with those of the other ranks, in order.
-fn of_all_positions<V: Transfer>(own: Vec<(usize, V)>, is_spread: bool) -> Result<Vec<V>, Error> {
-    let mut all =
-        if is_spread { cluster::all_gather(own)?.into_iter().flatten().collect() } else { own };
+fn of_all_positions<V: Transfer>(own: Vec<(usize, V)>) -> Result<Vec<V>, Error> {
+    let mut all: Vec<_> = cluster::all_gather(own)?.into_iter().flatten().collect();
     all.sort_by_key(|(position, _)| *position);
     Ok(all.into_iter().map(|(_, value)| value).collect())
 }
 
-fn check_replicas(
-    own: &[(usize, Array)],
-    placement: &Placement,
-    is_spread: bool,
-) -> Result<(), Error> {
+fn check_replicas(own: &[(usize, Array)], placement: &Placement) -> Result<(), Error> {
     if placement.distinct() == placement.holding() {
         return Ok(());
     }
@@ -204,8 +205,7 @@ fn check_replicas(
         Ok((*position, text))
     };
     let hashes = own.iter().map(&mut hash).collect::<Result<Vec<_>, Error>>();
-    let hashes =
-        of_all_positions(if is_spread { cluster::agree(hashes) } else { hashes }?, is_spread)?;
+    let hashes = of_all_positions(cluster::agree(hashes)?)?;
     for (position, region) in placement.blocks() {
         let (twin, devices) = (placement.replicas(position)[0], placement.mesh().devices());
         if hashes[position] != hashes[twin] {

@@ -9,7 +9,7 @@ use isoshard_layout::{Region, Transfer};
 use isoshard_runtime::Part;
 use isoshard_runtime::ranks::{Key, Step};
 
-use super::itinerary::{Itinerary, is_placed};
+use super::itinerary::Itinerary;
 use super::{Lowering, Pieces, send};
 use crate::plan::{Origin, ValueId};
 
@@ -23,7 +23,6 @@ pub(super) struct Across<'a> {
 impl<'a> Lowering<'a> {
     /// Submits all that other ranks need of this one, and all work that goes in step with theirs.
     pub(super) fn serve_other_ranks(&mut self, Across { itinerary, .. }: Across<'a>) {
-        let releases = self.plan.goes_in_rounds().then(|| self.plan.releases());
         for (id, leg) in itinerary.legs.iter().enumerate().skip(self.operands.len()) {
             if let Some(stream) = itinerary.streams.iter().find(|stream| stream.step == id) {
                 self.stream(stream);
@@ -35,7 +34,8 @@ impl<'a> Lowering<'a> {
                     self.send(id, (*rank, key(id, transfer, 0)), &source);
                 }
             }
-            if let Some(releases) = releases.as_ref().filter(|_| id < self.plan.result()) {
+            if let Some(releases) = itinerary.releases.as_ref().filter(|_| id < self.plan.result())
+            {
                 leg.makers().for_each(|position| _ = self.block(id, position));
                 releases[id].iter().for_each(|&id| self.made[id].fill(Some(Pieces::new())));
             }
@@ -65,7 +65,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn sender(&self, from: ValueId, transfer: &Transfer) -> Option<usize> {
         let seat = self.across?.step.seat();
         let rank = seat.rank_of(self.device(from, transfer.from));
-        (rank != seat.rank && is_placed(&self.plan.values[from].placement)).then_some(rank)
+        (rank != seat.rank && self.plan.values[from].placement.mesh().has_axes()).then_some(rank)
     }
 
     pub(super) fn send(&self, id: ValueId, to: (usize, Key), source: &Part) {

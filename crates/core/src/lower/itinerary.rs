@@ -5,6 +5,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use isoshard_kernels::Dims;
 use isoshard_layout::{Placement, Region, Transfer};
 use isoshard_runtime::ranks::Seat;
 use parking_lot::Mutex;
@@ -14,11 +15,12 @@ use super::stream::Stream;
 use crate::Runtime;
 use crate::plan::{Origin, Plan};
 
-/// The itineraries of a plan so far, each with the seat, the isolation and the grain that it is for.
+/// The itineraries of one call so far, each with the address of its plan, which the call keeps, and the seat,
+/// the isolation and the grain that it is for.
 #[derive(Debug, Default)]
 pub(crate) struct Itineraries(Mutex<Vec<(Occasion, Arc<Itinerary>)>>);
 
-type Occasion = (Seat, bool, usize);
+type Occasion = (usize, Seat, bool, usize);
 
 #[derive(Debug)]
 pub(super) struct Itinerary {
@@ -27,6 +29,8 @@ pub(super) struct Itinerary {
     /// By value.
     pub(super) legs: Vec<Leg>,
     pub(super) streams: Vec<Stream>,
+    /// As [`Plan::releases`], if it goes in rounds.
+    pub(super) releases: Option<Vec<Dims>>,
 }
 
 /// A rank's part in one value.
@@ -43,7 +47,10 @@ pub(super) struct Leg {
 
 impl Itineraries {
     pub(super) fn get(&self, plan: &Plan, runtime: &Runtime, seat: Seat) -> Arc<Itinerary> {
-        let (occasion, mut known) = ((seat, runtime.is_isolated(), runtime.grain()), self.0.lock());
+        let (occasion, mut known) = (
+            (std::ptr::from_ref(plan).addr(), seat, runtime.is_isolated(), runtime.grain()),
+            self.0.lock(),
+        );
         let place = known.iter().position(|(other, _)| *other == occasion).unwrap_or_else(|| {
             known.push((occasion, Arc::new(Itinerary::new(plan, runtime, seat))));
             known.len() - 1
@@ -79,6 +86,7 @@ impl Itinerary {
             devices: FxBuildHasher.hash_one(meshes),
             legs,
             streams: Stream::all(plan, runtime),
+            releases: plan.goes_in_rounds().then(|| plan.releases()),
         }
     }
 }
@@ -125,7 +133,7 @@ impl Routes<'_> {
             held.makers().map(|position| source.replicas(position)[0]).collect();
         blocks.sort_unstable();
         blocks.dedup();
-        for first in blocks.into_iter().filter(|_| is_placed(source)) {
+        for first in blocks.into_iter().filter(|_| source.mesh().has_axes()) {
             for (region, wanting) in self.target.sources(source.block(first).expect("it holds one"))
             {
                 for (rank, to) in self.receivers(wanting) {
@@ -147,7 +155,7 @@ impl Routes<'_> {
 
     /// Those of the positions `wanting` one block that make it for themselves, each with its rank.
     fn receivers(&self, wanting: &[usize]) -> Vec<(usize, usize)> {
-        if !is_placed(self.target) {
+        if !self.target.mesh().has_axes() {
             return (0..self.seat.ranks).map(|rank| (rank, 0)).collect();
         }
         let rank = |position: usize| self.seat.rank_of(self.target.mesh().devices()[position]);
@@ -171,7 +179,7 @@ impl Routes<'_> {
         let (seat, mesh, device) =
             (self.seat, self.source.mesh(), self.target.mesh().devices()[to]);
         let own = mesh.position(device).filter(|own| holders.binary_search(own).is_ok());
-        let own = own.filter(|_| !is_placed(self.source) || seat.rank_of(device) == rank);
+        let own = own.filter(|_| !self.source.mesh().has_axes() || seat.rank_of(device) == rank);
         let from = own.unwrap_or_else(|| {
             let by_rank = self.ranks.entry(holders[0]).or_insert_with(|| {
                 holders
@@ -180,14 +188,9 @@ impl Routes<'_> {
                     .map(|&holder| (seat.rank_of(mesh.devices()[holder]), holder))
                     .collect()
             });
-            let spread = if is_placed(self.target) { to } else { rank };
+            let spread = if self.target.mesh().has_axes() { to } else { rank };
             by_rank.get(&rank).copied().unwrap_or(holders[spread % holders.len()])
         });
         Transfer { from, to, region, is_local: own.is_some() }
     }
-}
-
-/// Every rank has all of what is not.
-pub(super) fn is_placed(placement: &Placement) -> bool {
-    placement.mesh().axes().len() > 0
 }

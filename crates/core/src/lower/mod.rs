@@ -86,7 +86,7 @@ pub(crate) fn lower(
             shards
         });
     };
-    let itinerary = &plan.itineraries.get(plan, runtime, seat);
+    let itinerary = &call.itineraries.get(plan, runtime, seat);
     let step = &runtime.step((call, itinerary.devices), What::Other(Arc::clone(call) as _));
     let (across, holdings) = (Across { step, itinerary }, &itinerary.legs[plan.result()].holdings);
     direct::lower(plan, operands, holdings.iter().copied(), runtime).unwrap_or_else(|| {

@@ -13,7 +13,6 @@ use smallvec::{SmallVec, smallvec};
 
 use super::across::key;
 use super::compute::{Share, lies_in_slabs};
-use super::itinerary::is_placed;
 use super::{Lowering, Pieces, copy, tiles};
 use crate::Runtime;
 use crate::plan::{Kernel, Origin, Plan, Step, ValueId};
@@ -53,7 +52,11 @@ impl Stream {
                 (bytes, matches!(stream.cut, Cut::Operand { dim, .. } if stream.indices[0] == Some(dim)))
             })
         };
-        (0..plan.values.len()).filter(|_| !plan.goes_in_rounds()).filter_map(stream).collect()
+        if plan.goes_in_rounds() {
+            Vec::new()
+        } else {
+            (0..plan.values.len()).filter_map(stream).collect()
+        }
     }
 
     fn of(
@@ -72,7 +75,7 @@ impl Stream {
                 Cut::Nodes((8 * tile / merges.len()).clamp(runtime.grain(), tile))
             }
             (Kernel::Fold(Fold::Dot), _)
-                if input.len() >= 4 * tile && is_placed(&plan.values[source].placement) =>
+                if input.len() >= 4 * tile && plan.values[source].placement.mesh().has_axes() =>
             {
                 let is_own =
                     |&dim: &usize| indices.iter().filter(|index| **index == Some(dim)).count() == 1;

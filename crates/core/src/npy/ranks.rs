@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use isoshard_checkpoint::copy::{CopyOptions, Reader, Replicas};
 use isoshard_checkpoint::formats::write_plain;
-use isoshard_checkpoint::io::{Memory, Stamp, Storage};
+use isoshard_checkpoint::io::{self, Memory, Stamp, Storage};
 use isoshard_checkpoint::model::{Entry, Layout, View};
 use isoshard_layout::NamedSharding;
 
@@ -28,7 +28,12 @@ const NAME: &str = "array";
 pub(super) fn load(path: &Path, sharding: &NamedSharding) -> Result<Array, Error> {
     // An error is named before it is agreed on, since the ranks may have been given different paths.
     let named = |error: Error| error.about(display_path(path));
-    let ((elements, of), _) = open_together(|| open_regular(path, sharding).map_err(named))?;
+    let digest = |(Elements { file, .. }, _): &(Elements, _)| {
+        let digest = |len| io::digest(len, |offset, bytes| file.read_exact_at(bytes, offset));
+        file.metadata().and_then(|it| digest(it.len())).map_err(|error| named(io_error(error)))
+    };
+    let ((elements, of), _) =
+        open_together(|| open_regular(path, sharding).map_err(named), digest)?;
     let header = elements.header.clone();
     in_stored_order(&header, of, |of| cluster::agree(read_blocks(elements, of).map_err(named)))
 }

@@ -86,11 +86,6 @@ impl<'a> Builder<'a> {
     pub(super) fn finish(mut self, value: ValueId) -> Plan {
         let result = self.fetch(value, Arc::clone(&self.result), Cargo::Result);
         assert_eq!(result + 1, self.values.len(), "the result comes last");
-        Plan {
-            space: Dims::new(),
-            output: self.output.clone(),
-            values: self.values,
-            itineraries: Default::default(),
-        }
+        Plan { space: Dims::new(), output: self.output.clone(), values: self.values }
     }
 }

@@ -31,7 +31,6 @@ pub(crate) use self::reshape::{flattened, reshaped, spans};
 pub(crate) use self::split::result_sharding;
 use crate::DType;
 use crate::array_type::ArrayType;
-use crate::lower::Itineraries;
 use crate::primitive::operation::{Fold, Indices};
 use crate::primitive::windows::Windows;
 
@@ -43,8 +42,6 @@ pub(crate) struct Plan {
     pub(crate) output: ArrayType,
     /// The operands first, and the result last.
     pub(crate) values: Vec<Value>,
-    /// What ranks have worked out of it.
-    pub(crate) itineraries: Itineraries,
 }
 
 /// An array inside a plan.

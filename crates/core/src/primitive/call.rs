@@ -14,6 +14,7 @@ use crate::Error;
 use crate::array_type::ArrayType;
 use crate::error::refuse;
 use crate::linalg::Batched;
+use crate::lower::Itineraries;
 use crate::plan::Plan;
 
 /// A generation is full at this many calls times their devices, which is about what memory they take.
@@ -30,6 +31,8 @@ pub(crate) struct Call {
     hash: u64,
     /// Where gathers are allowed, and where they are not.
     work: [OnceLock<Result<Work, Error>>; 2],
+    /// What ranks have worked out of its plans.
+    pub(crate) itineraries: Itineraries,
 }
 
 /// What it takes to carry out a call.
@@ -80,7 +83,8 @@ impl Call {
             None => {
                 let operands: SmallVec<_> = operands.cloned().collect();
                 let results = primitive.rules().results(&operands)?;
-                Arc::new(Call { primitive, operands, results, hash, work: Default::default() })
+                let (work, itineraries) = Default::default();
+                Arc::new(Call { primitive, operands, results, hash, work, itineraries })
             }
         };
         // These are never made twice, and hold a graph.

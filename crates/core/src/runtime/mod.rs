@@ -17,6 +17,7 @@ use isoshard_runtime::{Budget, Executor, Link, Part};
 
 pub use self::builder::RuntimeBuilder;
 pub use self::cost_model::CostModel;
+pub use self::ranks::seat;
 pub(crate) use self::ranks::{IS_ALONE, current_cluster, or_exit};
 pub(crate) use self::room::{Room, halves};
 pub use self::timeline::Timeline;

@@ -28,6 +28,12 @@ pub(crate) fn or_exit<T>(joined: Result<T, Error>) -> T {
     })
 }
 
+/// This process's place among the ranks, if this thread is working with others. It starts no runtime in a
+/// process that is alone.
+pub fn seat() -> Option<Seat> {
+    or_exit(current_cluster()).and_then(|_| Runtime::current().seat())
+}
+
 impl Runtime {
     /// This process's place among the ranks, if this thread is working with others.
     #[inline]
@@ -38,7 +44,7 @@ impl Runtime {
     /// [`Runtime::seat`] for an array on `mesh`. Every rank has its own copy of one that was never placed.
     #[inline]
     pub(crate) fn seat_on(&self, mesh: &Mesh) -> Option<Seat> {
-        self.seat().filter(|_| mesh.axes().len() > 0)
+        self.seat().filter(|_| mesh.has_axes())
     }
 
     /// Begins something that all ranks do now. It must have the same `essence` on each, and so must the

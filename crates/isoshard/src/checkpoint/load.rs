@@ -7,7 +7,7 @@ use std::path::Path;
 use isoshard_checkpoint::copy::Reader;
 use isoshard_checkpoint::model::Entry;
 use isoshard_checkpoint::{display_path, quoted, some_of};
-use isoshard_core::internal::{Wanted, array_type, check_same, error, poisoned, read_arrays};
+use isoshard_core::internal::{Wanted, array_type, error, poisoned, read_arrays};
 
 use super::constants::{Restored, Saved};
 use super::save::full_name;
@@ -245,7 +245,7 @@ impl<'a> Loader<'a> {
 
     fn read_all(&mut self, wanted: &[Wanted]) -> Result<Vec<Array>, Error> {
         // Each rank may have opened one of its own, in `locally`.
-        check_same(self.checkpoint.identity)?;
+        self.checkpoint.check_same()?;
         // A reader would not check again the block that failed.
         read_arrays(&self.reader, wanted, &self.checkpoint.options)
             .inspect_err(|_| self.reader = self.checkpoint.reader())

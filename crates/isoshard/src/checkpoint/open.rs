@@ -1,12 +1,12 @@
 //! Opening a checkpoint, and the settings by which it is read.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use isoshard_checkpoint::copy::CopyOptions;
 use isoshard_checkpoint::formats::{self, ReadOptions};
-use isoshard_core::internal::open_together;
+use isoshard_core::internal::{check_same, open_together};
 
 use super::{Replicas, public};
 use crate::Error;
@@ -17,7 +17,9 @@ pub struct Checkpoint {
     pub(super) inner: isoshard_checkpoint::Checkpoint,
     pub(super) options: CopyOptions,
     /// Ranks that have opened the same checkpoint have the same number.
-    pub(super) identity: u64,
+    identity: u64,
+    /// Those that have opened copies of it have the same one of these.
+    digest: OnceLock<Result<u64, Error>>,
 }
 
 impl Checkpoint {
@@ -32,6 +34,11 @@ impl Checkpoint {
     /// If there is no checkpoint there, or it is damaged, incomplete or of a kind that is not read.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         OpenOptions::new().open(path)
+    }
+
+    /// Checks that all ranks have this checkpoint, or copies of it.
+    pub(super) fn check_same(&self) -> Result<(), Error> {
+        check_same(self.identity, || digest_of(&self.inner, &self.digest))
     }
 }
 
@@ -94,7 +101,17 @@ impl OpenOptions {
             let inner = formats::open(path.as_ref(), &self.read)?;
             formats::identity(&inner).map(|identity| (inner, identity))
         };
-        let (inner, identity) = open_together(|| open().map_err(public))?;
-        Ok(Checkpoint { inner, options: self.copy.clone(), identity })
+        let digest = OnceLock::new();
+        let (inner, identity) =
+            open_together(|| open().map_err(public), |inner| digest_of(inner, &digest))?;
+        Ok(Checkpoint { inner, options: self.copy.clone(), identity, digest })
     }
+}
+
+/// It takes reading every byte, so it is kept once it is `known`.
+fn digest_of(
+    inner: &isoshard_checkpoint::Checkpoint,
+    known: &OnceLock<Result<u64, Error>>,
+) -> Result<u64, Error> {
+    known.get_or_init(|| inner.storage.digest().map_err(public)).clone()
 }

@@ -65,7 +65,7 @@ pub fn run<'env, R>(
     let runtime = Runtime::current();
     let (executor, isa, is_isolated) = internal::engine(&runtime);
     let enter = &|body: &mut dyn FnMut()| runtime.run(body);
-    let is_spread = internal::seat(&runtime).is_some();
+    let is_spread = internal::seat().is_some();
     scope(Setting { executor, isa, is_isolated, is_spread, enter }, |scope| program(Flow(scope)))
         .map_err(conclusion_error)?
 }

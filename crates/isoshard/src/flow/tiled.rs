@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use isoshard_core::internal::{self, ByteSize};
-use isoshard_runtime::ranks::{Homes, Owners};
+use isoshard_runtime::ranks::{Homes, Owners, Seat};
 
 use super::{Pod, Tiling, read, write};
 use crate::layout::{Device, Mesh, NamedSharding};
@@ -34,6 +34,8 @@ pub struct Tiled<T, const N: usize = 2> {
     tile: [usize; N],
     owners: Owners,
     homes: Homes,
+    /// The rank whose tiles it has, if it was made among several.
+    seat: Option<Seat>,
     element: PhantomData<T>,
 }
 
@@ -41,8 +43,8 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
     /// Zeros, cut as `tiling` says, under the budget of the [current runtime](Runtime::current).
     ///
     /// # Errors
-    /// If a side of the tile or of the grid is zero, the grid has more than 4096 owners, there would be over 2^24 tiles, or the whole would not fit in
-    /// memory, or under a budget on disk.
+    /// If a side of the tile or of the grid is zero, there would be over 4096 owners or 2^24 tiles, or the
+    /// whole would not fit in memory, or under a budget on disk.
     pub fn zeros(shape: [usize; N], tiling: impl Into<Tiling<N>>) -> Result<Self, Error> {
         let tiling @ Tiling { tile, .. } = tiling.into();
         const { assert!(size_of::<T>() > 0, "an element has at least one byte") };
@@ -75,12 +77,11 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
         }
         let budget = internal::engine(&runtime).0.budget();
         let buffer = isoshard_runtime::Part::tiled((&shape, &tile), size_of::<T>(), None, budget);
-        let (counts, seat) =
-            (from_fn(|axis| shape[axis].div_ceil(tile[axis])), internal::seat(&runtime));
+        let (counts, seat) = (from_fn(|axis| shape[axis].div_ceil(tile[axis])), internal::seat());
         let owners = tiling
             .owners(counts, seat.map_or((1, 1), |seat| (seat.ranks, seat.devices_at_a_time.get())));
         let homes = seat.map_or(Homes::Everywhere, |_| Homes::Tiles(owners.clone()));
-        Ok(Tiled { buffer, shape, tile, owners, homes, element: PhantomData })
+        Ok(Tiled { buffer, shape, tile, owners, homes, seat, element: PhantomData })
     }
 
     /// What `element` returns for each index. Tiles are filled in parallel, each by its owner.
@@ -181,9 +182,10 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
 impl<T, const N: usize> Tiled<T, N> {
     /// The ranks that hold its tiles, if this thread can reach them.
     fn homes(&self) -> Result<&Homes, Error> {
-        if matches!(self.homes, Homes::Tiles(_)) && internal::seat(&Runtime::current()).is_none() {
+        if self.seat.is_some_and(|seat| internal::seat() != Some(seat)) {
             let message = format!(
-                "{self:?} has tiles on other ranks, which a task or a call of `locally` cannot reach"
+                "{self:?} has tiles on other ranks, which a task, a call of `locally` or another set \
+                 of ranks cannot reach"
             );
             return Err(internal::error(ErrorKind::Ranks, message));
         }

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use isoshard_core::internal::seat;
 use isoshard_core::transform::Function;
+use isoshard_runtime::ranks::Seat;
 
 use crate::layout::NamedSharding;
 use crate::tree::node::Structure;
@@ -13,6 +15,8 @@ pub(super) struct Program {
     arguments: Structure,
     /// Of each argument. The arrays themselves are not kept alive.
     types: Vec<(DType, Vec<usize>, NamedSharding)>,
+    /// What it captured has only the shards of this rank, if it was traced among several.
+    seat: Option<Seat>,
     pub(super) function: Function,
     pub(super) results: Structure,
 }
@@ -24,13 +28,14 @@ impl Program {
         results: Structure,
     ) -> Self {
         let types = arrays.iter().map(|x| (x.dtype(), x.shape().to_vec(), x.sharding().clone()));
-        Program { arguments, types: types.collect(), function, results }
+        Program { arguments, types: types.collect(), seat: seat(), function, results }
     }
 
     fn takes(&self, arguments: &Structure, arrays: &[Array]) -> bool {
         let types = self.types.iter().map(|(dtype, shape, on)| (*dtype, &shape[..], on));
         types.eq(arrays.iter().map(|x| (x.dtype(), x.shape(), x.sharding())))
             && self.arguments.difference(arguments).is_none()
+            && self.seat == seat()
     }
 }
 

@@ -95,7 +95,8 @@ pub(crate) fn check_program(seed: u64) -> Option<MemoryUse> {
         .threads(rng.random_range(1..=4))
         .schedule(*schedules.choose(rng).unwrap());
     // The largest task takes two whole buffers and a tile.
-    let runtime = if seed % 3 == 0 { builder.memory(2600) } else { builder }.build().unwrap();
+    let runtime =
+        if seed.is_multiple_of(3) { builder.memory(2600) } else { builder }.build().unwrap();
     runtime.run(|| {
         let start =
             |buffer: usize| move |[i, j]: [usize; 2]| (buffer * SIDE * SIDE + i * SIDE + j) as u64;

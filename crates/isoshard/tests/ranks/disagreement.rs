@@ -110,6 +110,14 @@ fn a_program_that_gives_up_on_one_rank_says_why() {
 }
 
 #[test]
+fn an_array_of_other_ranks_is_refused() {
+    let made = Simulation::new(2).run(|| Ok(normal(0, &[600], Some(&over_ranks("x")))));
+    for result in Simulation::new(3).run(|| made[rank() % 2].as_ref().unwrap().to_vec::<f32>()) {
+        assert!(result.unwrap_err().to_string().contains("has shards on other ranks"));
+    }
+}
+
+#[test]
 fn a_panic_ends_every_rank() {
     let large = || normal(0, &[600, 600], Some(&over_ranks("x"))).device_put(&over_ranks("None,x"));
     for is_in_flow in [false, true] {

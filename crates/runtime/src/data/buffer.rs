@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use isoshard_kernels::{Dims, for_each_index};
 use isoshard_layout::Device;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Band, Extent, Outline, Part, Steps};
@@ -25,6 +26,8 @@ pub(crate) struct Buffer {
     pub(crate) storage: Storage,
     pub(crate) claims: AtomicUsize,
     pub(crate) history: Mutex<History>,
+    /// For each tile that is a copy of another rank's, the bindings in flows that count on it.
+    pub(crate) copies: Mutex<FxHashMap<usize, usize>>,
     /// The failures that stopped tasks from writing here, each with that task's number, and whether
     /// there are any. None is kept if an earlier task had an earlier failure.
     poison: Mutex<Vec<(u64, Failure)>>,
@@ -96,6 +99,7 @@ impl Buffer {
             storage,
             claims: AtomicUsize::new(0),
             history: Mutex::new(History::new(shape)),
+            copies: Mutex::default(),
             poison: Mutex::default(),
             is_poisoned: AtomicBool::default(),
         }

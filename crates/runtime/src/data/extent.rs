@@ -37,6 +37,11 @@ impl Steps {
         first_from(range.start).min(self.len)..first_from(range.end).min(self.len)
     }
 
+    /// The position of `index`, if it is one of these.
+    pub(crate) fn position_of(self, index: usize) -> Option<usize> {
+        self.positions_in(index..index + 1).next()
+    }
+
     /// Whether the two share an index.
     #[inline]
     fn meets(self, other: Steps) -> bool {
@@ -140,17 +145,18 @@ impl Extent {
         Outline { axes: &self.axes, band: self.band }
     }
 
-    /// Whether it has the element of the buffer at `index`.
-    pub(crate) fn has(&self, index: impl Iterator<Item = usize>) -> bool {
-        let mut last = [0; 2];
-        let is_in_box = self.axes.iter().zip(index).all(|(axis, at)| {
-            let offset = at.wrapping_sub(axis.start);
-            last = [last[1], offset / axis.step];
-            at >= axis.start && offset.is_multiple_of(axis.step) && last[1] < axis.len
-        });
-        is_in_box
-            && (self.band.low..=self.band.high)
-                .contains(&(last[1].cast_signed() - last[0].cast_signed()))
+    /// Whether it has every element between its corners.
+    pub(crate) fn is_box(&self) -> bool {
+        self.band == Band::ALL && self.axes.iter().all(|axis| axis.step == 1 || axis.len == 1)
+    }
+
+    /// Its indices along the buffer's last axis, where the others are at `index`.
+    pub(crate) fn row(&self, index: &[usize]) -> impl Iterator<Item = usize> {
+        let position = |(axis, &at): (&Steps, &usize)| axis.position_of(at);
+        let row = self.axes.iter().zip(index).map(position).try_fold(0, |_, position| position);
+        let last = self.axes[index.len()];
+        row.map_or(0..0, |row| self.band.columns(row, last.len))
+            .map(move |at| last.start + at * last.step)
     }
 
     /// Its elements whose index along `axis` is in `range`, if there are any.

@@ -140,7 +140,7 @@ impl<V> Future<'_, V> {
     }
 
     /// Skips the task unless it has begun. That fails the flow only if the task was to write data, or
-    /// if another task takes its value.
+    /// if another task takes its value. A task that runs on every rank is not skipped.
     pub fn cancel(&self) {
         self.promise.is_cancelled.store(true, Ordering::Relaxed);
     }

@@ -133,8 +133,10 @@ impl<'f, 'env> Scope<'f, 'env> {
             }
             Route::Queue(request) => {
                 let is_pure = request.written.is_empty();
+                // Ranks that each run it would not all be in time.
+                let can_skip = request.dispatch.as_ref().is_none_or(|it| !it.is_everywhere());
                 let body = Box::new(move |lending: &mut Lending| match promise.as_deref() {
-                    Some(promise) if promise.is_cancelled.load(Relaxed) => {
+                    Some(promise) if can_skip && promise.is_cancelled.load(Relaxed) => {
                         is_pure.then_some(()).ok_or(Cause::Cancelled)
                     }
                     promise => perform(&mut arguments, lending, promise),

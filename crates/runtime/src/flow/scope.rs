@@ -63,16 +63,19 @@ pub fn scope<'env, R, E: Error + Clone + Send + Sync + 'static>(
     program: impl for<'f> FnOnce(&'f Scope<'f, 'env>) -> Result<R, E>,
 ) -> Result<Result<R, E>, Conclusion> {
     let scope = Scope::new(setting);
-    match catch_unwind(AssertUnwindSafe(|| program(&scope))) {
-        Ok(result) if scope.spread.is_some() => scope
-            .conclude(result.as_ref().err().map(|error| Arc::new(error.clone()) as _))
-            .map(|()| result),
-        Ok(result) => scope.settle().map(|()| result).map_err(Conclusion::Failure),
-        Err(payload) => {
-            scope.abandon();
-            resume_unwind(payload)
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let result = program(&scope);
+        let error = || result.as_ref().err().map(|error| Arc::new(error.clone()) as _);
+        match scope.is_spread() {
+            true => scope.conclude(error()),
+            false => scope.settle().map_err(Conclusion::Failure),
         }
-    }
+        .map(|()| result)
+    }));
+    outcome.unwrap_or_else(|payload| {
+        scope.abandon();
+        resume_unwind(payload)
+    })
 }
 
 /// A running flow. It borrows data for `'env`, which outlasts it.

@@ -77,11 +77,24 @@ impl Executor {
     /// That failure, or as [`Executor::combine`].
     #[track_caller]
     pub fn agree(&self, step: (impl Hash, What), own: Result<(), Failure>) -> Result<(), Failure> {
+        self.earliest(step, own.err().map(|failure| (0, failure)))
+            .map_or(Ok(()), |(_, failure)| Err(failure))
+    }
+
+    /// [`Executor::agree`] for failures that come with a number, of which the least counts first.
+    #[track_caller]
+    pub(crate) fn earliest(
+        &self,
+        step: (impl Hash, What),
+        own: Option<(u64, Failure)>,
+    ) -> Option<(u64, Failure)> {
         let errors = self.cluster().expect("it takes steps").errors;
-        let own = own.err().map(|failure| errors.write(&failure));
-        let earlier = |a: Option<Vec<u8>>, b| {
-            a.into_iter().chain(b).min_by_key(|bytes| errors.read(bytes).order)
-        };
-        self.combine(step, own, earlier)?.map_or(Ok(()), |bytes| Err(errors.read(&bytes)))
+        let own = own.map(|(number, failure)| (number, errors.write(&failure)));
+        let key =
+            |(number, bytes): &(u64, Vec<u8>)| (*number, errors.read(bytes).order, bytes.clone());
+        match self.combine(step, own, |a, b| a.into_iter().chain(b).min_by_key(key)) {
+            Ok(agreed) => agreed.map(|(number, bytes)| (number, errors.read(&bytes))),
+            Err(failure) => Some((0, failure)),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! One rank's connection to the others, which all its executors share.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
@@ -208,6 +209,13 @@ impl Cluster {
     /// [`Courier::progress`], for any thread.
     fn work(&self, is_idle: bool) -> bool {
         let Some(mut desk) = self.desk.try_lock() else { return false };
+        // Users' code is called under guards of its own. After any other panic, an errand would never end,
+        // and the transport could be left with freed memory.
+        catch_unwind(AssertUnwindSafe(|| self.work_at(&mut desk, is_idle)))
+            .unwrap_or_else(|_| std::process::abort())
+    }
+
+    fn work_at(&self, desk: &mut Option<Desk>, is_idle: bool) -> bool {
         let mut has_moved = false;
         loop {
             let errands = std::mem::take(&mut *self.started.lock());
@@ -216,6 +224,7 @@ impl Cluster {
                 Some(desk) => self.round(desk, errands, is_idle),
                 None => {
                     errands.into_iter().for_each(|errand| errand.refuse(HAS_LEFT.to_owned()));
+                    self.journal.lock().clear();
                     false
                 }
             };

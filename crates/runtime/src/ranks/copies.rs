@@ -5,9 +5,6 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-/// Copies may always take this many bytes.
-const LEAST_ROOM: usize = 64 << 20;
-
 /// The tiles of which one rank has copies, by their last use. Every rank keeps the list of every other,
 /// so all know when a copy goes.
 #[derive(Clone, Debug)]
@@ -26,19 +23,21 @@ impl<K> Default for Copies<K> {
 }
 
 impl<K: Copy + Eq + Hash> Copies<K> {
-    /// Notes a use of the copy of `tile`, which takes so many `bytes`.
-    pub fn touch(&mut self, tile: K, bytes: usize) {
+    /// Notes a use of the copy of `tile`, which takes so many `bytes`, and tells whether it is new.
+    pub fn touch(&mut self, tile: K, bytes: usize) -> bool {
         self.uses += 1;
-        match self.last_uses.insert(tile, self.uses) {
+        let before = self.last_uses.insert(tile, self.uses);
+        match before {
             Some(before) => _ = self.by_use.remove(&before),
             None => self.bytes += bytes,
         }
         self.by_use.insert(self.uses, (tile, bytes));
+        before.is_none()
     }
 
-    /// Strikes out the tile that has been idle longest, if copies take more than the rank's `own` bytes.
-    pub fn pop_excess(&mut self, own: usize) -> Option<K> {
-        if self.bytes > own.max(LEAST_ROOM) { self.pop() } else { None }
+    /// Strikes out the tile that has been idle longest, if copies take more bytes than there is `room` for.
+    pub fn pop_excess(&mut self, room: usize) -> Option<K> {
+        if self.bytes > room { self.pop() } else { None }
     }
 
     /// Strikes out the tile that has been idle longest.

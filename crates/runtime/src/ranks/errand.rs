@@ -98,17 +98,16 @@ impl Errand {
 
     /// Memory for a lane to take the `len` bytes from, or to put them in.
     pub(super) fn place(&mut self, len: usize) -> Result<Place, Failure> {
-        let own = match &mut self.cargo {
-            Cargo::Bytes(bytes) => Some(std::ptr::from_mut(&mut bytes[..])),
-            _ => None,
-        };
-        let own = match &self.cargo {
+        if let Cargo::Bytes(bytes) = &mut self.cargo {
+            return Ok(Place { bytes: &raw mut bytes[..], staging: None });
+        }
+        let own = self.attempt(|| match &self.cargo {
             Cargo::Elements(elements) => {
                 assert_eq!(elements.size(), len, "the ranks differ on the size of a message");
-                self.attempt(|| elements.in_place(self.way()))?
+                elements.in_place(self.way())
             }
-            _ => own,
-        };
+            _ => Ok(None),
+        })?;
         if let Some(bytes) = own {
             return Ok(Place { bytes, staging: None });
         }

@@ -111,21 +111,26 @@ impl Elements {
         let mut rows: Dims = axes.iter().map(|axis| axis.len).collect();
         let len = rows.pop().expect("a scalar has neither a band nor holes");
         let step = piece.strides[rows.len()];
-        let run = if step == 1 && self.holes.is_empty() { len } else { 1 };
+        let mut is_hole = vec![false; if self.holes.is_empty() { 0 } else { len }];
         for_each_index(&rows, |row| {
             let columns = row.last().map_or(0..len, |&row| piece.band.columns(row, len));
             let start: usize = row.iter().zip(&piece.strides).map(|(at, stride)| at * stride).sum();
-            for column in columns.clone().step_by(run) {
-                let index = row.iter().chain([&column]).zip(axes);
-                let index = index.map(|(at, axis)| axis.start + at * axis.step);
+            let index: Dims =
+                row.iter().zip(axes).map(|(at, axis)| axis.start + at * axis.step).collect();
+            is_hole.fill(false);
+            let holes = self.holes.iter().flat_map(|hole| hole.row(&index));
+            holes
+                .filter_map(|at| axes[row.len()].position_of(at))
+                .for_each(|at| is_hole[at] = true);
+            let run = if step == 1 && self.holes.is_empty() { columns.len().max(1) } else { 1 };
+            for column in columns.step_by(run) {
                 let own = first.wrapping_add((start + column * step) * size);
                 let (from, to) = if way == Way::Out { (own, message) } else { (message, own) };
-                let bytes = run.min(columns.len()) * size;
-                if !self.holes.iter().any(|hole| hole.has(index.clone())) {
+                if is_hole.get(column) != Some(&true) {
                     // SAFETY: the caller's promise, and these elements are the part's.
-                    unsafe { from.copy_to_nonoverlapping(to, bytes) }
+                    unsafe { from.copy_to_nonoverlapping(to, run * size) }
                 }
-                message = message.wrapping_add(bytes);
+                message = message.wrapping_add(run * size);
             }
         });
     }

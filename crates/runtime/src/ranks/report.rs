@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::failure::Moment;
@@ -35,7 +36,11 @@ impl ErrorCodec {
             Cause::FloatingPointMode => (5, [0; 3], [none(), none()]),
             Cause::Panic(message) => (6, [0; 3], [message, none()]),
             Cause::Error(error) => {
-                let (code, text) = (self.encode)(&*error);
+                // It runs the error's own `Display`, on a thread that must go on.
+                let unprintable =
+                    || (self.encode)(&io::Error::other("an error that cannot be printed"));
+                let (code, text) = catch_unwind(AssertUnwindSafe(|| (self.encode)(&*error)))
+                    .unwrap_or_else(|_| unprintable());
                 (7, [code, 0, 0], [text, none()])
             }
             Cause::Ranks(reason) => (8, [0; 3], [reason, none()]),

@@ -239,10 +239,18 @@ impl Queue {
                 progress(false);
                 continue;
             }
-            let start = Instant::now();
+            let (start, mut is_crowded) = (Instant::now(), false);
             while !has_reason() && start.elapsed() < patience() {
-                if !progress(true) {
+                if progress(true) {
+                    continue;
+                } else if is_crowded {
+                    std::thread::sleep(PATIENCE / 4);
+                } else {
+                    // Where other work is waiting for the core, a thread that yields gets it back late, and
+                    // one that sleeps early.
+                    let before = start.elapsed();
                     std::thread::yield_now();
+                    is_crowded = start.elapsed() > before + 5 * PATIENCE;
                 }
             }
             if !has_reason() {

@@ -146,8 +146,8 @@ impl Task {
         }
     }
 
-    /// Returns when the task has finished, running others of its queue meanwhile. The library's tasks
-    /// never follow a flow's, so whoever waits for one does not have to run a user's code.
+    /// Returns when the task has finished, running others of its queue meanwhile. In one process the
+    /// library's tasks never follow a flow's, so whoever waits for one does not have to run a user's code.
     pub(crate) fn wait(&self) {
         if let Some(place) = &self.place {
             return place.queue.help_until(self.is_of_flow(), || self.is_finished());

@@ -165,17 +165,35 @@ impl Program<'_> {
         shards
     }
 
-    /// Has `device` give up copies until they take no more than its own tiles.
+    /// Has `device` give up the copies that it has no room for. A tile as it is stored may hold several of
+    /// the program's, and is freed with the last.
     pub(super) fn make_room(&mut self, device: Device) {
-        let Some((share, copies)) = self.machine.share().zip(self.copies.get_mut(&device)) else {
+        let Some((room, copies)) = self.machine.room_for_copies().zip(self.copies.get_mut(&device))
+        else {
             return;
         };
-        while let Some((matrix, number)) = copies.pop_excess(share) {
+        while let Some((matrix, number)) = copies.pop_excess(room) {
             let matrix = &mut self.matrices[matrix];
             let tile = &mut matrix.tiles[number];
-            if tile.content != Content::Written || tile.holders[0] != device {
-                tile.holders.retain(|holder| *holder != device);
-                self.machine.discard(device, matrix.buffers[&device].slice(&matrix.region(number)));
+            if tile.content == Content::Written && tile.holders[0] == device {
+                continue;
+            }
+            tile.holders.retain(|holder| *holder != device);
+            let (shape, region) = (matrix.edges.each_ref().map(Edges::end), matrix.region(number));
+            let [rows, columns] = [0, 1].map(|dim| {
+                let (range, side) = (&region.ranges()[dim], self.machine.stored_tile(shape)[dim]);
+                (range.start / side..range.end.div_ceil(side))
+                    .map(move |at| at * side..shape[dim].min((at + 1) * side))
+            });
+            for stored in rows.flat_map(|rows| {
+                columns.clone().map(move |columns| Region::from_iter([rows.clone(), columns]))
+            }) {
+                if !matrix
+                    .touched(&stored)
+                    .any(|other| matrix.tiles[other].holders.contains(&device))
+                {
+                    self.machine.discard(device, matrix.buffers[&device].slice(&stored));
+                }
             }
         }
     }
@@ -234,7 +252,9 @@ impl Program<'_> {
         let buffer = matrix.buffers.entry(device).or_insert_with(new).clone();
         for number in matrix.touched(&block.region) {
             let matrix = &self.matrices[block.matrix];
-            if machine.share().is_some() && machine.memory_of(matrix.tiles[number].home) != device {
+            if machine.room_for_copies().is_some()
+                && machine.memory_of(matrix.tiles[number].home) != device
+            {
                 let bytes = matrix.region(number).len() * matrix.dtype.size();
                 self.copies.entry(device).or_default().touch((block.matrix, number), bytes);
             }

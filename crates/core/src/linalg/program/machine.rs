@@ -108,11 +108,13 @@ impl<'a> Machine<'a> {
         Some(members(seat, self.call.results[0].mesh())).filter(|devices| devices.len() > 1)
     }
 
-    /// The bytes that each rank has of the first operand, if it is a rank's to bound its copies of tiles.
-    pub(super) fn share(&self) -> Option<usize> {
+    /// On several ranks, the bytes that a device's copies of tiles may take: a rank's share of the first
+    /// operand, or 64 MiB at the usual grain. Under a budget they spill instead.
+    pub(super) fn room_for_copies(&self) -> Option<usize> {
         let seat =
             self.seat.filter(|_| !self.is_rehearsal && self.runtime.memory_budget().is_none())?;
-        Some((self.call.operands[0].bytes() / seat.ranks as u128) as usize)
+        let share = (self.call.operands[0].bytes() / seat.ranks as u128) as usize;
+        Some(share.max(self.runtime.grain() << 10))
     }
 
     /// The `shards` of an operand, each in its device's memory if other ranks count on that.
@@ -148,26 +150,30 @@ impl<'a> Machine<'a> {
         let is_tiled = self.runtime.memory_budget().is_some() || (is_sparse && self.seat.is_some());
         match shape {
             _ if !self.has(device) => self.stand_in(shape, dtype, device),
-            // Tasks then find their tiles in one piece. Those of a thin matrix are taller.
-            &[rows, columns] if is_tiled => {
-                let Spacing { tile, square, height } = self.spacing;
-                let is_tall = square > 0 && rows > 2 * square;
-                let tile = [
-                    if is_tall { height } else { tile * (tile / columns.max(1)).clamp(1, 16) },
-                    tile,
-                ];
-                self.runtime.allocate_tiled(shape, &tile, dtype, device)
-            }
+            &[rows, columns] if is_tiled => self.runtime.allocate_tiled(
+                shape,
+                &self.stored_tile([rows, columns]),
+                dtype,
+                device,
+            ),
             _ => self.runtime.allocate(shape, dtype, device),
         }
+    }
+
+    /// The tile in which to store a matrix, so that tasks find theirs in one piece. A thin one's are taller.
+    pub(super) fn stored_tile(&self, [rows, columns]: [usize; 2]) -> [usize; 2] {
+        let Spacing { tile, square, height } = self.spacing;
+        let is_tall = square > 0 && rows > 2 * square;
+        [if is_tall { height } else { tile * (tile / columns.max(1)).clamp(1, 16) }, tile]
     }
 
     /// The step for the next task or shard, which must have the same `essence` on all ranks.
     pub(super) fn step(&self, essence: impl Hash) -> Option<Step<'a>> {
         self.seat.filter(|_| !self.is_rehearsal)?;
-        let step = self
-            .runtime
-            .step((&self.call, self.share(), essence), What::Other(Arc::clone(&self.call) as _));
+        let step = self.runtime.step(
+            (&self.call, self.room_for_copies(), essence),
+            What::Other(Arc::clone(&self.call) as _),
+        );
         Some(step.in_group(&self.group))
     }
 

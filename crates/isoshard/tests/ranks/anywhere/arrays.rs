@@ -70,6 +70,41 @@ fn qr_of_200_in_one_tile_finishes() {
 }
 
 #[test]
+fn factorisations_keep_their_bits_while_ranks_give_up_copies() {
+    let all = |layout: Option<&NamedSharding>| {
+        let (a, b, definite) =
+            (normal(1, &[100, 100], layout), normal(2, &[100, 7], layout), dominant(100, layout));
+        let ((q, r), (values, vectors)) =
+            (linalg::qr(&a).unwrap(), linalg::eigh(&definite).unwrap());
+        let (u, s, v) = linalg::svd(&a).unwrap();
+        let solved =
+            [linalg::cholesky(&definite), linalg::solve(&a, &b), linalg::lstsq(&a, &b, None)];
+        (vec![q, r, values, vectors, u, s, v], solved.map(Result::unwrap)).fingerprint().unwrap()
+    };
+    let expected = all(None);
+    on_ranks([3, 4], || {
+        // At this grain, copies have no more room than a rank's share.
+        let runtime =
+            internal::with_grain(Runtime::builder().threads(1).tile(16), 1).build().unwrap();
+        let layout =
+            if ranks() == 4 { sharding("x=4", "x,None") } else { sharding("x=2,y=3", "x,y") };
+        assert_eq!(runtime.run(|| all(Some(&layout))), expected);
+    });
+}
+
+#[test]
+fn a_jitted_function_serves_a_rank_alone_and_among_others() {
+    let scaled =
+        isoshard::jit(|x: Array| x * (normal(1, &[12], Some(&sharding("x=4", "x"))) * 2.0));
+    let call = || scaled.call(normal(0, &[12], None)).fingerprint();
+    let expected = cluster::locally(call).unwrap();
+    on_ranks(2..=3, || {
+        cluster::on_leader(|| call().map(drop)).unwrap();
+        assert_eq!(call(), Ok(expected));
+    });
+}
+
+#[test]
 fn training_gives_the_weights_of_one_process() {
     let run = |mesh: &str| {
         let (meshes, mut losses) = (Meshes::new(&mesh.parse().unwrap()).unwrap(), Vec::new());

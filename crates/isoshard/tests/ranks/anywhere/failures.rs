@@ -72,6 +72,43 @@ fn a_task_never_sees_what_a_failed_one_left_on_another_rank() {
 }
 
 #[test]
+fn what_earlier_tasks_wrote_is_restored_though_their_messages_failed() {
+    on_ranks([3], || {
+        let mut data = [0_u8; 41];
+        let result = flow::run(|f| {
+            let (all, on) = (f.bind(&mut data, [41]), |device| f.task().on(Device::cpu(device)));
+            (0..40).try_for_each(|at| {
+                on(at % 2).spawn(rw(all.slice(at as usize..at as usize + 1)), |mut it| it[0] = 7)
+            })?;
+            on(0).spawn(rw(all.slice(40..41)), |_| Err::<(), _>("broken"))?;
+            on(2).spawn(read(all), |_| ())
+        });
+        assert_eq!((result.is_err(), &data[..40]), (true, &[7; 40][..]));
+    });
+}
+
+#[test]
+fn an_error_that_cannot_be_printed_still_reaches_all() {
+    #[derive(Debug)]
+    struct Mute;
+    impl std::error::Error for Mute {}
+    impl std::fmt::Display for Mute {
+        fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
+            Err(std::fmt::Error)
+        }
+    }
+    on_ranks([2], || {
+        let mut data = [0_u8];
+        let result = flow::run(|f| {
+            let all = f.bind(&mut data, [1]);
+            f.task().on(Device::cpu(0)).spawn(rw(all), |_| Err::<(), _>(Mute))?;
+            f.task().on(Device::cpu(1)).spawn(read(all), |_| ())
+        });
+        assert!(result.unwrap_err().to_string().ends_with("an error that cannot be printed"));
+    });
+}
+
+#[test]
 fn an_endless_program_stops_at_a_failure_or_a_cancellation() {
     on_ranks([3], || {
         for (cancels, kind) in [(false, ErrorKind::Task), (true, ErrorKind::Cancelled)] {

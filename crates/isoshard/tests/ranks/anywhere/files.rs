@@ -324,6 +324,35 @@ fn fortran_order_and_big_endian_are_read_by_blocks() {
 }
 
 #[test]
+fn copies_of_a_file_count_as_that_file() {
+    in_folder([2], |folder| {
+        let array = |seed| normal(seed, &[3000], Some(&over_ranks("x")));
+        let path = |name: &str, extension| folder.join(name).with_extension(extension);
+        for (name, seed, age) in [("first", 1, 1), ("copy", 1, 2), ("other", 2, 3)] {
+            array(seed).save_npy(path(name, "npy")).unwrap();
+            let options = SaveOptions::new().format(Format::Safetensors);
+            options.save(path(name, "safetensors"), &array(seed)).unwrap();
+            once(|| {
+                for file in
+                    ["npy", "safetensors"].map(|extension| fs::File::open(path(name, extension)))
+                {
+                    file.unwrap()
+                        .set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(age))
+                        .unwrap();
+                }
+            });
+        }
+        let own = |name, extension| path(if is_leader() { "first" } else { name }, extension);
+        let npy = |name| Array::load_npy(own(name, "npy"), &over_ranks("x"));
+        let safetensors = |name| checkpoint::load(own(name, "safetensors"), &array(0));
+        for load in [&npy as &dyn Fn(_) -> _, &safetensors] {
+            assert_eq!(load("copy").unwrap().fingerprint(), array(1).fingerprint());
+            assert_all_fail(load("other"), "have opened different files");
+        }
+    });
+}
+
+#[test]
 fn npy_errors_are_those_of_all_ranks() {
     in_folder([3], |folder| {
         let (rows, [a, b]) = (over_ranks("x"), ["a.npy", "b.npy"].map(|name| folder.join(name)));

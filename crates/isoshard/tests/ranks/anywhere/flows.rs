@@ -140,6 +140,52 @@ fn a_rank_gives_up_old_copies_and_fetches_them_again() {
 }
 
 #[test]
+fn a_copy_outlives_another_binding_of_its_buffer() {
+    on_ranks([2], || {
+        let tiled = Tiled::from_fn([8], [4], |[at]| at as u8).unwrap();
+        let twice = flow::run(|f| {
+            let all = f.bind_tiled_ref(&tiled);
+            Ok([
+                f.get(all)?,
+                flow::run(|inner| inner.get(inner.bind_tiled_ref(&tiled)))?,
+                f.get(all)?,
+            ])
+        });
+        assert_eq!(twice, Ok([(); 3].map(|()| Vec::from_iter(0..8))));
+        assert_eq!(tiled.resident_bytes(), 4);
+    });
+}
+
+#[test]
+fn what_was_written_in_many_pieces_is_passed_on_in_one_and_nothing_twice() {
+    const SIDE: usize = 64;
+    on_ranks([3], || {
+        let mut matrix = [0_u8; SIDE * SIDE];
+        let (result, bytes) = received(|| {
+            flow::run(|f| {
+                let (all, on) =
+                    (f.bind(&mut matrix, [SIDE; 2]), |device| f.task().on(Device::cpu(device)));
+                on(0).spawn(write(all), |mut all| all.fill(1))?;
+                for offset in 1 - SIDE as isize..SIDE as isize {
+                    on(1).spawn(write(all.diagonals(offset..=offset)), move |mut it| {
+                        it.fill(offset as u8)
+                    })?;
+                }
+                on(2).spawn(read(all), |_| ())
+            })
+        });
+        assert_eq!(
+            (result, bytes),
+            (Ok(()), [1, 0, 1].map(|times| times * (SIDE * SIDE) as u64).to_vec())
+        );
+        assert!(
+            (0..SIDE * SIDE)
+                .all(|at| matrix[at] == ((at % SIDE) as u8).wrapping_sub((at / SIDE) as u8))
+        );
+    });
+}
+
+#[test]
 fn values_and_futures_reach_every_rank() {
     on_ranks(1..=4, || {
         let (mut words, mut seen) = (Vec::<String>::new(), BTreeSet::new());

@@ -15,6 +15,9 @@ use crate::ranks::{Cargo, Copies, Elements, Homes, Seat, Step};
 use crate::schedule::Way;
 use crate::{Executor, Part};
 
+/// A rank's copies of tiles may take as many bytes as its own tiles, and always this many.
+const LEAST_ROOM: usize = 64 << 20;
+
 /// What a bound buffer stands for.
 #[derive(Clone, Copy)]
 pub(in crate::flow) enum Contents {
@@ -145,7 +148,7 @@ impl Books {
     /// Has `rank` give up copies until they take no more than its own tiles.
     pub(super) fn make_room(&mut self, executor: &Executor, rank: usize) {
         while let Some((buffer, tile)) =
-            self.copies.get_mut(&rank).and_then(|c| c.pop_excess(self.share))
+            self.copies.get_mut(&rank).and_then(|c| c.pop_excess(self.share.max(LEAST_ROOM)))
         {
             self.buffers[buffer].0.forget_copy(tile, rank);
             if rank == self.seat.rank {
@@ -162,10 +165,10 @@ impl Books {
                 (Directory { homes: Homes::Ranks(ranks), .. }, _) => ranks.clone(),
                 _ => (0..self.seat.ranks).collect(),
             };
+            if has_failed {
+                self.buffers[buffer].0.distrust_copies();
+            }
             for patch in self.buffers[buffer].0.touched() {
-                if has_failed {
-                    self.buffers[buffer].0.distrust_copies(patch.tile);
-                }
                 keepers.iter().for_each(|&rank| self.bring(step, (buffer, &patch), rank));
             }
         }
@@ -175,16 +178,29 @@ impl Books {
 
     fn note_copy(&mut self, buffer: usize, tile: usize, rank: usize) {
         let directory = &self.buffers[buffer].0;
-        if matches!(directory.homes, Homes::Tiles(_)) && directory.owner(tile) != Some(rank) {
-            self.copies
+        if matches!(directory.homes, Homes::Tiles(_))
+            && directory.owner(tile) != Some(rank)
+            && self
+                .copies
                 .entry(rank)
                 .or_default()
-                .touch((buffer, tile), directory.buffer.tile_size());
+                .touch((buffer, tile), directory.buffer.tile_size())
+            && rank == self.seat.rank
+        {
+            *directory.buffer.copies.lock().entry(tile).or_default() += 1;
         }
     }
 
-    fn discard(&self, executor: &Executor, (buffer, tile): (usize, usize)) {
-        executor.discard(self.part(buffer, self.buffers[buffer].0.buffer.tile_extent(tile)));
+    /// Frees this rank's copy of a tile, unless the buffer is bound elsewhere too and has it there.
+    fn discard(&self, executor: &Executor, (number, tile): (usize, usize)) {
+        let buffer = &self.buffers[number].0.buffer;
+        let mut copies = buffer.copies.lock();
+        let others = copies.remove(&tile).expect("it was noted") - 1;
+        copies.extend((others > 0).then_some((tile, others)));
+        drop(copies);
+        if others == 0 {
+            executor.discard(self.part(number, buffer.tile_extent(tile)));
+        }
     }
 
     fn bring(&mut self, step: &Step, (buffer, patch): (usize, &Patch), to: usize) {

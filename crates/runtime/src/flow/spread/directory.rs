@@ -14,6 +14,9 @@ use crate::data::{Band, Buffer, Extent, Outline};
 use crate::order::Grid;
 use crate::ranks::{Homes, Seat};
 
+/// A box that is fetched from more records than this becomes one.
+const MOST_RECORDS: usize = 16;
+
 /// The ranks that have some value.
 #[derive(Clone, Debug)]
 pub(in crate::flow) enum Holders {
@@ -34,7 +37,6 @@ pub(in crate::flow) struct Whereabouts {
 pub(super) struct Record {
     pub(super) holes: Vec<Extent>,
     pub(super) place: Whereabouts,
-    is_written: bool,
 }
 
 /// Elements that a rank has to be sent.
@@ -56,6 +58,8 @@ pub(super) struct Directory {
     pub(super) buffer: Arc<Buffer>,
     /// Those that the flow has touched.
     tiles: FxHashMap<usize, Grid<Record>>,
+    /// For a buffer that is restored, and so has one tile: the same, without any copy.
+    written: Option<Grid<Record>>,
 }
 
 impl Holders {
@@ -80,9 +84,22 @@ impl Holders {
     }
 }
 
+impl Whereabouts {
+    /// Those of two values together.
+    fn of_both(self, other: Whereabouts) -> Whereabouts {
+        let holders = match self.holders {
+            Holders::All => other.holders,
+            Holders::Some(ranks) => Holders::Some(
+                ranks.into_iter().filter(|&rank| other.holders.has(rank as usize)).collect(),
+            ),
+        };
+        Whereabouts { holders, ready: self.ready.max(other.ready) }
+    }
+}
+
 impl Directory {
     pub(super) fn new(seat: Seat, buffer: Arc<Buffer>, homes: Homes) -> Self {
-        Directory { seat, homes, buffer, tiles: FxHashMap::default() }
+        Directory { seat, homes, buffer, tiles: FxHashMap::default(), written: None }
     }
 
     pub(super) fn owner(&self, tile: usize) -> Option<usize> {
@@ -132,63 +149,94 @@ impl Directory {
             deliveries.push(Delivery { from, extent: extent.clone(), holes: record.holes.clone() });
             records.insert(extent.outline(), record);
         }
+        let mut count = 0;
+        if patch.extent.is_box() {
+            self.inspect(patch, |_, _| count += 1);
+        }
+        if count > MOST_RECORDS {
+            let records = self.records(patch.tile);
+            let places = cut_out(records, &patch.extent, |_| true)
+                .into_iter()
+                .map(|(_, record)| record.place);
+            let place = places.reduce(Whereabouts::of_both).expect("there are many");
+            records.insert(patch.extent.outline(), Record { holes: Vec::new(), place });
+        }
         deliveries
     }
 
     /// Notes that `patch` has a new value at `place`.
     pub(super) fn write(&mut self, patch: &Patch, place: Whereabouts) {
-        let (records, written) = (self.records(patch.tile), &patch.extent);
-        for (extent, mut record) in cut_out(records, written, |_| true) {
-            record.holes.retain(|hole| !covers(written, hole));
-            record.holes.push(written.clone());
-            keep(records, &extent, record);
+        if !matches!(self.homes, Homes::Tiles(_)) {
+            let mut written = self.written.take().unwrap_or_else(|| self.at_first(patch.tile));
+            // What every rank was to write, some may have skipped.
+            let holders = if let Holders::All = place.holders {
+                Holders::one(0)
+            } else {
+                place.holders.clone()
+            };
+            overwrite(&mut written, &patch.extent, Whereabouts { holders, ..place });
+            self.written = Some(written);
         }
-        records.insert(written.outline(), Record { holes: Vec::new(), place, is_written: true });
+        overwrite(self.records(patch.tile), &patch.extent, place);
     }
 
     /// Notes that `rank` no longer has a copy of `tile`, whose owner is another.
     pub(super) fn forget_copy(&mut self, tile: usize, rank: usize) {
         let owner = self.owner(tile).expect("only owned tiles have copies");
-        self.change(tile, |record| match &mut record.place.holders {
-            Holders::Some(ranks) => ranks.retain(|holder| *holder != rank as u32),
-            all => *all = Holders::one(owner),
-        });
-    }
-
-    /// Counts only its writer as having each value: after a failure, messages may have had none.
-    pub(super) fn distrust_copies(&mut self, tile: usize) {
-        self.change(tile, |record| match &mut record.place.holders {
-            _ if !record.is_written => {}
-            Holders::Some(ranks) => ranks.truncate(1),
-            all => *all = Holders::one(0),
-        });
-    }
-
-    fn change(&mut self, tile: usize, change: impl Fn(&mut Record)) {
         let whole = self.buffer.tile_extent(tile);
         let records = self.records(tile);
         for (extent, mut record) in cut_out(records, &whole, |_| true) {
-            change(&mut record);
+            match &mut record.place.holders {
+                Holders::Some(ranks) => ranks.retain(|holder| *holder != rank as u32),
+                all => *all = Holders::one(owner),
+            }
             records.insert(extent.outline(), record);
         }
     }
 
-    fn records(&mut self, tile: usize) -> &mut Grid<Record> {
-        self.tiles.entry(tile).or_insert_with(|| {
-            let holders = match &self.homes {
-                Homes::Everywhere => Holders::All,
-                Homes::Ranks(ranks) => {
-                    Holders::Some(ranks.iter().map(|&rank| rank as u32).collect())
-                }
-                Homes::Tiles(owners) => Holders::one(self.seat.rank_of(owners.of(tile))),
-            };
-            let (mut records, place) =
-                (Grid::new(&self.buffer.shape), Whereabouts { holders, ready: 0.0 });
-            let record = Record { holes: Vec::new(), place, is_written: false };
-            records.insert(self.buffer.tile_extent(tile).outline(), record);
-            records
-        })
+    /// Counts only its writer as having each value: after a failure, messages may have had none.
+    pub(super) fn distrust_copies(&mut self) {
+        self.tiles = self.written.take().map(|written| (0, written)).into_iter().collect();
     }
+
+    fn records(&mut self, tile: usize) -> &mut Grid<Record> {
+        if !self.tiles.contains_key(&tile) {
+            self.tiles.insert(tile, self.at_first(tile));
+        }
+        self.tiles.get_mut(&tile).expect("it is there by now")
+    }
+
+    /// The records of `tile` as the flow begins.
+    fn at_first(&self, tile: usize) -> Grid<Record> {
+        let holders = match &self.homes {
+            Homes::Everywhere => Holders::All,
+            Homes::Ranks(ranks) => Holders::Some(ranks.iter().map(|&rank| rank as u32).collect()),
+            Homes::Tiles(owners) => Holders::one(self.seat.rank_of(owners.of(tile))),
+        };
+        let (mut records, place) =
+            (Grid::new(&self.buffer.shape), Whereabouts { holders, ready: 0.0 });
+        records
+            .insert(self.buffer.tile_extent(tile).outline(), Record { holes: Vec::new(), place });
+        records
+    }
+}
+
+fn overwrite(records: &mut Grid<Record>, written: &Extent, place: Whereabouts) {
+    for (extent, mut record) in cut_out(records, written, |_| true) {
+        // Diagonals beside each other make one hole, which may come to be all of the record.
+        let mut hole = written.clone();
+        record.holes.retain(|other| {
+            let (a, b) = (hole.band, other.band);
+            let is_beside = hole.axes == other.axes && a.low <= b.high + 1 && b.low <= a.high + 1;
+            if is_beside {
+                hole.band = Band { low: a.low.min(b.low), high: a.high.max(b.high) };
+            }
+            !is_beside && !covers(&hole, other)
+        });
+        record.holes.push(hole);
+        keep(records, &extent, record);
+    }
+    records.insert(written.outline(), Record { holes: Vec::new(), place });
 }
 
 /// Takes the records that overlap `region` and are `wanted` out of `records`, as far as they lie in the

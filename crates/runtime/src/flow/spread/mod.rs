@@ -52,6 +52,12 @@ pub(super) struct Dispatch<'a> {
     place: Whereabouts,
 }
 
+impl Dispatch<'_> {
+    pub(super) fn is_everywhere(&self) -> bool {
+        matches!(self.place.holders, Holders::All)
+    }
+}
+
 impl Spread {
     pub(super) fn new(seat: Seat) -> Self {
         let (books, forecast) = (Books::new(seat), Forecast::new(seat.ranks));

@@ -32,18 +32,8 @@ impl Scope<'_, '_> {
 
     /// The earliest failure on any rank, with the number of its step. No task may be unfinished here.
     pub(in crate::flow) fn agree_on_failure(&self) -> Option<(u64, Failure)> {
-        let errors = self.executor.cluster().expect("it has ranks").errors;
-        let own = self.status.failure().map(|(step, failure)| (step, errors.write(&failure)));
-        let earlier = |a: Option<(u64, Vec<u8>)>, b| {
-            a.into_iter()
-                .chain(b)
-                .min_by_key(|(step, bytes)| (*step, errors.read(bytes).order, bytes.clone()))
-        };
         let step = ("settle", What::Text("the end of a flow's tasks"));
-        let agreed = match self.executor.combine(step, own, earlier) {
-            Ok(agreed) => agreed.map(|(step, bytes)| (step, errors.read(&bytes))),
-            Err(failure) => Some((0, failure)),
-        };
+        let agreed = self.executor.earliest(step, self.status.failure());
         self.spread().is_over |= agreed.is_some();
         agreed.inspect(|(step, failure)| self.status.fail(*step, failure.clone()))
     }
