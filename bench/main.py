@@ -31,6 +31,7 @@ def main() -> None:
     os.environ.pop("OPENBLAS_CORETYPE", None)
     import advise
     import checkpoints
+    import cluster
     import jax
     import linalg
     import models
@@ -38,11 +39,10 @@ def main() -> None:
     import plans
     import products
     import programs
-    import ranks
     import tasks
     import threadpoolctl
 
-    modules = products, linalg, programs, models, advise, plans, tasks, ranks, checkpoints
+    modules = products, linalg, programs, models, advise, plans, tasks, cluster, checkpoints
     groups = {name: group for module in modules for name, group in module.GROUPS.items()}
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")

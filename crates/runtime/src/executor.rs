@@ -214,13 +214,13 @@ impl Executor {
     pub fn discard(&self, tile: Part) {
         let piece = tile.buffer.first_piece(tile.outline());
         let is_whole = tile.buffer.is_in_one_tile(tile.outline()) && tile.size() == piece.tile_size;
-        if !matches!(tile.buffer.storage, Storage::Tiles(_)) || !is_whole {
+        if !matches!(tile.buffer.storage, Storage::Tiles { .. }) || !is_whole {
             return;
         }
         let access = Access::new([], [tile.clone()]).named("discard");
         let terms = self.plain_terms(&access, Weight::Light);
         self.submit(access, Terms { priority: i32::MAX, ..terms }, move |_| {
-            let Storage::Tiles(blocks) = &tile.buffer.storage else {
+            let Storage::Tiles { blocks, .. } = &tile.buffer.storage else {
                 unreachable!("it was checked")
             };
             blocks[piece.tile].lock().take();

@@ -255,11 +255,14 @@ fn resident(buffer: &Buffer, piece: &Piece, mode: Mode) -> Result<*mut u8, Cause
             let block = block.get_or_init(|| Block::new(buffer.size));
             block.as_ref().map(Block::pointer).map_err(Cause::clone)
         }
-        Storage::Tiles(blocks) => match &mut *blocks[piece.tile].lock() {
+        Storage::Tiles { blocks, are_zeroed } => match &mut *blocks[piece.tile].lock() {
             Some(block) => Ok(block.pointer()),
             vacant => {
-                let new =
-                    if replaces_tile(buffer, piece, mode) { Block::new } else { Block::zeroed };
+                let new = if *are_zeroed && !replaces_tile(buffer, piece, mode) {
+                    Block::zeroed
+                } else {
+                    Block::new
+                };
                 Ok(vacant.insert(new(piece.tile_size)?).pointer())
             }
         },

@@ -6,7 +6,7 @@ use isoshard_layout::Placement;
 use isoshard_runtime::Part;
 use smallvec::SmallVec;
 
-use super::host::check_fits;
+use super::blank::check_fits;
 use super::{Array, Arrays, Data};
 use crate::array_type::ArrayType;
 use crate::error::refuse;

@@ -9,7 +9,7 @@ use isoshard_runtime::Part;
 use isoshard_runtime::ranks::{Homes, What};
 use rustc_hash::FxHashMap;
 
-use super::host::check_fits;
+use super::blank::check_fits;
 use super::reading::Reading;
 use super::{Array, Data};
 use crate::array_type::ArrayType;

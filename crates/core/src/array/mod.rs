@@ -3,6 +3,7 @@
 mod activation;
 mod apply;
 mod arithmetic;
+mod blank;
 mod buffers;
 mod compare;
 mod convolve;

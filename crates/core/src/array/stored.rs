@@ -8,7 +8,8 @@ use isoshard_layout::{NamedSharding, Region};
 use parking_lot::Mutex;
 
 use super::Array;
-use super::host::{Blank, chunk_len};
+use super::blank::Blank;
+use super::host::chunk_len;
 use crate::array_type::ArrayType;
 use crate::dtype::with_type;
 use crate::error::checkpoint_error;

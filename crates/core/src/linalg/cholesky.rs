@@ -21,7 +21,7 @@ pub fn cholesky(a: &Array) -> Result<Array, Error> {
 pub(super) fn factor<T: Float>(program: &mut Program) -> Block {
     let edges = program.edges(&[(0, 0), (0, 1)]);
     let a = program.operand(0, &edges, &edges);
-    program.place_evenly(a);
+    let strips = program.place_evenly(a);
     for k in edges.pieces() {
         let first = k.start;
         program.task("cholesky", [], [a.at(&k, &k)]).try_run(move |isa, [], [d]| {
@@ -30,14 +30,14 @@ pub(super) fn factor<T: Float>(program: &mut Program) -> Block {
             Ok(())
         });
         program.clear(&a.at(&k, &(k.end..a.columns)));
-        for i in edges.from(k.end) {
+        for i in strips.from(k.end) {
             program.task("solve", [a.at(&k, &k)], [a.at(&i, &k)]).run(|isa, [l], [x]| {
                 let x = x.view().transposed();
                 factor::solve::<T>(isa, &l.view(), Triangle::Lower, Diagonal::Stored, x);
             });
         }
         for j in edges.from(k.end) {
-            for i in edges.from(j.start) {
+            for i in [j.clone()].into_iter().chain(strips.from(j.end)) {
                 let only = (i == j).then_some(Triangle::Lower);
                 let name = if i == j { "eliminate triangle" } else { "eliminate" };
                 let task = program.task(name, [a.at(&i, &k), a.at(&j, &k)], [a.at(&i, &j)]);

@@ -39,8 +39,8 @@ pub(crate) struct Buffer {
 pub(crate) enum Storage {
     /// One tile, of unspecified contents.
     Whole(OnceLock<Result<Block, Cause>>),
-    /// Tiles that start as zeros.
-    Tiles(Box<[Mutex<Option<Block>>]>),
+    /// Tiles, which start as zeros or else with unspecified contents.
+    Tiles { blocks: Box<[Mutex<Option<Block>>]>, are_zeroed: bool },
     /// Tiles that start as zeros and share a budget, with this buffer's number in the store.
     Spilling(Arc<Store>, u64),
     /// Memory that a flow has borrowed, and finds by itself.
@@ -114,7 +114,7 @@ impl Buffer {
 
     /// Whether writing it for the first time takes memory that no budget limits.
     pub(crate) fn takes_memory(&self) -> bool {
-        matches!(self.storage, Storage::Whole(_) | Storage::Tiles(_))
+        matches!(self.storage, Storage::Whole(_) | Storage::Tiles { .. })
     }
 
     /// The bytes of the largest tile.

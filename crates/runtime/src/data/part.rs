@@ -37,13 +37,18 @@ impl Part {
         assert_eq!(shape.len(), tile.len(), "ranks differ");
         let storage = match budget {
             Some(Budget { store, .. }) => Storage::Spilling(Arc::clone(store), store.new_number()),
-            None => {
-                let counts = shape.iter().zip(tile).map(|(len, &tile)| len.div_ceil(tile.max(1)));
-                let count = counts.fold(1, usize::saturating_mul);
-                Storage::Tiles((0..count).map(|_| Mutex::default()).collect())
-            }
+            None => tiles((shape, tile), true),
         };
         Part::all(Buffer::new((shape, tile), element_size, owner, storage))
+    }
+
+    /// [`Part::tiled`] without a budget, for elements that are unspecified until a task writes them.
+    pub fn sparse(
+        (shape, tile): (&[usize], &[usize]),
+        element_size: usize,
+        owner: Option<Device>,
+    ) -> Self {
+        Part::all(Buffer::new((shape, tile), element_size, owner, tiles((shape, tile), false)))
     }
 
     pub(crate) fn all(buffer: Buffer) -> Self {
@@ -212,9 +217,17 @@ impl Part {
         self.original().buffer.history.lock().writers()
     }
 
-    /// Whether the buffer is stored in tiles, and so started as zeros.
+    /// Whether the buffer is stored in tiles.
     pub fn is_tiled(&self) -> bool {
-        matches!(self.buffer.storage, Storage::Tiles(_) | Storage::Spilling(..))
+        matches!(self.buffer.storage, Storage::Tiles { .. } | Storage::Spilling(..))
+    }
+
+    /// Whether the buffer started as zeros.
+    pub fn is_zeroed(&self) -> bool {
+        matches!(
+            self.buffer.storage,
+            Storage::Tiles { are_zeroed: true, .. } | Storage::Spilling(..)
+        )
     }
 
     /// The bytes of memory that the buffer has now, unless it is under a budget.
@@ -222,7 +235,7 @@ impl Part {
         let buffer = &self.original().buffer;
         match &buffer.storage {
             Storage::Whole(block) => block.get().map_or(0, |_| buffer.size),
-            Storage::Tiles(blocks) => {
+            Storage::Tiles { blocks, .. } => {
                 blocks.iter().filter_map(|block| Some(block.lock().as_ref()?.size())).sum()
             }
             _ => 0,
@@ -237,4 +250,10 @@ impl Part {
     pub(crate) fn outline(&self) -> Outline<'_> {
         self.extent.outline()
     }
+}
+
+fn tiles((shape, tile): (&[usize], &[usize]), are_zeroed: bool) -> Storage {
+    let counts = shape.iter().zip(tile).map(|(len, &tile)| len.div_ceil(tile.max(1)));
+    let blocks = (0..counts.fold(1, usize::saturating_mul)).map(|_| Mutex::default()).collect();
+    Storage::Tiles { blocks, are_zeroed }
 }

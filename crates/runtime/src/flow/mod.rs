@@ -22,6 +22,7 @@ mod status;
 mod value;
 mod view;
 mod view_mut;
+mod wait;
 
 pub use self::arguments::{
     Arguments, Held, Readable, Reads, Updates, Writable, Writes, read, rw, write,

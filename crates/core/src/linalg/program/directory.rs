@@ -89,11 +89,13 @@ impl Tiled {
         }
     }
 
-    /// Gives the tiles their homes in turn, among `devices` that form a grid with so many `rows`.
-    pub(super) fn deal(&mut self, devices: &[Device], rows: usize) {
+    /// Gives homes in turn among `devices`, which form a grid with so many `rows`: to each column of tiles,
+    /// and within it to each `height` of rows.
+    pub(super) fn deal(&mut self, devices: &[Device], rows: usize, height: usize) {
         let (stride, columns) = (self.edges[1].count(), devices.len() / rows);
         for (number, tile) in self.tiles.iter_mut().enumerate() {
-            tile.home = devices[number / stride % rows * columns + number % stride % columns];
+            let row = self.edges[0].piece(number / stride).start / height;
+            tile.home = devices[row % rows * columns + number % stride % columns];
         }
     }
 
@@ -287,8 +289,8 @@ impl Program<'_> {
         let (dtype, tile) = (matrix.dtype, &matrix.tiles[number]);
         let is_held = tile.holders.contains(&device);
         let (cargo, sources) = match tile.content {
-            // Storage in tiles starts as zeros, which take neither memory nor disk.
-            Content::Zeros if target.is_tiled() && !tile.is_stale => return,
+            // Storage under a budget starts as zeros, which take neither memory nor disk.
+            Content::Zeros if target.is_zeroed() && !tile.is_stale => return,
             Content::Zeros => return self.machine.zero(dtype, device, target),
             Content::Operand(operand) if !is_held => {
                 let is_unplaced = self.type_of(operand).sharding.is_unplaced();

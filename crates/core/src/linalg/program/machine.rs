@@ -19,6 +19,7 @@ use crate::{DType, Error, Runtime, lower};
 
 /// The most tiles along a matrix's shorter side. Tasks grow with the cube of it.
 const MOST_TILES: usize = 256;
+const TILES_IN_A_STRIP: usize = 4;
 
 /// What a program runs on.
 pub(crate) struct Machine<'a> {
@@ -147,24 +148,33 @@ impl<'a> Machine<'a> {
         device: Device,
         is_sparse: bool,
     ) -> Part {
-        let is_tiled = self.runtime.memory_budget().is_some() || (is_sparse && self.seat.is_some());
-        match shape {
+        let tile = <[usize; 2]>::try_from(shape).map(|shape| self.stored_tile(shape));
+        match tile {
             _ if !self.has(device) => self.stand_in(shape, dtype, device),
-            &[rows, columns] if is_tiled => self.runtime.allocate_tiled(
-                shape,
-                &self.stored_tile([rows, columns]),
-                dtype,
-                device,
-            ),
+            Ok(tile) if self.runtime.memory_budget().is_some() => {
+                self.runtime.allocate_tiled(shape, &tile, dtype, device)
+            }
+            Ok(tile) if is_sparse && self.seat.is_some() => {
+                Part::sparse((shape, &tile), dtype.size(), self.is_isolated().then_some(device))
+            }
             _ => self.runtime.allocate(shape, dtype, device),
         }
+    }
+
+    /// The rows of a strip: tiles above each other that a rank stores and updates as one. An update packs
+    /// one of its operands, which costs a tall one less, and the narrow tiles keep ranks from waiting.
+    pub(super) fn strip(&self) -> Option<usize> {
+        self.seat
+            .filter(|_| self.runtime.memory_budget().is_none())
+            .map(|_| TILES_IN_A_STRIP * self.tile())
     }
 
     /// The tile in which to store a matrix, so that tasks find theirs in one piece. A thin one's are taller.
     pub(super) fn stored_tile(&self, [rows, columns]: [usize; 2]) -> [usize; 2] {
         let Spacing { tile, square, height } = self.spacing;
         let is_tall = square > 0 && rows > 2 * square;
-        [if is_tall { height } else { tile * (tile / columns.max(1)).clamp(1, 16) }, tile]
+        let rows = if is_tall { height } else { tile * (tile / columns.max(1)).clamp(1, 16) };
+        [rows.next_multiple_of(self.strip().unwrap_or(1)), tile]
     }
 
     /// The step for the next task or shard, which must have the same `essence` on all ranks.

@@ -133,19 +133,21 @@ impl<'a> Program<'a> {
     /// devices that share a column take turns, or on several ranks all of them do.
     pub(crate) fn place_by_columns(&mut self, matrix: Matrix) {
         match self.machine.dealers() {
-            Some(devices) => self.matrices[matrix.id].deal(&devices, 1),
+            Some(devices) => self.matrices[matrix.id].deal(&devices, 1, usize::MAX),
             None => self.matrices[matrix.id].place_by_columns(),
         }
     }
 
     /// On several ranks, deals the tiles out block-cyclically. No rank can help another with its work, and
-    /// a factorisation has most of that in its last rows.
-    pub(crate) fn place_evenly(&mut self, matrix: Matrix) {
-        if let Some(devices) = self.machine.dealers() {
-            let rows =
-                (1..=devices.len().isqrt()).rfind(|&rows| devices.len().is_multiple_of(rows));
-            self.matrices[matrix.id].deal(&devices, rows.expect("one divides it"));
-        }
+    /// a factorisation has most of that in its last rows. Returns the cuts between the runs of rows that
+    /// tasks do best to take.
+    pub(crate) fn place_evenly(&mut self, matrix: Matrix) -> Edges {
+        let tiled = &mut self.matrices[matrix.id];
+        let Some(devices) = self.machine.dealers() else { return tiled.edges[0].clone() };
+        let rows = (1..=devices.len().isqrt()).rfind(|&rows| devices.len().is_multiple_of(rows));
+        let height = self.machine.strip().unwrap_or(self.machine.tile());
+        tiled.deal(&devices, rows.expect("one divides it"), height);
+        Edges::every(height, matrix.rows)
     }
 
     /// Whether its tiles have more than one home.

@@ -19,7 +19,7 @@ PRODUCTS = {
     "rows of both split": ("x,None", "x,None"),
     "contracted axis split": ("None,x", "x,None"),
 }
-BLOCKS = 64, 128, 192, 256, 384, 512
+BLOCKS = 32, 48, 64, 96, 128, 192, 256
 SUM_BYTES = 64 << 20
 # On four ranks, with the operands and the result all split.
 LARGE = {"x=4": ("x,None", "x,None"), "x=2,y=2": ("x,y", "x,y")}
