@@ -21,6 +21,8 @@ PRODUCTS = {
 }
 BLOCKS = 32, 48, 64, 96, 128, 192, 256
 SUM_BYTES = 64 << 20
+# All that Open MPI 4.1 has for an all-reduce.
+ALGORITHMS = "123456"
 # On four ranks, with the operands and the result all split.
 LARGE = {"x=4": ("x,None", "x,None"), "x=2,y=2": ("x,y", "x,y")}
 
@@ -97,14 +99,23 @@ def speed(bench: Bench) -> None:
 
 
 def summing(bench: Bench) -> None:
-    peer = mpirun(bench.threads, compiled(bench, "allreduce"), str(SUM_BYTES))
+    line = mpirun(bench.threads, compiled(bench, "allreduce"), str(SUM_BYTES))
+
+    def peer(**settings: str) -> Contestant:
+        return lambda repeats: float(output_of(*line, str(repeats), **settings)["seconds"])
+
+    choices = [
+        peer(OMPI_MCA_coll_tuned_use_dynamic_rules="1", OMPI_MCA_coll_tuned_allreduce_algorithm=n)
+        for n in ALGORITHMS
+    ]
     ours = mpirun(bench.threads, bench.command.with_name("ranks"), str(SUM_BYTES), "--threads=1")
-    times = bench.race(
-        {"ours": contestant(ours), "peer": lambda n: float(output_of(*peer, str(n))["seconds"])}
-    )
-    print_heading("Summing over the ranks", "Bytes", "ms", "`MPI_Allreduce`, ms", "time / its")
-    figure = f"{ratio(times['ours'], times['peer']):.2f}"
-    print_row(f"{SUM_BYTES >> 20} MiB", *map(milliseconds, times.values()), figure)
+    best = min(choices, key=lambda choice: choice(5))
+    times = bench.race({"ours": contestant(ours), "as it comes": peer(), "at its best": best})
+    columns = "ms", "its ms", "time / its"
+    print_heading(f"Summing {SUM_BYTES >> 20} MiB over the ranks", "`MPI_Allreduce`", *columns)
+    for name in list(times)[1:]:
+        figure = f"{ratio(times['ours'], times[name]):.2f}"
+        print_row(name, milliseconds(times["ours"]), milliseconds(times[name]), figure)
 
 
 def memory(bench: Bench) -> None:

@@ -19,10 +19,11 @@ PAUSE_SECONDS = 0.15
 TURN_SECONDS = 0.2
 
 # A child's peak starts from its parent's size, so the parent has to be a bare interpreter.
+# It prints in one write, since the lines of several ranks would mix.
 LAUNCHER = """
 import os, sys
 _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-print(usage.ru_maxrss)
+os.write(1, b'%d\\n' % usage.ru_maxrss)
 sys.exit(status != 0)
 """
 

@@ -12,7 +12,7 @@ use isoshard_runtime::{Access, Part};
 use smallvec::{SmallVec, smallvec};
 
 use super::across::key;
-use super::compute::{Share, lies_in_slabs};
+use super::compute::{Share, lies_in_slabs, permutation};
 use super::{Lowering, Pieces, copy, tiles};
 use crate::Runtime;
 use crate::plan::{Kernel, Origin, Plan, Step, ValueId};
@@ -170,9 +170,9 @@ impl<'a> Lowering<'a> {
                 else {
                     continue;
                 };
-                let part = self.supply(stream, &transfer);
+                let (part, is_new) = self.supply(stream, &transfer);
                 self.send(stream.moved, (*rank, key(stream.moved, &transfer, round)), &part);
-                sent.extend(Some(part).filter(|_| stream.passes(stream.source)));
+                sent.extend(is_new.then_some(part));
             }
             for (position, out, tiles) in own.iter().filter(|own| round < own.2.len()) {
                 let (position, region) = (*position, &tiles[round]);
@@ -193,18 +193,41 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The elements of `transfer`, on the device that it comes from.
-    fn supply(&mut self, stream: &Stream, transfer: &Transfer) -> Part {
+    /// The elements of `transfer`, on the device that it comes from, and whether they have memory of their own.
+    fn supply(&mut self, stream: &Stream, transfer: &Transfer) -> (Part, bool) {
         match (&self.plan.values[stream.source].origin, stream.cut) {
             (Origin::Compute(step), Cut::Nodes(_)) => {
                 let position = self.maker(stream.source, transfer.from);
-                self.compute(
-                    Share { id: stream.source, step, position, region: &transfer.region },
-                    None,
-                )
+                let share = Share { id: stream.source, step, position, region: &transfer.region };
+                self.lone_terms(share)
+                    .map_or_else(|| (self.compute(share, None), true), |view| (view, false))
             }
-            _ => self.source(stream.source, transfer),
+            _ => (self.source(stream.source, transfer), false),
         }
+    }
+
+    /// The nodes of `share` as a view of its input, if each is one term, as when ranks add up an array each.
+    fn lone_terms(&mut self, Share { id, step, position, region }: Share) -> Option<Part> {
+        let (Kernel::Partial { fold: Fold::Reduce(_), spans, .. }, [(input, indices)], None) =
+            (&step.kernel, &step.inputs[..], &step.formula)
+        else {
+            return None;
+        };
+        let (numbers, kept) = region.ranges().split_first()?;
+        let (span, values) = (&spans[numbers.start], &self.plan.values);
+        if numbers.len() > 1 || span.len() > 1 || values[*input].dtype != values[id].dtype {
+            return None;
+        }
+        // Nodes have the reduced index first.
+        let mut order = permutation(indices, kept.len() + 1)?;
+        order.rotate_right(1);
+        let held = self.region(*input, position);
+        let held: Region = order.iter().map(|&dim| held.ranges()[dim].clone()).collect();
+        Some(
+            self.block(*input, position)
+                .transpose(&order)
+                .slice(&region.with(0, span.clone()).within(&held)),
+        )
     }
 
     /// What `position` needs of the move for `tile`.
@@ -243,12 +266,12 @@ impl<'a> Lowering<'a> {
                 }
                 (None, Some(target)) => {
                     let (source, dtype) =
-                        (self.supply(stream, transfer), self.plan.values[moved].dtype);
+                        (self.supply(stream, transfer).0, self.plan.values[moved].dtype);
                     copy(self.runtime, dtype, &source, &target, self.is_copied(transfer));
                     target
                 }
                 (None, None) => {
-                    let source = self.supply(stream, transfer);
+                    let (source, _) = self.supply(stream, transfer);
                     self.deliver(moved, transfer, source)
                 }
             };

@@ -186,6 +186,26 @@ fn collectives_move_what_a_ring_would() {
 }
 
 #[test]
+fn one_term_from_each_rank_gives_the_bits_of_one_process() {
+    let values = [-0.0, 0.0, -f32::NAN, 1e16, 1.0, -1e16_f32];
+    on_ranks(2..=4, || {
+        let all = |layout: Option<&NamedSharding>| {
+            let element =
+                |at: &[usize]| values[(30 * at[0] + at[2]) / 6_usize.pow(at[1] as u32) % 6];
+            let terms = Array::from_fn(&[45, ranks(), 30], layout, element).unwrap();
+            [terms.sum(1), terms.max(1), terms.transpose([2, 0, 1]).prod(2), 1.0 / terms.sum(1)]
+                .fingerprint()
+        };
+        for is_isolated in [false, true] {
+            assert_eq!(
+                fine_grained(2, is_isolated).run(|| all(Some(&over_ranks("None,x")))),
+                all(None)
+            );
+        }
+    });
+}
+
+#[test]
 fn small_messages_share_a_parcel() {
     on_ranks([2], || {
         let runtime = Runtime::current();
