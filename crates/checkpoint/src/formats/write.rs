@@ -26,10 +26,10 @@ pub fn write(
     write_among(&Team::default(), source, format, path, options, copying)
 }
 
-/// As [`write`], by all processes of `team` together. Each has the same tensors, and writes its share.
+/// As [`write`](write()), by all processes of `team` together. Each has the same tensors, and writes its share.
 ///
 /// # Errors
-/// The same for all: those of [`write`] in any process, and if they differ or share no file system.
+/// The same for all: those of [`write`](write()) in any process, and if they differ or share no file system.
 pub fn write_among(
     team: &Team,
     source: &Checkpoint,
