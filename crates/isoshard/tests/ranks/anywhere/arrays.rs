@@ -206,18 +206,20 @@ fn one_term_from_each_rank_gives_the_bits_of_one_process() {
 }
 
 #[test]
-fn small_messages_share_a_parcel() {
+fn small_messages_that_are_ready_together_share_a_parcel() {
     on_ranks([2], || {
-        let runtime = Runtime::current();
+        // Its one thread runs `tanh` only when all the messages that follow it are submitted.
+        let runtime = Runtime::builder().threads(1).build().unwrap();
         let parcels = || internal::engine(&runtime).0.cluster().unwrap().parcels();
-        let split = normal(0, &[64, 64], Some(&sharding("x=64", "x,None")));
-        split.wait().unwrap();
+        let (halves, rows) =
+            (normal(0, &[2048, 8], Some(&over_ranks("x"))), sharding("x=2048", "x"));
+        halves.wait().unwrap();
         let before = parcels();
-        let (turned, bytes) = received(|| split.device_put(&sharding("x=64", "None,x")).unwrap());
-        // Each of 32 devices is sent an element by each of 32 others.
-        assert_eq!(bytes, [4 * 1024; 2]);
-        assert!(parcels() - before < 200, "{} parcels", parcels() - before);
-        assert_eq!(turned.fingerprint(), split.fingerprint());
+        let (dealt, bytes) = runtime.run(|| received(|| halves.tanh().device_put(&rows).unwrap()));
+        // Each rank sends 512 rows, one to each of as many devices.
+        assert_eq!(bytes, [512 * 8 * 4; 2]);
+        assert!(parcels() - before < 100, "{} parcels", parcels() - before);
+        assert_eq!(dealt.fingerprint(), halves.tanh().fingerprint());
     });
 }
 
