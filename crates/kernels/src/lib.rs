@@ -25,6 +25,7 @@ mod reverse;
 mod scratch;
 mod simd;
 mod strided;
+pub mod strides;
 pub mod tree;
 mod view;
 pub mod windows;

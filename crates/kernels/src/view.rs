@@ -8,6 +8,8 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
+use crate::strides;
+
 /// One number for each axis.
 pub type Dims = SmallVec<[usize; 6]>;
 
@@ -102,17 +104,7 @@ impl<'a, T: Copy> View<'a, T> {
     /// If `shape` does not come about in that way, or has no element.
     #[must_use]
     pub fn unflatten(self, shape: &[usize]) -> Self {
-        let mut whole = self.shape.iter().zip(&self.strides).filter(|(len, _)| **len != 1);
-        let (mut strides, mut rest, mut stride) = (Dims::new(), 1, 0);
-        for &len in shape {
-            if rest == 1 && len != 1 {
-                (rest, stride) = whole.next().map_or((1, 0), |(len, stride)| (*len, *stride));
-            }
-            assert!(rest > 0 && rest.is_multiple_of(len), "the axes do not divide");
-            rest /= len;
-            strides.push(stride * rest);
-        }
-        assert!(rest == 1 && whole.next().is_none(), "the sizes differ");
+        let strides = strides::unflatten((&self.shape, &self.strides), shape);
         View { shape: shape.into(), strides, ..self }
     }
 
@@ -134,14 +126,7 @@ impl<'a, T: Copy> View<'a, T> {
     /// diagonals (where `axes` repeats one). An axis of length one may map to `None`.
     #[must_use]
     pub fn spread(&self, axes: &[Option<usize>], shape: &[usize]) -> Self {
-        assert_eq!(axes.len(), self.shape.len());
-        let mut strides: Dims = smallvec![0; shape.len()];
-        for ((axis, &len), stride) in axes.iter().zip(&self.shape).zip(&self.strides) {
-            assert_eq!(axis.map_or(1, |axis| shape[axis]), len, "lengths differ");
-            if let Some(axis) = *axis {
-                strides[axis] += stride;
-            }
-        }
+        let strides = strides::spread((&self.shape, &self.strides), axes, shape);
         View { pointer: self.pointer, shape: Dims::from_slice(shape), strides, borrow: PhantomData }
     }
 
@@ -273,14 +258,9 @@ impl<'a, T: Copy> ViewMut<'a, T> {
 }
 
 fn row_major(shape: &[usize], elements: usize) -> Dims {
-    let mut strides: Dims = smallvec![0; shape.len()];
-    let mut count = 1_usize;
-    for (stride, &len) in strides.iter_mut().zip(shape).rev() {
-        *stride = count;
-        count = count.saturating_mul(len);
-    }
+    let count = shape.iter().fold(1_usize, |count, &len| count.saturating_mul(len));
     assert_eq!(count, elements, "the shape {shape:?} does not fit the slice");
-    strides
+    strides::row_major(shape)
 }
 
 /// Calls `visit` with every index into `shape`, in row-major order.

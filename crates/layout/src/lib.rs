@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod affine;
+mod device;
 mod draw;
 mod error;
 mod index;
@@ -21,9 +22,10 @@ mod sharding;
 mod spec;
 mod traffic;
 
+pub use device::{Device, DeviceKind};
 pub use draw::Drawing;
 pub use error::LayoutError;
-pub use mesh::{Device, Mesh};
+pub use mesh::Mesh;
 pub use placement::{Placement, Transfer};
 pub use region::Region;
 pub use sharding::{MAX_RANK, NamedSharding, cut};

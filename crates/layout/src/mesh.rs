@@ -6,29 +6,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::LayoutError;
-
-/// A place that owns shards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Device(u32);
-
-impl Device {
-    /// A share of the CPU. Any number is one; all draw on the same worker threads.
-    pub const fn cpu(id: u32) -> Self {
-        Device(id)
-    }
-
-    /// Its number among the devices of its kind.
-    pub const fn id(self) -> u32 {
-        self.0
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cpu:{}", self.0)
-    }
-}
+use crate::device::list_devices;
+use crate::{Device, LayoutError, parse};
 
 /// Devices arranged along named axes. Cloning is cheap.
 ///
@@ -41,6 +20,7 @@ struct Arrangement {
     axes: Vec<(String, usize)>,
     devices: Vec<Device>,
     positions: FxHashMap<Device, usize>,
+    has_gpus: bool,
 }
 
 impl Mesh {
@@ -82,13 +62,29 @@ impl Mesh {
                 return Err(LayoutError::RepeatedDevice { device });
             }
         }
-        Ok(Mesh(Arc::new(Arrangement { axes, devices, positions })))
+        let has_gpus = devices.iter().any(|device| device.is_gpu());
+        Ok(Mesh(Arc::new(Arrangement { axes, devices, positions, has_gpus })))
     }
 
     /// The mesh of one device and no axes.
     pub fn single(device: Device) -> Self {
-        let positions = [(device, 0)].into_iter().collect();
-        Mesh(Arc::new(Arrangement { axes: Vec::new(), devices: vec![device], positions }))
+        Mesh::with_devices([("", 0); 0], [device]).expect("no axes have one position")
+    }
+
+    /// The same axes on other devices. `devices` is a kind, such as `cuda`; kinds that take turns, such as
+    /// `cuda,cpu`; or a device for each position, such as `cuda:2,cuda:3`. Each kind is numbered from 0.
+    ///
+    /// ```
+    /// # use isoshard_layout::{Device, Mesh};
+    /// let mesh = "x=3".parse::<Mesh>()?.on("opencl,cpu")?;
+    /// assert_eq!(mesh.devices(), [Device::opencl(0), Device::cpu(0), Device::opencl(1)]);
+    /// # Ok::<(), isoshard_layout::LayoutError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the text is none of these, and as [`Mesh::with_devices`].
+    pub fn on(&self, devices: &str) -> Result<Self, LayoutError> {
+        Mesh::with_devices(self.axes(), parse::devices(devices, self.devices().len())?)
     }
 
     /// The name and size of each axis.
@@ -109,6 +105,12 @@ impl Mesh {
     /// The device at each position.
     pub fn devices(&self) -> &[Device] {
         &self.0.devices
+    }
+
+    /// Whether any of them [is a GPU](Device::is_gpu).
+    #[inline]
+    pub fn has_gpus(&self) -> bool {
+        self.0.has_gpus
     }
 
     /// The position of `device`.
@@ -185,7 +187,9 @@ impl fmt::Display for Mesh {
         }
         let axes: Vec<_> = self.axes().map(|(name, size)| format!("{name}={size}")).collect();
         f.write_str(&axes.join(","))?;
-        if self.devices().iter().zip(0..).any(|(device, id)| device.id() != id) {
+        if self.has_gpus() {
+            write!(f, " ({})", list_devices(self.devices()))?;
+        } else if self.devices().iter().zip(0..).any(|(device, id)| device.id() != id) {
             write!(f, " (cpu:{})", list_devices(self.devices()))?;
         }
         Ok(())
@@ -196,14 +200,4 @@ impl fmt::Debug for Mesh {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Mesh({self})")
     }
-}
-
-/// The numbers of `devices`, with runs folded: `0-3,8,9`.
-pub(crate) fn list_devices(devices: &[Device]) -> String {
-    let runs = devices.chunk_by(|a, b| a.0.checked_add(1) == Some(b.0)).map(|run| match run {
-        [first, _, .., last] => format!("{}-{}", first.0, last.0),
-        [first, last] => format!("{},{}", first.0, last.0),
-        _ => run[0].0.to_string(),
-    });
-    runs.collect::<Vec<_>>().join(",")
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::error::text_of;
 use crate::mesh::is_name_character;
-use crate::{LayoutError, MAX_RANK, Mesh, PartitionSpec};
+use crate::{Device, DeviceKind, LayoutError, MAX_RANK, Mesh, PartitionSpec};
 
 impl FromStr for Mesh {
     type Err = LayoutError;
@@ -28,6 +28,49 @@ impl FromStr for Mesh {
         let entries = text.trim().trim_end_matches(',').split(',');
         Mesh::new(entries.map(axis).collect::<Result<Vec<_>, _>>()?)
     }
+}
+
+impl FromStr for DeviceKind {
+    type Err = LayoutError;
+
+    fn from_str(text: &str) -> Result<Self, LayoutError> {
+        let is_named = |kind: &DeviceKind| kind.name().eq_ignore_ascii_case(text.trim());
+        DeviceKind::ALL.into_iter().find(is_named).ok_or_else(|| LayoutError::Syntax {
+            what: "kind of device",
+            text: text.to_owned(),
+            cause: "it must be cpu, opencl or cuda".to_owned(),
+        })
+    }
+}
+
+impl FromStr for Device {
+    type Err = LayoutError;
+
+    fn from_str(text: &str) -> Result<Self, LayoutError> {
+        match text.split_once(':').map(|(kind, id)| (kind, id.trim().parse())) {
+            Some((kind, Ok(id))) => Ok(Device::new(kind.parse()?, id)),
+            _ => Err(LayoutError::Syntax {
+                what: "device",
+                text: text.to_owned(),
+                cause: "write a kind and a number, as in cuda:0".to_owned(),
+            }),
+        }
+    }
+}
+
+/// The devices that `text` names for so many `positions`, as [`Mesh::on`] says.
+pub(crate) fn devices(text: &str, positions: usize) -> Result<Vec<Device>, LayoutError> {
+    let entries = text.trim().trim_end_matches(',').split(',');
+    if text.contains(':') {
+        return entries.map(str::parse).collect();
+    }
+    let kinds = entries.map(str::parse).collect::<Result<Vec<DeviceKind>, _>>()?;
+    let mut counts = [0; DeviceKind::ALL.len()];
+    let next = |&kind: &DeviceKind| {
+        counts[kind as usize] += 1;
+        Device::new(kind, counts[kind as usize] - 1)
+    };
+    Ok(kinds.iter().cycle().take(positions).map(next).collect())
 }
 
 impl FromStr for PartitionSpec {

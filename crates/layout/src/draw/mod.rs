@@ -5,7 +5,7 @@ mod terminal;
 
 use std::ops::Range;
 
-use crate::mesh::list_devices;
+use crate::device::list_devices;
 use crate::{Device, LayoutError, NamedSharding, Placement, Region};
 
 /// A picture of an array's shards. [`Display`](std::fmt::Display) draws it for a terminal.
