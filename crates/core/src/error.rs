@@ -54,11 +54,13 @@ pub enum ErrorKind {
     Cancelled,
     /// The ranks cannot work together: they run different programs, one has panicked, or MPI is missing.
     Ranks,
+    /// A GPU is missing, cannot keep the numerics contract, or has failed.
+    Device,
     // A new kind goes into `KINDS` too.
 }
 
 /// Every kind, by the code that other ranks know it by.
-const KINDS: [ErrorKind; 17] = {
+const KINDS: [ErrorKind; 18] = {
     use ErrorKind::*;
     [
         Layout,
@@ -78,6 +80,7 @@ const KINDS: [ErrorKind; 17] = {
         Task,
         Cancelled,
         Ranks,
+        Device,
     ]
 };
 
@@ -174,7 +177,9 @@ pub fn checkpoint_error(error: isoshard_checkpoint::Error) -> Error {
 /// The error of a flow, which names the failed task's spawn site.
 pub fn flow_error(failure: Failure) -> Error {
     match failure.cause {
-        Cause::OverBudget { .. } => from_failure(&failure).about(&failure.site),
+        Cause::OverBudget { .. } | Cause::GpuFull { .. } => {
+            from_failure(&failure).about(&failure.site)
+        }
         _ => from_failure(&failure),
     }
 }
@@ -189,13 +194,21 @@ pub fn conclusion_error(conclusion: Conclusion) -> Error {
     }
 }
 
+/// The error of finding or opening a GPU.
+pub fn gpu_error(cause: Cause) -> Error {
+    Error::new(ErrorKind::Device, cause)
+}
+
 pub(crate) fn ranks_error(reason: String) -> Error {
     Error::new(ErrorKind::Ranks, reason)
 }
 
 fn from_failure(failure: &Failure) -> Error {
     let (kind, task_error) = match &failure.cause {
-        Cause::OutOfMemory { .. } | Cause::OverBudget { .. } => (ErrorKind::OutOfMemory, None),
+        Cause::OutOfMemory { .. } | Cause::OverBudget { .. } | Cause::GpuFull { .. } => {
+            (ErrorKind::OutOfMemory, None)
+        }
+        Cause::Gpu(_) => (ErrorKind::Device, None),
         Cause::Spill(..) => (ErrorKind::Io, None),
         Cause::Overlap(..) => (ErrorKind::Argument, None),
         Cause::Cancelled => (ErrorKind::Cancelled, None),

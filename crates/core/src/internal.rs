@@ -1,10 +1,11 @@
 //! What the crates above need and users do not. The `isoshard` crate does not re-export it.
 
 pub use crate::fingerprint::joint_fingerprint;
+use isoshard_gpu::Card;
 pub use isoshard_kernels::expression::Op;
 use isoshard_kernels::{Isa, ReduceOp};
-use isoshard_layout::NamedSharding;
-use isoshard_runtime::{Executor, Part};
+use isoshard_layout::{Device, NamedSharding};
+use isoshard_runtime::{Cause, Executor, Part};
 
 use crate::array::Audience;
 pub use crate::array::{Indexed, copy_into_buffer, count, from_buffer, with_private_shards};
@@ -15,7 +16,7 @@ pub use crate::array::{
 use crate::array_type::ArrayType;
 use crate::dtype::{Literal, with_type};
 use crate::error::or_panic;
-pub use crate::error::{checkpoint_error, conclusion_error, flow_error};
+pub use crate::error::{checkpoint_error, conclusion_error, flow_error, gpu_error};
 pub use crate::explanation::ByteSize;
 pub use crate::file::{check_same, display_path, link_target, open_together, write_atomically};
 use crate::graph::Function;
@@ -181,6 +182,19 @@ pub fn with_grain(mut builder: RuntimeBuilder, grain: usize) -> RuntimeBuilder {
 /// What a flow needs of `runtime`: its executor, its instruction set, and whether it is isolated.
 pub fn engine(runtime: &Runtime) -> (&Executor, Isa, bool) {
     (runtime.executor(), runtime.isa(), runtime.is_isolated())
+}
+
+/// Whether `runtime` has GPUs for the tasks of flows.
+pub fn offers_gpus(runtime: &Runtime) -> bool {
+    runtime.offers_gpus()
+}
+
+/// The cards on which a flow's task for `device` may run.
+///
+/// # Errors
+/// If `device` is a GPU that cannot be used.
+pub fn cards_for(runtime: &Runtime, device: Option<Device>) -> Result<Vec<Card>, Cause> {
+    runtime.cards_for(device)
 }
 
 /// The parts that hold the shards of `array`, by which tests can tell that memory was reused.

@@ -36,7 +36,7 @@
 //! A bug in the program, such as sizes that differ, panics at the caller's line. What depends on
 //! data or on the machine returns an [`Error`].
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 // `nn` and `optim` derive `Tree` as a user would, and the derive names this crate.
 extern crate self as isoshard;
@@ -46,6 +46,7 @@ pub mod checkpoint;
 pub mod cluster;
 mod explain;
 pub mod flow;
+pub mod gpu;
 pub mod linalg;
 mod mesh;
 pub mod nn;
@@ -140,7 +141,7 @@ pub use isoshard_macros::Tree;
 /// Meshes and shardings that are known only at run time, as [`Array`] takes them.
 pub mod layout {
     pub use isoshard_layout::{
-        Device, Drawing, LayoutError, Mesh, NamedSharding, PartitionSpec, Region,
+        Device, DeviceKind, Drawing, LayoutError, Mesh, NamedSharding, PartitionSpec, Region,
     };
 
     /// Affine maps: where each element of a tensor lies in the shards that hold it, for layouts that
@@ -185,6 +186,7 @@ pub mod __private {
 #[doc = include_str!("../../../docs/clusters.md")]
 #[doc = include_str!("../../../docs/linalg.md")]
 #[doc = include_str!("../../../docs/flows.md")]
+#[doc = include_str!("../../../docs/gpus.md")]
 #[doc = include_str!("../../../docs/maps.md")]
 #[doc = include_str!("../../../docs/memory.md")]
 #[doc = include_str!("../../../docs/random.md")]

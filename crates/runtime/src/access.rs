@@ -9,11 +9,12 @@ use isoshard_layout::Device;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::data::Extent;
 use crate::failure::Moment;
 use crate::lease::{self, Lease, Loan};
 use crate::order::Grid;
 use crate::schedule::{self, Place, Task, Tasks, enter_body};
-use crate::{Cause, Failure, Group, Monitor, Name, Part, Read, Write, lent};
+use crate::{Cause, Failure, Group, Monitor, Name, Part, Read, Write, gpu, lent};
 
 /// The number of the last task. With one lock over all of a task's buffers, two submitters cannot
 /// weave a cycle.
@@ -54,6 +55,8 @@ pub struct Access {
     pub(crate) group: Option<Arc<schedule::Group>>,
     pub(crate) device: Option<Device>,
     pub(crate) is_transfer: bool,
+    /// Whether it may run on a GPU, and so is ordered by the boxes around its parts.
+    pub(crate) is_boxed: bool,
     pub(crate) moment: Moment,
 }
 
@@ -83,8 +86,8 @@ impl Access {
     }
 
     pub(crate) fn empty(site: &'static Location<'static>) -> Self {
-        let (parts, group, device, is_transfer, moment) = Default::default();
-        Access { parts, site, name: Name::Site(site), group, device, is_transfer, moment }
+        let (parts, group, device, is_transfer, is_boxed, moment) = Default::default();
+        Access { parts, site, name: Name::Site(site), group, device, is_transfer, is_boxed, moment }
     }
 
     /// Promises that the body stores every written element before it reads any, so that their old
@@ -123,11 +126,21 @@ impl Access {
     ///
     /// # Errors
     /// If a buffer is poisoned.
-    pub fn wait(self) -> Result<(), Failure> {
+    pub fn wait(&self) -> Result<(), Failure> {
         let Registration { task, earlier, .. } = self.register(None);
         earlier.iter().for_each(|earlier| earlier.wait());
         task.finish(0);
         self.inherited(task.sequence).map_or(Ok(()), Err)
+    }
+
+    /// [`Access::wait`], which also waits for GPUs to do what those tasks have queued.
+    ///
+    /// # Errors
+    /// If a buffer is poisoned, or a GPU has failed.
+    pub fn complete(self) -> Result<(), Failure> {
+        self.wait()?;
+        let outcome = self.parts.iter().try_for_each(|(part, _)| gpu::synchronize(part));
+        outcome.map_err(|cause| self.failure(next_sequence(), cause))
     }
 
     /// [`Access::run`], which also waits for the tasks in `after`.
@@ -157,7 +170,13 @@ impl Access {
         for (part, mode) in self.originals() {
             let (buffer, is_write) = (&part.buffer, mode != Mode::Read);
             let mut history = buffer.history.lock();
-            history.record(part.outline(), is_write, &task, &mut earlier);
+            let boxed = self.is_boxed.then(|| Extent::of_box(&part.bounds()));
+            history.record(
+                boxed.as_ref().unwrap_or(&part.extent).outline(),
+                is_write,
+                &task,
+                &mut earlier,
+            );
             if is_write && history.written < buffer.size && buffer.takes_memory() {
                 let bytes = part.size().min(buffer.size - history.written);
                 (history.written, fresh) = (history.written + bytes, fresh.saturating_add(bytes));
@@ -167,6 +186,10 @@ impl Access {
             lease::for_each_use(self, |store, tile| store.expect(tile, task.sequence));
         }
         drop(sequence);
+        if self.is_boxed {
+            // Its own boxes may overlap.
+            earlier.retain(|other| other.sequence != task.sequence);
+        }
         earlier.sort_unstable_by_key(|task| task.sequence);
         earlier.dedup_by_key(|task| task.sequence);
         Registration { task, earlier, fresh }
@@ -180,17 +203,34 @@ impl Access {
         monitor: Option<&Monitor>,
         body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
     ) -> Result<R, Failure> {
-        let attempt = || {
+        self.guard(sequence, || {
             check_floating_point_mode()?;
             let lease = Lease::new(self, sequence, monitor)?;
-            let start =
-                monitor.filter(|_| self.is_transfer).map(|monitor| (monitor, Instant::now()));
-            let result = body(&lease.loans)?;
-            if let Some((monitor, start)) = start {
-                monitor.moved(crate::Link::Devices, self.bytes_read(), start);
-            }
+            let result = self.counting_transfer(monitor, || body(&lease.loans))?;
             lease.end().map(|()| result)
-        };
+        })
+    }
+
+    /// Calls `body`, and tells `monitor` of the task's bytes if it is a transfer.
+    pub(crate) fn counting_transfer<R>(
+        &self,
+        monitor: Option<&Monitor>,
+        body: impl FnOnce() -> Result<R, Cause>,
+    ) -> Result<R, Cause> {
+        let start = monitor.filter(|_| self.is_transfer).map(|monitor| (monitor, Instant::now()));
+        let result = body()?;
+        start.inspect(|(monitor, start)| {
+            monitor.moved(crate::Link::Devices, self.bytes_read(), *start)
+        });
+        Ok(result)
+    }
+
+    /// [`Access::perform`], for an `attempt` that finds its own memory.
+    pub(crate) fn guard<R>(
+        &self,
+        sequence: u64,
+        attempt: impl FnOnce() -> Result<R, Cause>,
+    ) -> Result<R, Failure> {
         let result = match self.inherited(sequence) {
             Some(failure) => Err(failure),
             // A fault in the lending must poison the result as surely as one in the body.

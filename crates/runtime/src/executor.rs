@@ -4,12 +4,13 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::access::{Registration, next_sequence};
+use crate::access::{Mode, Registration, next_sequence};
 use crate::data::Storage;
+use crate::gpu::{self, Gpu, Operand, Session};
 use crate::lease::{self, Loan};
 use crate::monitor::{Estimate, Kind};
 use crate::ranks::{Cluster, PANICKED, is_in_step};
@@ -193,6 +194,26 @@ impl Executor {
         }
     }
 
+    /// Submits a task that queues commands on `gpu`, which is the owner of its last part.
+    /// `work` gets the parts there, in their order.
+    pub fn spawn_on(
+        &self,
+        gpu: &Arc<Gpu>,
+        access: Access,
+        work: impl FnOnce(&mut Session, Vec<Operand>) -> Result<(), Cause> + Send + 'static,
+    ) {
+        assert!(!self.is_recorder(), "a script has no tasks on GPUs");
+        let (device, gpu) =
+            (access.parts.last().and_then(|(part, _)| part.owner()), Arc::clone(gpu));
+        // Queueing is quick, but what comes from elsewhere may have to be waited for.
+        let is_local = access.parts.iter().all(|(part, _)| part.owner() == device);
+        let terms = self.plain_terms(&access, if is_local { Weight::Light } else { Weight::Heavy });
+        self.submit(Access { device, is_boxed: true, ..access }, terms, move |turn| {
+            // A failure reaches whoever reads the result, through the poison.
+            let _ = turn.perform_on(&gpu, None, work);
+        });
+    }
+
     /// Not generic, so that it is compiled once.
     fn spawn_boxed(&self, access: Access, weight: Weight, body: Body) {
         if let Some(tape) = &self.tape {
@@ -219,7 +240,9 @@ impl Executor {
         }
         let access = Access::new([], [tile.clone()]).named("discard");
         let terms = self.plain_terms(&access, Weight::Light);
-        self.submit(access, Terms { priority: i32::MAX, ..terms }, move |_| {
+        self.submit(access, Terms { priority: i32::MAX, ..terms }, move |turn| {
+            // With nothing to save, it cannot fail.
+            let _ = gpu::claim((&tile, Mode::Overwrite), turn.task.sequence, None);
             let Storage::Tiles { blocks, .. } = &tile.buffer.storage else {
                 unreachable!("it was checked")
             };
@@ -319,30 +342,66 @@ impl Turn<'_> {
         self,
         body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
     ) -> Result<R, Failure> {
-        let Turn { access, task, is_timed, earlier } = self;
-        let (Place { queue, estimate, .. }, sequence) = (task.place(), task.sequence);
+        let (access, sequence) = (self.access, self.task.sequence);
+        let Place { queue, estimate, .. } = self.task.place();
         access.perform(sequence, Some(&queue.monitor), |loans| {
-            let is_timed = is_timed || earlier.is_some() || estimate.wants_sample(sequence);
+            let is_timed =
+                self.is_timed || self.earlier.is_some() || estimate.wants_sample(sequence);
             let start = is_timed.then(Instant::now);
             let result = enter_body(|| body(loans));
             if let Some((start, duration)) = start.map(|start| (start, start.elapsed())) {
                 estimate.observe(duration);
-                if let Some(earlier) = earlier {
-                    let (name, device) = (access.name, access.device);
-                    queue.monitor.ran(TaskEvent {
-                        sequence,
-                        earlier,
-                        name,
-                        device,
-                        thread: THREAD.get(),
-                        is_nested: is_in_body(),
-                        start,
-                        duration,
-                    });
-                }
+                self.log(start, duration);
             }
             result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
         })
+    }
+
+    /// [`Turn::perform`] on `gpu`. To time a task there is to wait for it, so that is done only for a log, or
+    /// now and then for an `estimate`.
+    pub(crate) fn perform_on(
+        self,
+        gpu: &Arc<Gpu>,
+        estimate: Option<&Estimate>,
+        work: impl FnOnce(&mut Session, Vec<Operand>) -> Result<(), Cause>,
+    ) -> Result<(), Failure> {
+        let (access, task) = (self.access, self.task);
+        let is_timed =
+            self.earlier.is_some() || estimate.is_some_and(|it| it.is_due_a_sample(task.sequence));
+        let timed = |session: &mut Session, operands| {
+            if !is_timed {
+                estimate
+                    .and_then(Estimate::seconds)
+                    .inspect(|&seconds| gpu.add_to_backlog(seconds));
+                return work(session, operands);
+            }
+            gpu.synchronize()?;
+            let start = Instant::now();
+            work(session, operands)?;
+            gpu.synchronize()?;
+            let duration = start.elapsed();
+            estimate.filter(|_| !session.is_cold()).inspect(|estimate| estimate.observe(duration));
+            self.log(start, duration);
+            Ok(())
+        };
+        let monitor = Some(&*task.place().queue.monitor);
+        access.guard(task.sequence, || {
+            access.counting_transfer(monitor, || Session::run(gpu, (access, task), timed))
+        })
+    }
+
+    fn log(self, start: Instant, duration: Duration) {
+        let Turn { access, task, earlier: Some(earlier), .. } = self else { return };
+        task.place().queue.monitor.ran(TaskEvent {
+            sequence: task.sequence,
+            earlier,
+            name: access.name,
+            device: access.device,
+            thread: THREAD.get(),
+            is_nested: is_in_body(),
+            start,
+            duration,
+        });
     }
 }
 

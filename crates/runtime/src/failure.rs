@@ -52,6 +52,19 @@ pub enum Cause {
         /// The budget's.
         budget: usize,
     },
+    /// A GPU has no room for a task, though all else has been evicted.
+    GpuFull {
+        /// Its name.
+        gpu: String,
+        /// The bytes that could not be allocated.
+        wanted: usize,
+        /// The bytes that the task held already.
+        in_use: usize,
+        /// The bytes that it may hold, or that one allocation may have.
+        limit: usize,
+    },
+    /// A GPU cannot be used or has failed, for this reason.
+    Gpu(String),
     /// The spill file in this folder could not be read or written.
     Spill(PathBuf, Arc<io::Error>),
     /// Two of the task's parts overlap, and one of them is written.
@@ -81,7 +94,19 @@ impl Cause {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.cause {
+        self.cause.describe(f, format_args!("the task from {}", self.site))
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, format_args!("a task"))
+    }
+}
+
+impl Cause {
+    fn describe(&self, f: &mut fmt::Formatter<'_>, task: fmt::Arguments) -> fmt::Result {
+        match self {
             Cause::OutOfMemory { wanted, in_use, limit } => write!(
                 f,
                 "out of memory: cannot allocate {wanted} bytes with {in_use} in use, of {limit}"
@@ -91,20 +116,23 @@ impl fmt::Display for Failure {
                 "a task needs {needed} bytes at once, and the memory budget is {budget} bytes; \
                  raise the budget, or use smaller tiles"
             ),
-            Cause::Spill(folder, error) => write!(f, "cannot spill to {folder:?}: {error}"),
-            Cause::Overlap(first, second) => write!(
+            Cause::GpuFull { gpu, wanted, in_use, limit } => write!(
                 f,
-                "arguments {first} and {second} of the task from {} overlap, and one is written",
-                self.site
+                "{gpu} is out of memory: a task that holds {in_use} bytes there needs {wanted} more, and \
+                 the limit is {limit}"
             ),
-            Cause::Cancelled => write!(f, "cancelled before the task from {} ran", self.site),
+            Cause::Spill(folder, error) => write!(f, "cannot spill to {folder:?}: {error}"),
+            Cause::Overlap(first, second) => {
+                write!(f, "arguments {first} and {second} of {task} overlap, and one is written")
+            }
+            Cause::Cancelled => write!(f, "cancelled before {task} ran"),
             Cause::FloatingPointMode => f.write_str(
                 "this thread flushes subnormal numbers or does not round to nearest, which would \
                  change results; a library built with -ffast-math is the usual cause",
             ),
-            Cause::Panic(message) => write!(f, "the task from {} panicked: {message}", self.site),
-            Cause::Error(error) => write!(f, "the task from {} failed: {error}", self.site),
-            Cause::Ranks(reason) => f.write_str(reason),
+            Cause::Panic(message) => write!(f, "{task} panicked: {message}"),
+            Cause::Error(error) => write!(f, "{task} failed: {error}"),
+            Cause::Ranks(reason) | Cause::Gpu(reason) => f.write_str(reason),
         }
     }
 }

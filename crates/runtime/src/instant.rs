@@ -11,8 +11,8 @@ use crate::{Executor, Part, Read, Schedule, Write};
 
 impl Executor {
     /// A new buffer that `body` has filled from `reads`, here and now. Returns `None` if that takes a
-    /// task: an operand is unfinished, failed or tiled, or tasks are logged, recorded, shuffled or
-    /// budgeted.
+    /// task: an operand is unfinished, failed, tiled or on a GPU, or tasks are logged, recorded,
+    /// shuffled or budgeted.
     ///
     /// No thread can submit a task meanwhile, so `body` must be short and must not use the runtime.
     pub fn make_now(
@@ -31,7 +31,7 @@ impl Executor {
         let mut views = SmallVec::<[Read; 3]>::new();
         for part in reads {
             let Storage::Whole(block) = &part.buffer.storage else { return None };
-            if !part.buffer.is_settled() {
+            if !part.buffer.is_settled() || !part.buffer.mirrors.are_absent() {
                 return None;
             }
             views.push(Read::new(part, &Loan::within(block.get()?.as_ref().ok()?.pointer(), part)));

@@ -6,14 +6,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use isoshard_kernels::{Dims, Memory, for_each_index};
+use isoshard_kernels::{Dims, Memory, for_each_index, strides};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::access::Mode;
 use crate::data::{Band, Buffer, Piece, Storage};
 use crate::memory::{Block, Key, Stall, Store, Use};
-use crate::{Access, Cause, Link, Monitor, Part};
+use crate::{Access, Cause, Link, Monitor, Part, gpu};
 
 /// Where the elements of a part are. The strides are in the order of its buffer's axes.
 #[derive(Debug)]
@@ -56,6 +56,10 @@ impl<'a> Lease<'a> {
     ) -> Result<Self, Cause> {
         let (loans, pooled, budgeted, pins) = Default::default();
         let (admissions, _stall) = (needs(access)?, Stall::begin());
+        access
+            .parts
+            .iter()
+            .try_for_each(|(part, mode)| gpu::claim((part, *mode), sequence, monitor))?;
         let mut lease =
             Lease { access, monitor, loans, pooled, budgeted, pins, admissions, _stall };
         lease.admissions.iter().for_each(|(store, bytes)| store.admit(*bytes, sequence));
@@ -199,7 +203,7 @@ pub(crate) fn for_each_use(access: &Access, mut visit: impl FnMut(&Store, Use)) 
 
 /// The parts that get a loan.
 fn lent(access: &Access) -> impl Iterator<Item = &(Part, Mode)> {
-    access.parts.iter().filter(|(part, _)| !matches!(part.buffer.storage, Storage::Borrowed))
+    access.parts.iter().filter(|(part, _)| !matches!(part.buffer.storage, Storage::Borrowed(_)))
 }
 
 fn use_of(buffer: &Buffer, piece: &Piece, mode: Mode) -> Use {
@@ -269,16 +273,12 @@ fn resident(buffer: &Buffer, piece: &Piece, mode: Mode) -> Result<*mut u8, Cause
         Storage::Alias(original, start) => {
             resident(&original.buffer, piece, mode).map(|first| first.wrapping_add(*start))
         }
-        Storage::Spilling(..) | Storage::Borrowed => unreachable!("the pool does not hold it"),
+        Storage::Spilling(..) | Storage::Borrowed(_) => unreachable!("the pool does not hold it"),
     }
 }
 
 fn row_major(part: &Part) -> Dims {
-    let (mut strides, mut len) = (Dims::from_elem(0, part.extent.axes.len()), 1_usize);
-    for (stride, axis) in strides.iter_mut().zip(&part.extent.axes).rev() {
-        (*stride, len) = (len, len.saturating_mul(axis.len));
-    }
-    strides
+    strides::row_major(&part.extent.axes.iter().map(|axis| axis.len).collect::<Dims>())
 }
 
 /// Copies exactly the elements of `piece`, since other tasks may be writing those between them, and

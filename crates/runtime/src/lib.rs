@@ -6,7 +6,8 @@
 //!
 //! The way of a task: `access` declares it, `order` finds what it must follow, `schedule` gives it its
 //! turn, `lease` lends it `memory`, and `monitor` learns from it. [`flow`] puts types on all that,
-//! and a [`Script`] repeats tasks without it. [`ranks`] has tasks that send and receive.
+//! and a [`Script`] repeats tasks without it. [`ranks`] has tasks that send and receive, and
+//! [`gpu`] tasks that run on a card.
 //!
 //! ```
 //! use isoshard_runtime::{Access, Costs, Executor, Monitor, Part, Schedule, Weight};
@@ -28,12 +29,14 @@ mod data;
 mod executor;
 mod failure;
 pub mod flow;
+pub mod gpu;
 mod instant;
 mod lease;
 mod lent;
 mod memory;
 mod monitor;
 mod order;
+mod packing;
 pub mod ranks;
 mod schedule;
 mod script;

@@ -56,6 +56,7 @@ impl Array {
         runtime: &Runtime,
         is_spent: impl Fn(usize) -> bool,
     ) -> Arrays {
+        let runtime = &*runtime.isolated_if(call.has_gpus);
         let is_free = |number: usize| is_spent(number) && operands[number].owns_its_memory(runtime);
         try_run(call, operands, runtime, &is_free).unwrap_or_else(|error| {
             call.results.iter().map(|of| Array::poisoned(of.clone(), error.clone())).collect()

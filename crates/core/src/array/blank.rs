@@ -27,6 +27,7 @@ impl Blank {
     pub(super) fn new(of: ArrayType, runtime: &Runtime) -> Result<Self, Error> {
         let placement = Placement::of(&of.sharding, &of.shape)?;
         check_fits(&of, runtime)?;
+        let runtime = &*runtime.on(of.mesh());
         let shards = Shards::new(runtime, &placement, |position, block| {
             runtime.allocate(
                 &block.shape().collect::<Dims>(),
@@ -74,11 +75,15 @@ impl Blank {
     /// The array, once every element has been filled.
     pub(super) fn into_array(self, runtime: &Runtime) -> Array {
         let Blank { of, placement, shards } = self;
+        let runtime = &*runtime.on(of.mesh());
         for (position, to) in shards.iter().filter(|_| runtime.is_isolated()) {
             let first = shards
                 .first_of(placement.replicas(position))
                 .filter(|(first, _)| *first != position);
-            first.inspect(|(_, from)| lower::copy(runtime, of.dtype, from, to, false));
+            match first {
+                Some((_, from)) => lower::copy(runtime, of.dtype, from, to, false),
+                None => runtime.gpu_of(to).into_iter().for_each(|gpu| gpu.fetch(to)),
+            }
         }
         Array::new(of, Data::Shards(Arc::new(placement), shards))
     }

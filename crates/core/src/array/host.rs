@@ -47,7 +47,7 @@ impl Array {
     /// If an operation that they depend on failed, or the array is traced.
     pub fn wait(&self) -> Result<(), Error> {
         let runtime = Runtime::current();
-        let own = Access::new(self.shards_for(&runtime)?.1.parts().cloned(), []).wait();
+        let own = Access::new(self.shards_for(&runtime)?.1.parts().cloned(), []).complete();
         let agreed = match runtime.seat_on(self.sharding().mesh()) {
             Some(_) => {
                 let what = What::Other(Arc::new(Wait(self.of().clone())));

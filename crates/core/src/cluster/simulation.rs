@@ -60,7 +60,6 @@ impl Simulation {
         let cores =
             std::thread::available_parallelism().map_or(1, |all| (all.get() / ranks).max(1));
         let least_memory = isoshard_runtime::memory_limit() / ranks;
-        let resources = Resources { cores, least_cores: cores, least_memory };
         let life = |membership: Option<Membership>| {
             let cluster = membership.as_ref().map(|membership| Arc::clone(membership.cluster()));
             let runtime = or_panic(Runtime::builder().build_among(cluster));
@@ -75,6 +74,12 @@ impl Simulation {
         let results: Vec<_> = std::thread::scope(|scope| {
             let start = |(rank, transport)| {
                 let seat = Seat { rank, ranks, devices_at_a_time: self.devices_per_rank };
+                let resources = Resources {
+                    cores,
+                    neighbourhood: (rank, ranks),
+                    least_cores: cores,
+                    least_memory,
+                };
                 let membership =
                     (ranks > 1).then(|| Membership::join(transport, (seat, resources), ERRORS));
                 let membership = or_panic(membership.transpose().map_err(io_error));

@@ -5,6 +5,7 @@ use std::fmt;
 use super::{ByteSize, Explanation, PlannedTransfer, bytes_of, transfers};
 use crate::linalg::{self, Movement};
 use crate::plan::{Cargo, Kernel, Origin, Plan, Value};
+use crate::primitive::{Call, Work};
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -21,6 +22,9 @@ impl fmt::Display for Explanation {
             let [results, list, types] =
                 [&results, &operands, &types].map(|items| items.join(", "));
             writeln!(f, "{results} = {}({list}): {types}", node.call.name())?;
+            if let Some(words) = self.on_the_host(&node.call) {
+                writeln!(f, "  {words}")?;
+            }
             for plan in plans {
                 plan.values.iter().try_for_each(|value| list_value(f, plan, value, &operands))?;
             }
@@ -36,6 +40,30 @@ impl fmt::Display for Explanation {
             )?;
         }
         write!(f, "moved in all: {}", ByteSize(self.bytes_moved()))
+    }
+}
+
+impl Explanation {
+    /// What of `call` the host has to do in place of a GPU.
+    fn on_the_host(&self, call: &Call) -> Option<&'static str> {
+        let needs_the_host = |value: &Value| match &value.origin {
+            Origin::Compute(step) => {
+                step.kernel.needs_the_host() && value.placement.mesh().has_gpus()
+            }
+            _ => false,
+        };
+        match call.work(self.forbids_gathers).ok().filter(|_| call.has_gpus)? {
+            Work::Routine(batched) if batched.routine().eliminates() => {
+                Some("runs its updates on the GPUs, and the rest on the host")
+            }
+            Work::Plans(plans)
+                if !plans.iter().flat_map(|plan| &plan.values).any(needs_the_host) =>
+            {
+                None
+            }
+            Work::Identity => None,
+            _ => Some("runs on the host: it has no GPU kernel"),
+        }
     }
 }
 

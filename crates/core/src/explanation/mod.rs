@@ -60,7 +60,9 @@ impl Explanation {
                 .or_insert_with_key(|call| (Arc::clone(call), 0));
             (node.call, *uses) = (Arc::clone(call), *uses + 1);
             movements.push(match node.call.work(forbids_gathers)? {
-                Work::Routine(routine) => routine.rehearse(&node.call, runtime)?,
+                Work::Routine(routine) => {
+                    routine.rehearse(&node.call, &runtime.isolated_if(node.call.has_gpus))?
+                }
                 _ => Vec::new(),
             });
         }

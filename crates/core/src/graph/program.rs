@@ -20,6 +20,7 @@ pub(crate) struct Program {
     is_awaited: Vec<bool>,
     /// Whether any of its values lies on a mesh with axes.
     pub(super) is_placed: bool,
+    pub(super) has_gpus: bool,
 }
 
 impl Program {
@@ -35,7 +36,8 @@ impl Program {
         let is_awaited =
             graph.numbered().iter().map(|(_, ids)| awaited.contains(&ids.start)).collect();
         let is_placed = graph.types().iter().any(|of| !of.sharding.is_unplaced());
-        Program { graph, last_use, fences, is_awaited, is_placed }
+        let has_gpus = graph.types().iter().any(|of| of.mesh().has_gpus());
+        Program { graph, last_use, fences, is_awaited, is_placed, has_gpus }
     }
 
     /// Queues the work. Each value is let go after its last use, so that its memory is reused.

@@ -53,8 +53,11 @@ impl Replays {
             return None;
         }
         let runtime = Runtime::current();
-        // A script has no errands.
-        if !runtime.executor().plays_scripts() || (program.is_placed && runtime.seat().is_some()) {
+        // A script has no errands, and runs on the host.
+        if !runtime.executor().plays_scripts()
+            || (program.is_placed && runtime.seat().is_some())
+            || program.has_gpus
+        {
             return None;
         }
         let binding = Binding::of(parts(inputs)?)?;

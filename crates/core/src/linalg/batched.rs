@@ -41,6 +41,10 @@ impl Batched {
         self.depth
     }
 
+    pub(crate) fn routine(self) -> Routine {
+        self.routine
+    }
+
     pub(crate) fn flops(self, operands: &[ArrayType]) -> u128 {
         let examples: u128 = operands[0].shape[..self.depth].iter().map(|&n| n as u128).product();
         let operands: Vec<_> = operands.iter().map(|of| self.example(of, of.mesh())).collect();

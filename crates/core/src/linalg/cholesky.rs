@@ -3,7 +3,7 @@
 use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
 use isoshard_kernels::{Float, matrix};
 
-use super::program::{Block, Program};
+use super::program::{Block, Program, Update};
 use super::routine::Routine;
 use super::{check_square, finished};
 use crate::{Array, Error, ErrorKind};
@@ -41,10 +41,7 @@ pub(super) fn factor<T: Float>(program: &mut Program) -> Block {
                 let only = (i == j).then_some(Triangle::Lower);
                 let name = if i == j { "eliminate triangle" } else { "eliminate" };
                 let task = program.task(name, [a.at(&i, &k), a.at(&j, &k)], [a.at(&i, &j)]);
-                task.run(move |isa, [p, q], [c]| {
-                    let q = q.view().transposed();
-                    factor::eliminate::<T>(isa, &p.view(), &q, Order::Ascending, only, c.view());
-                });
+                task.eliminate::<T>(Update { is_transposed: true, order: Order::Ascending, only });
             }
         }
     }

@@ -6,7 +6,7 @@ use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
 use isoshard_kernels::matrix::Product;
 use isoshard_kernels::{Float, View, ViewMut};
 
-use super::program::{Block, Edges, Matrix, Program};
+use super::program::{Block, Edges, Matrix, Program, Update};
 use super::routine::Routine;
 use super::{check_matrix, check_square};
 use crate::{Array, DType, Error};
@@ -114,8 +114,10 @@ impl Elimination {
         });
         for i in self.rows.from(k.end) {
             let task = program.task("eliminate", [a.at(&i, k), a.at(k, j)], [a.at(&i, j)]);
-            task.run(|isa, [l, u], [c]| {
-                factor::eliminate::<T>(isa, &l.view(), &u.view(), Order::Ascending, None, c.view());
+            task.eliminate::<T>(Update {
+                is_transposed: false,
+                order: Order::Ascending,
+                only: None,
             });
         }
     }

@@ -42,6 +42,12 @@ pub(crate) enum Routine {
 }
 
 impl Routine {
+    /// Whether it spends its time in updates, which GPUs have a kernel for.
+    pub(crate) fn eliminates(self) -> bool {
+        use Routine::*;
+        matches!(self, Cholesky | Lu | SolveTriangular(..) | LuSolve | LuInverse)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Routine::Cholesky => "cholesky",

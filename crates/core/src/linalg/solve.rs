@@ -6,7 +6,7 @@ use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
 use isoshard_kernels::{Float, matrix};
 
 use super::lu::indices;
-use super::program::{Block, Edges, Matrix, Program};
+use super::program::{Block, Edges, Matrix, Program, Update};
 use super::routine::Routine;
 use super::{check_square, derivative, finished, lu};
 use crate::array::size_mismatch;
@@ -218,15 +218,10 @@ impl System {
                 });
                 for i in &steps[done + 1..] {
                     let task = program.task("eliminate", [t.at(i, k), x.at(k, &j)], [x.at(i, &j)]);
-                    task.near(&self.site(i, k, &j)).run(move |isa, [t, known], [x]| {
-                        factor::eliminate::<T>(
-                            isa,
-                            &t.view(),
-                            &known.view(),
-                            order,
-                            None,
-                            x.view(),
-                        );
+                    task.near(&self.site(i, k, &j)).eliminate::<T>(Update {
+                        is_transposed: false,
+                        order,
+                        only: None,
                     });
                 }
             }

@@ -36,6 +36,7 @@ impl<'a> Lowering<'a> {
         }
         if let (Kernel::Transport(transport), None) = (&step.kernel, &target)
             && let Some(view) = self.view(share, transport)
+            && !self.runtime.is_unwieldy(&view, &view)
         {
             return view;
         }
@@ -45,7 +46,7 @@ impl<'a> Lowering<'a> {
         match &step.kernel {
             Kernel::Map => {
                 let mut arguments = self.arguments(share, None);
-                if step.formula.is_some() {
+                if step.formula.is_some() && !self.device(id, position).is_gpu() {
                     self.straighten(share, &mut arguments);
                 }
                 let replaced = step.inputs.iter().position(|(input, _)| Some(*input) == spent);
@@ -193,7 +194,7 @@ impl<'a> Lowering<'a> {
 /// The step that computes the nodes of value `id`, if that is a merge with blocks so large that
 /// its senders work tile by tile. Then nodes are merged while they are in the cache, and never
 /// take the room of whole results. Small tiles would have the senders read their operands again
-/// for too little.
+/// for too little, and a GPU wants its tasks large.
 pub(super) fn streamed_source<'a>(
     plan: &'a Plan,
     id: ValueId,
@@ -203,6 +204,7 @@ pub(super) fn streamed_source<'a>(
     if let Origin::Compute(Step { kernel: Kernel::Merge { .. }, inputs, .. }) =
         &values.get(id)?.origin
         && values[id].placement.blocks().next()?.1.len() >= tiles::elements(runtime) / 4
+        && !values[id].placement.mesh().has_gpus()
         && let Origin::Move(source, _) = values[inputs[0].0].origin
         && let Origin::Compute(step) = &values[source].origin
     {

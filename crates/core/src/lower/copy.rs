@@ -1,6 +1,10 @@
 //! The tasks that copy one part into another.
 
+use std::sync::Arc;
+
+use isoshard_gpu::{Function, Operation, Terms};
 use isoshard_kernels as kernels;
+use isoshard_kernels::expression::{Expression, Term};
 use isoshard_layout::{Device, Region};
 use isoshard_runtime::ranks::{Key, Step};
 use isoshard_runtime::{Access, Part};
@@ -47,12 +51,25 @@ pub(crate) fn send(
 fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purpose) {
     let (shape, isa) = (from.shape(), runtime.isa());
     let elements = from.size() / dtype.size();
+    let is_for_the_host = [from, to].iter().any(|view| runtime.is_unwieldy(view, to));
     let spawn = |tile: Region| {
         let access = Access::new([from.slice(&tile)], [to.slice(&tile)]).overwriting();
         let access = match purpose {
             Purpose::Transfer => access.named("transfer").transfer(),
             _ => access.named("copy"),
         };
+        if let Some(gpu) = runtime.gpu_of(to).filter(|_| !is_for_the_host) {
+            let canonical =
+                (purpose == Purpose::Outward && dtype.is_float()).then(|| identity(dtype));
+            return gpu.spawn(access, move |reads, out| match canonical {
+                Some(function) => Operation::Evaluate(Terms {
+                    function,
+                    inputs: reads.to_vec(),
+                    corner: out.shape().into(),
+                }),
+                None => Operation::Copy(reads[0].clone()),
+            });
+        }
         runtime.executor().spawn_kernel(access, tiles::weight(runtime, elements), move |reads, writes| {
             let (from, to) = (&reads[0], &mut writes[0]);
             if purpose == Purpose::Outward && matches!(dtype, DType::F32 | DType::F64) {
@@ -64,4 +81,11 @@ fn submit(runtime: &Runtime, dtype: DType, from: &Part, to: &Part, purpose: Purp
         });
     };
     tiles::for_each_tile(runtime, &shape, [from, to], spawn);
+}
+
+/// As every function does, it gives any NaN as the one NaN.
+fn identity(dtype: DType) -> Arc<Function> {
+    let mut expression = Expression::default();
+    expression.push(dtype, Term::Input(0));
+    Arc::new(Function::new(&expression))
 }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use isoshard_gpu::Operation;
 use isoshard_kernels::{Dims, Isa, View};
 use isoshard_layout::{Device, Region};
+use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::{Access, Cause, Part, Read, Write};
 use smallvec::{SmallVec, smallvec};
 
@@ -44,7 +46,7 @@ pub(super) struct Spread {
 }
 
 /// What a running task reads.
-pub(super) struct Reads<'a>(&'a [Read], &'a [Indices]);
+pub(super) struct Reads<'a, R = Read>(&'a [R], &'a [Indices]);
 
 impl<'a> Lowering<'a> {
     /// The crew for `share`, and those of its inputs that its device holds, each in one piece.
@@ -82,28 +84,56 @@ impl Crew<'_> {
         self.runtime.allocate(&region.shape().collect::<Dims>(), dtype, self.device)
     }
 
-    /// Submits a task that changes `out`, or with `overwrites` stores all of it.
+    /// Submits a task for the host that changes `out`, or with `overwrites` stores all of it.
     pub(super) fn spawn(
         self,
         (name, work): (&'static str, usize),
         reads: impl IntoIterator<Item = Spread>,
-        (out, overwrites): (Part, bool),
+        out: (Part, bool),
         body: impl Fn(Isa, Reads, &mut Write) -> Result<(), Error> + Send + Sync + 'static,
     ) {
-        let (parts, indices): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
+        let ((access, indices), isa) = (self.access(name, reads, out), self.runtime.isa());
+        let weight = tiles::weight(self.runtime, work);
+        self.runtime.executor().spawn_kernel(access, weight, move |reads, writes| {
+            body(isa, Reads(reads, &indices), &mut writes[0])
+                .map_err(|error| Cause::Error(Arc::new(error)))
+        });
+    }
+
+    /// [`Crew::spawn`], unless the device is a GPU. That does what `operation` gives instead.
+    pub(super) fn spawn_anywhere(
+        self,
+        (name, work): (&'static str, usize),
+        reads: impl IntoIterator<Item = Spread>,
+        out: (Part, bool),
+        body: impl Fn(Isa, Reads, &mut Write) + Send + Sync + 'static,
+        operation: impl FnOnce(Reads<Operand>) -> Operation + Send + 'static,
+    ) {
+        let Some(gpu) = self.runtime.gpu_of(&out.0) else {
+            return self.spawn((name, work), reads, out, move |isa, reads, out| {
+                body(isa, reads, out);
+                Ok(())
+            });
+        };
+        let (access, indices) = self.access(name, reads, out);
+        gpu.spawn(access, move |reads, _| operation(Reads(reads, &indices)));
+    }
+
+    fn access(
+        self,
+        name: &'static str,
+        reads: impl IntoIterator<Item = Spread>,
+        (out, overwrites): (Part, bool),
+    ) -> (Access, SmallVec<[Indices; 2]>) {
+        let (parts, indices): (SmallVec<[_; 2]>, _) =
             reads.into_iter().map(|read| (read.part, read.indices)).unzip();
         let is_own = |part: &Part| part.owner() == out.owner();
         assert!(
             !self.runtime.is_isolated() || parts.iter().all(is_own),
             "not this device's memory"
         );
-        let (isa, access) = (self.runtime.isa(), Access::new(parts, [out]).named(name));
-        let access = if overwrites { access.overwriting() } else { access };
-        let weight = tiles::weight(self.runtime, work);
-        self.runtime.executor().spawn_kernel(access, weight, move |reads, writes| {
-            body(isa, Reads(reads, &indices), &mut writes[0])
-                .map_err(|error| Cause::Error(Arc::new(error)))
-        });
+        let access = Access::new(parts, [out]).named(name);
+        (if overwrites { access.overwriting() } else { access }, indices)
     }
 }
 
@@ -136,6 +166,18 @@ impl<'a> Reads<'a> {
     /// Part `number`, spread over a space of the given shape.
     pub(super) fn spread<T: bytemuck::Pod>(&self, number: usize, shape: &[usize]) -> View<'a, T> {
         self.view(number).spread(&self.1[number], shape)
+    }
+}
+
+impl Reads<'_, Operand> {
+    /// Part `number` as it is.
+    pub(super) fn operand(&self, number: usize) -> Operand {
+        self.0[number].clone()
+    }
+
+    /// Part `number`, spread over a space of the given shape.
+    pub(super) fn spread_operand(&self, number: usize, shape: &[usize]) -> Operand {
+        self.0[number].spread(&self.1[number], shape)
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) fn lower(
         return None;
     };
     let work = plan.output.shape.iter().product::<usize>().saturating_mul(formula.work());
-    if tiles::weight(runtime, work) == Weight::Heavy {
+    if tiles::weight(runtime, work) == Weight::Heavy || result.placement.mesh().has_gpus() {
         return None;
     }
     let (placement, mut shards) = (&result.placement, Shards::default());

@@ -47,6 +47,11 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// The number of tasks that so much `work` is worth. A GPU shares it out by itself.
+    fn tasks(self, shape: &[usize], work: usize) -> usize {
+        if self.device.is_gpu() { 1 } else { tiles::count(self.runtime, shape, work, self.blocks) }
+    }
+
     /// The same job, cut as if no other were there to keep the threads busy.
     pub(super) fn alone(self) -> Self {
         Job { blocks: 1, ..self }
@@ -81,12 +86,7 @@ impl<'a> Job<'a> {
             job.tiles(&job.reduction(fold, carried), arguments, &space, out);
         };
         let leaf = fold.leaf(kept, space.ranges().len());
-        let tasks = tiles::count(
-            self.runtime,
-            &shape,
-            work(&self.reduction(fold, 0), arguments, space),
-            self.blocks,
-        );
+        let tasks = self.tasks(&shape, work(&self.reduction(fold, 0), arguments, space));
         let sums_rows = |argument: &Argument| matches!(argument.indices[..], [Some(first), .., Some(last)] if first == kept && last < kept);
         let len = if fold != Fold::Dot && arguments.iter().any(sums_rows) {
             tiles::stripe_len(self.runtime, space, tasks)
@@ -180,7 +180,7 @@ impl<'a> Job<'a> {
             });
         }
         let (shape, work) = (out.shape(), work(call, arguments, space));
-        let count = tiles::count(self.runtime, &shape, work, self.blocks);
+        let count = self.tasks(&shape, work);
         let tiles = match self.stripes(call, arguments, space, &shape) {
             Some(stripes) if stripes >= count => tiles::stripes(&shape, stripes),
             _ if call.is_dot() => product::cut(&shape, count, arguments),

@@ -5,6 +5,9 @@
 //! cuts, none of which can show in a result: replicas are made once, a transfer lends a view, a
 //! block that is only wanted as part of a larger one is computed in place there, and an exchange
 //! among many devices goes through one buffer. `across` has what several ranks add to that.
+//!
+//! A mesh with GPUs is isolated. A task runs on the GPU that owns what it writes, if that has a kernel for
+//! it, and the runtime brings the data to wherever it runs.
 
 mod across;
 mod bounded;
@@ -152,7 +155,9 @@ impl<'a> Lowering<'a> {
                 let shard = self.operands[id].get(position).expect("the shard is here").clone();
                 // It may come from a runtime in which devices share memory.
                 let is_foreign = shard.owner() != Some(self.device(id, position));
-                if self.runtime.is_isolated() && is_foreign {
+                if self.runtime.is_isolated()
+                    && (is_foreign || self.runtime.is_unwieldy(&shard, &shard))
+                {
                     self.private_copy(id, position, &shard, false)
                 } else {
                     shard
@@ -306,7 +311,11 @@ impl<'a> Lowering<'a> {
 
     fn source(&mut self, from: ValueId, transfer: &Transfer) -> Part {
         let within = transfer.region.within(self.region(from, transfer.from));
-        self.block(from, transfer.from).slice(&within)
+        // What is about to be copied need not be made its sender's own first.
+        match self.operands.get(from).filter(|_| self.is_copied(transfer)) {
+            Some(shards) => shards.get(transfer.from).expect("the shard is here").slice(&within),
+            None => self.block(from, transfer.from).slice(&within),
+        }
     }
 
     fn private_copy(&self, id: ValueId, position: usize, source: &Part, is_transfer: bool) -> Part {

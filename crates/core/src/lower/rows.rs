@@ -5,16 +5,18 @@
 
 use std::sync::Arc;
 
+use isoshard_gpu::Operation;
 use isoshard_kernels::index::{self, Addend, Table};
 use isoshard_kernels::{self as kernels, Dims, for_each_index};
 use isoshard_layout::Region;
-use isoshard_runtime::Part;
+use isoshard_runtime::gpu::Operand;
+use isoshard_runtime::{Part, Write};
 
 use super::compute::Share;
-use super::crew::{Crew, halve, longest, with_addend};
+use super::crew::{Crew, Reads, halve, longest, with_addend};
 use super::task::Argument;
 use super::{Lowering, copy, tiles};
-use crate::dtype::with_type;
+use crate::dtype::{Literal, with_type};
 use crate::plan::Rows;
 use crate::primitive::lookup::Limit;
 use crate::primitive::operation::in_order;
@@ -76,6 +78,11 @@ fn whole(region: &Region, part: Part) -> Argument {
 }
 
 impl Crew<'_> {
+    /// [`Crew::tasks`], but that a GPU shares the work out by itself.
+    fn shares(self, shape: &[usize], work: usize) -> usize {
+        if self.device.is_gpu() { 1 } else { self.tasks(shape, work) }
+    }
+
     /// Cuts `space` along the indices of `out`, for the threads and until `each` times its elements
     /// have room.
     fn for_each_tile(
@@ -88,7 +95,7 @@ impl Crew<'_> {
         let pick = |space: &Region| {
             longest(space, 0..rank).filter(|_| out.elements(space).saturating_mul(each) > self.room)
         };
-        for tile in tiles::cut(&shape, self.tasks(&shape, work), |_| true) {
+        for tile in tiles::cut(&shape, self.shares(&shape, work), |_| true) {
             halve(tiles::shifted(&tile, space), &pick, &mut visit);
         }
     }
@@ -96,13 +103,28 @@ impl Crew<'_> {
     fn check(self, limit: Limit, arguments: &[Argument], out: &Argument) {
         let region = &out.pieces[0].0;
         self.for_each_tile((region, out), (region.len(), 1), |space| {
-            let reads = [0, 1].map(|number| arguments[number].within(&space));
-            let out = (out.within(&space).part, true);
-            self.spawn(("check_indices", region.len()), reads, out, move |isa, reads, out| {
-                limit.check(reads.view(1).get(&[]))?;
-                kernels::copy::<u64>(isa, &reads.view(0), out.view());
-                Ok(())
-            });
+            let ([indices, largest], out) =
+                ([0, 1].map(|number| arguments[number].within(&space)), out.within(&space).part);
+            if self.device.is_gpu() {
+                // The host reads only the largest, and poisons what the copy is then to write.
+                self.spawn(
+                    ("check_indices", 1),
+                    [largest],
+                    (out.clone(), true),
+                    move |_, reads, _| limit.check(reads.view(0).get(&[])),
+                );
+                return copy(self.runtime, self.dtype, &indices.part, &out, false);
+            }
+            self.spawn(
+                ("check_indices", region.len()),
+                [indices, largest],
+                (out, true),
+                move |isa, reads, out| {
+                    limit.check(reads.view(1).get(&[]))?;
+                    kernels::copy::<u64>(isa, &reads.view(0), out.view());
+                    Ok(())
+                },
+            );
         });
     }
 
@@ -124,16 +146,21 @@ impl Crew<'_> {
                 let (reads, out) =
                     ([table.within(&space), indices.within(&space)], out.within(&space).part);
                 let shape: Dims = space.shape().collect();
-                self.spawn(("take", work), reads, (out, is_first), move |isa, reads, out| {
+                let (first, lens) = (held.start, shape.clone());
+                let operation = move |reads: Reads<Operand>| {
+                    let (table, indices) = (reads.spread_operand(0, &lens), reads.spread_operand(1, &lens[..rank]));
+                    Operation::Take { table, first, indices, clears }
+                };
+                let body = move |isa, reads: Reads, out: &mut Write| {
                     with_type!(sized T = dtype => {
                         if clears {
                             kernels::fill::<T>(0, out.view());
                         }
                         let (table, indices) = (reads.spread(0, &shape), reads.spread(1, &shape[..rank]));
-                        index::take::<T>(isa, &table, held.start, &indices, out.view());
+                        index::take::<T>(isa, &table, first, &indices, out.view());
                     });
-                    Ok(())
-                });
+                };
+                self.spawn_anywhere(("take", work), reads, (out, is_first), body, operation);
             });
         });
     }
@@ -143,10 +170,9 @@ impl Crew<'_> {
         let (region, dtype) = (&node.pieces[0].0, self.dtype);
         self.for_each_tile((region, node), (region.len(), 1), |tile| {
             let out = (node.within(&tile).part, true);
-            self.spawn(("full", region.len()), [], out, move |_, _, out| {
-                with_addend!(T = dtype => kernels::fill(T::NOTHING, out.view()));
-                Ok(())
-            });
+            let body = move |_, _: Reads, out: &mut Write| with_addend!(T = dtype => kernels::fill(T::NOTHING, out.view()));
+            let nothing = move |_: Reads<Operand>| Operation::Fill(Literal::nearest(-0.0, dtype).bits());
+            self.spawn_anywhere(("full", region.len()), [], out, body, nothing);
         });
     }
 
@@ -156,10 +182,12 @@ impl Crew<'_> {
         let space: Region = region.ranges().iter().cloned().chain(stack).collect();
         self.for_each_tile((&space, table), (space.len(), merges.len()), |tile| {
             let (out, merges) = ((table.within(&tile).part, false), Arc::clone(merges));
-            self.spawn(("merge", space.len()), [nodes.within(&tile)], out, move |isa, reads, out| {
-                with_addend!(T = dtype => index::add_nodes::<T>(isa, &reads.view(0), &merges, out.view()));
-                Ok(())
-            });
+            let counts = Arc::clone(&merges);
+            let body = move |isa, reads: Reads, out: &mut Write| {
+                with_addend!(T = dtype => index::add_nodes::<T>(isa, &reads.view(0), &counts, out.view()));
+            };
+            let operation = move |reads: Reads<Operand>| Operation::AddNodes { dtype, nodes: reads.operand(0), merges };
+            self.spawn_anywhere(("merge", space.len()), [nodes.within(&tile)], out, body, operation);
         });
     }
 }
@@ -191,7 +219,7 @@ impl Scatter<'_> {
     /// only where there is little else to cut.
     fn share_out(self, space: &Region, table: &Argument) {
         let (shape, work) = (table.pieces[0].1.shape(), self.work(space));
-        for tile in tiles::cut(&shape, self.crew.tasks(&[], work), |dim| dim != self.dim) {
+        for tile in tiles::cut(&shape, self.crew.shares(&[], work), |dim| dim != self.dim) {
             self.submit(&tiles::shifted(&tile, space), table, work);
         }
     }
@@ -230,7 +258,12 @@ impl Scatter<'_> {
         let (name, out) = (if adds { "scatter_add" } else { "scatter" }, table.within(space).part);
         let mut shape = shape.clone();
         shape[dim] = 1;
-        crew.spawn((name, work), reads, (out, false), move |isa, reads, out| {
+        let lens = shape.clone();
+        let operation = move |reads: Reads<Operand>| {
+            let [indices, sources] = [0, 1].map(|number| reads.spread_operand(number, &lens));
+            Operation::Scatter { indices, sources, axis: dim, first, adds: adds.then_some(dtype) }
+        };
+        let body = move |isa, reads: Reads, out: &mut Write| {
             let indices = reads.spread(0, &shape);
             if adds {
                 with_addend!(T = dtype => {
@@ -243,7 +276,7 @@ impl Scatter<'_> {
                     index::scatter::<T>(isa, &indices, &reads.spread(1, &shape), table);
                 });
             }
-            Ok(())
-        });
+        };
+        crew.spawn_anywhere((name, work), reads, (out, false), body, operation);
     }
 }

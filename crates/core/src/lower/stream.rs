@@ -161,7 +161,7 @@ impl<'a> Lowering<'a> {
         for round in 0..counts.max().unwrap_or(0) {
             if unfinished.len() == DEPTH {
                 // A failure reaches the result through the poison.
-                let _ = unfinished.pop_front().map(Access::wait);
+                let _ = unfinished.pop_front().map(|access| access.wait());
             }
             let (mut sent, mut stored) = (Vec::new(), Vec::new());
             for (rank, transfer, tiles) in &others {

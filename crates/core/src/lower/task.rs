@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use isoshard_gpu::{Factor, Operation, Terms};
 use isoshard_kernels::expression::{self, Input, Output};
 use isoshard_kernels::{self as kernels, Carry, Dims, Isa, ReduceOp, Slabs, View};
 use isoshard_layout::Region;
+use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::{Access, Part, Read, Weight, Write};
 use smallvec::SmallVec;
 
@@ -110,13 +112,56 @@ impl Task {
                 slabs.push(Slab { argument: number, indices: argument.indices.clone(), shape });
             }
         }
-        let isa = runtime.isa();
+        let (isa, gpu) = (runtime.isa(), runtime.gpu_of(&out));
         let access = Access::new(reads, [out]).named(self.call.name());
         let access = if replaced.is_none() { access.overwriting() } else { access };
+        if let Some(gpu) = gpu {
+            return gpu.spawn(access, move |reads, out| self.operation(reads, &slabs, out));
+        }
         runtime.executor().spawn_kernel(access, weight, move |reads, writes| {
             self.run(isa, &Inputs { reads, slabs: &slabs }, &mut writes[0]);
             Ok(())
         });
+    }
+
+    /// What [`Task::run`] does, for a GPU.
+    fn operation(self, reads: &[Operand], slabs: &[Slab], out: &Operand) -> Operation {
+        let Task { call, dtype, space } = self;
+        let spread = |(read, slab): (&Operand, &Slab)| read.spread(&slab.indices, &slab.shape);
+        let of = |argument| {
+            reads.iter().zip(slabs).filter(move |(_, slab)| slab.argument == argument).map(spread)
+        };
+        let whole = |argument| of(argument).next().expect("it was copied together");
+        let terms = |formula: &Formula| Terms {
+            function: formula.printed(),
+            inputs: reads.iter().zip(slabs).map(spread).collect(),
+            corner: space.ranges().iter().map(|range| range.start).collect(),
+        };
+        let rank = out.shape().len();
+        match call {
+            Call::Copy => Operation::Copy(whole(0)),
+            Call::Evaluate(formula, replaced) => {
+                let mut terms = terms(&formula);
+                replaced.inspect(|&number| terms.inputs.insert(number, out.clone()));
+                Operation::Evaluate(terms)
+            }
+            Call::Reduce(op, None) => Operation::Reduce { op, dtype, x: whole(0) },
+            Call::Reduce(op, Some(formula)) => Operation::ReduceTerms {
+                op,
+                terms: terms(&formula),
+                len: space.ranges()[rank].len(),
+            },
+            Call::Dot(carried, dtypes) => Operation::Dot {
+                factors: [0, 1]
+                    .map(|side| Factor { dtype: dtypes[side], slabs: of(side).collect() }),
+                carry: of(2).next().map(|sums| (sums.at(rank, 0), carried)),
+            },
+            Call::Merge(op, merges) => {
+                let nodes = of(0)
+                    .flat_map(|slab| (0..slab.shape()[rank]).map(move |node| slab.at(rank, node)));
+                Operation::Merge { op, dtype, nodes: nodes.collect(), merges }
+            }
+        }
     }
 
     fn run(&self, isa: Isa, inputs: &Inputs, out: &mut Write) {

@@ -1,7 +1,9 @@
 //! One device's share of a rearrangement: a view of its input where there is one, and else copies.
 
+use isoshard_gpu::Operation;
 use isoshard_kernels::{self as kernels, Dims};
 use isoshard_layout::Region;
+use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::{Access, Part, Read, Write};
 
 use super::compute::Share;
@@ -79,15 +81,20 @@ fn select(part: &Part, block: &Region, section: &Section, positions: &Region) ->
     })
 }
 
-/// Submits `body` as one task of a pass over `all`.
+/// Submits one task of a pass over `all`: `body`, or on a GPU what `operation` gives.
 fn spawn(
     runtime: &Runtime,
     (name, all): (&'static str, &Part),
     (from, to): (Option<Part>, Part),
     body: impl Fn(&[Read], &mut Write) + Send + Sync + 'static,
+    operation: impl FnOnce(&[Operand], &mut Operand) -> Operation + Send + 'static,
 ) {
+    let gpu = runtime.gpu_of(&to);
     let weight = tiles::weight(runtime, all.size() / all.element_size());
     let access = Access::new(from, [to]).overwriting().named(name);
+    if let Some(gpu) = gpu {
+        return gpu.spawn(access, operation);
+    }
     runtime.executor().spawn_kernel(access, weight, move |reads, writes| {
         body(reads, &mut writes[0]);
         Ok(())
@@ -96,8 +103,11 @@ fn spawn(
 
 fn fill(runtime: &Runtime, dtype: DType, value: Literal, out: &Part) {
     tiles::for_each_tile(runtime, &out.shape(), [out], |tile| {
-        spawn(runtime, ("fill", out), (None, out.slice(&tile)), move |_, out| {
+        let body = move |_: &[Read], out: &mut Write| {
             with_type!(sized T = dtype => kernels::fill::<T>(value.get(), out.view()));
+        };
+        spawn(runtime, ("fill", out), (None, out.slice(&tile)), body, move |_, _| {
+            Operation::Fill(value.bits())
         });
     });
 }
@@ -105,9 +115,13 @@ fn fill(runtime: &Runtime, dtype: DType, value: Literal, out: &Part) {
 fn reverse(runtime: &Runtime, dtype: DType, from: &Part, dims: &Dims, out: &Part) {
     let shape = out.shape();
     tiles::for_each_tile(runtime, &shape, [from, out], |tile| {
-        let (from, dims) = (from.slice(&tile.mirrored(dims, &shape)), dims.clone());
-        spawn(runtime, ("flip", out), (Some(from), out.slice(&tile)), move |from, out| {
+        let parts = (Some(from.slice(&tile.mirrored(dims, &shape))), out.slice(&tile));
+        let (axes, dims) = (dims.clone(), dims.clone());
+        let body = move |from: &[Read], out: &mut Write| {
             with_type!(sized T = dtype => kernels::reverse::<T>(&from[0].view(), &dims, out.view()));
+        };
+        spawn(runtime, ("flip", out), parts, body, move |from, _| {
+            Operation::Reverse(from[0].clone(), axes)
         });
     });
 }
@@ -140,10 +154,16 @@ fn reshape(
         let (tile, run, shape) =
             (fine.slice(&tile), flat.slice(&run), tile.shape().collect::<Dims>());
         let parts = if is_flattening { (Some(tile), run) } else { (Some(run), tile) };
-        spawn(runtime, ("reshape", fine), parts, move |from, to| {
+        let fine_shape = shape.clone();
+        let operation = move |from: &[Operand], to: &mut Operand| {
+            *to = to.unflatten(&fine_shape);
+            Operation::Copy(from[0].unflatten(&fine_shape))
+        };
+        let body = move |from: &[Read], to: &mut Write| {
             with_type!(sized T = dtype => {
                 kernels::copy::<T>(isa, &from[0].view().unflatten(&shape), to.view().unflatten(&shape));
             });
-        });
+        };
+        spawn(runtime, ("reshape", fine), parts, body, operation);
     });
 }

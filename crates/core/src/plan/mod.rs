@@ -17,8 +17,9 @@ mod split;
 mod windows;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use isoshard_gpu::Function;
 use isoshard_kernels::Dims;
 use isoshard_kernels::expression::{Compiled, Expression};
 use isoshard_layout::Placement;
@@ -92,17 +93,27 @@ pub(crate) struct Step {
 /// Values, each with the indices that its dimensions run along.
 pub(crate) type Inputs = SmallVec<[(ValueId, Indices); 2]>;
 
-/// An elementwise function, and its form for the CPU.
+/// An elementwise function, and its forms for the CPU and for GPUs.
 #[derive(Debug)]
 pub(crate) struct Formula {
     pub(crate) name: &'static str,
     pub(crate) expression: Expression,
     pub(crate) compiled: Compiled,
+    printed: OnceLock<Arc<Function>>,
 }
 
 impl Formula {
     pub(crate) fn new(name: &'static str, expression: Expression) -> Arc<Self> {
-        Arc::new(Formula { name, compiled: Compiled::new(&expression), expression })
+        Arc::new(Formula {
+            name,
+            compiled: Compiled::new(&expression),
+            expression,
+            printed: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn printed(&self) -> Arc<Function> {
+        Arc::clone(self.printed.get_or_init(|| Function::new(&self.expression).into()))
     }
 
     /// Roughly how long it takes for an element, in elements streamed.
@@ -131,6 +142,13 @@ pub(crate) enum Kernel {
     Partial { fold: Fold, spans: Arc<[Range<usize>]>, carries: Vec<ValueId> },
     /// Finishes the tree from nodes, as `tree::merges` says.
     Merge { fold: Fold, merges: Arc<[u8]> },
+}
+
+impl Kernel {
+    /// Whether it runs on the host even for a GPU, which has no kernel for it.
+    pub(crate) fn needs_the_host(&self) -> bool {
+        matches!(self, Kernel::Windows(_) | Kernel::Ordered(_))
+    }
 }
 
 impl Plan {

@@ -28,6 +28,8 @@ pub(crate) struct Call {
     pub(crate) primitive: Primitive,
     pub(crate) operands: SmallVec<[ArrayType; 2]>,
     pub(crate) results: Types,
+    /// Whether an operand or a result lies on a mesh with GPUs.
+    pub(crate) has_gpus: bool,
     hash: u64,
     /// Where gathers are allowed, and where they are not.
     work: [OnceLock<Result<Work, Error>>; 2],
@@ -84,7 +86,8 @@ impl Call {
                 let operands: SmallVec<_> = operands.cloned().collect();
                 let results = primitive.rules().results(&operands)?;
                 let (work, itineraries) = Default::default();
-                Arc::new(Call { primitive, operands, results, hash, work, itineraries })
+                let has_gpus = results.iter().chain(&operands).any(|of| of.mesh().has_gpus());
+                Arc::new(Call { primitive, operands, results, has_gpus, hash, work, itineraries })
             }
         };
         // These are never made twice, and hold a graph.

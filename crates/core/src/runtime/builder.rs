@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use isoshard_kernels::Isa;
+use isoshard_layout::Device;
 use isoshard_runtime::ranks::Cluster;
 use isoshard_runtime::{Budget, Executor, Monitor, Schedule};
 
 use super::{CostModel, Runtime, Shared, current_cluster};
 use crate::Error;
-use crate::error::refuse;
+use crate::error::{gpu_error, refuse};
 use crate::file::{display_path, io_error};
 
 const MAX_THREADS: usize = 1024;
@@ -20,7 +21,7 @@ const MAX_THREADS: usize = 1024;
 #[must_use]
 pub struct RuntimeBuilder {
     threads: Option<usize>,
-    pub(super) is_isolated: bool,
+    is_isolated: bool,
     pub(super) forbids_gathers: bool,
     is_portable: bool,
     pub(super) tile: Option<NonZeroUsize>,
@@ -28,6 +29,8 @@ pub struct RuntimeBuilder {
     costs: CostModel,
     memory: Option<usize>,
     spill_folder: Option<PathBuf>,
+    pub(super) gpu_memory: Option<usize>,
+    pub(super) gpus: Vec<Device>,
     /// The least work that is worth a task of its own, in elements streamed.
     pub(crate) grain: usize,
 }
@@ -44,6 +47,8 @@ impl RuntimeBuilder {
             costs: CostModel::default(),
             memory: None,
             spill_folder: None,
+            gpu_memory: None,
+            gpus: Vec::new(),
             grain: 1 << 16,
         }
     }
@@ -101,11 +106,23 @@ impl RuntimeBuilder {
         RuntimeBuilder { spill_folder: Some(folder.into()), ..self }
     }
 
+    /// Keeps what this runtime allocates on each GPU within so many bytes. What does not fit goes back to the
+    /// host, least recently used first. The default is most of the card's memory.
+    pub fn gpu_memory(self, bytes: usize) -> Self {
+        RuntimeBuilder { gpu_memory: Some(bytes), ..self }
+    }
+
+    /// Offers GPUs to the tasks of flows that have a kernel and are not placed on one. Each goes to whichever
+    /// of them, or of the CPU, would finish it first. A rank takes those that are its own.
+    pub fn gpus(self, devices: impl IntoIterator<Item = Device>) -> Self {
+        RuntimeBuilder { gpus: devices.into_iter().collect(), ..self }
+    }
+
     /// Starts the runtime. It spans the [ranks](crate::cluster) that the current one does.
     ///
     /// # Errors
-    /// If the number of threads is out of range, the system cannot start them, or there is a budget
-    /// and no file can be made in the spill folder. And as [`cluster::join`](crate::cluster::join).
+    /// If the number of threads is out of range, the system cannot start them, there is a budget
+    /// and no file can be made in the spill folder, or one of the [`gpus`](Self::gpus) cannot be used. And as [`cluster::join`](crate::cluster::join).
     pub fn build(self) -> Result<Runtime, Error> {
         self.build_among(current_cluster()?)
     }
@@ -122,7 +139,11 @@ impl RuntimeBuilder {
         let budget = self.memory.map(|bytes| self.budget(bytes, &monitor)).transpose()?;
         let executor = Executor::new(threads, self.schedule, monitor, budget, cluster)
             .map_err(|error| io_error(error).about("cannot start a thread"))?;
-        Ok(Runtime(Arc::new(Shared { executor, settings: self, isa })))
+        let is_isolated = self.is_isolated;
+        let shared = Arc::new(Shared { executor, settings: self, isa, cards: Arc::default() });
+        let runtime = Runtime { shared, is_isolated };
+        runtime.cards_for(None).map_err(gpu_error)?;
+        Ok(runtime)
     }
 
     fn budget(&self, bytes: usize, monitor: &Arc<Monitor>) -> Result<Budget, Error> {

@@ -2,6 +2,7 @@
 
 mod builder;
 mod cost_model;
+mod gpus;
 mod ranks;
 mod room;
 mod timeline;
@@ -17,6 +18,7 @@ use isoshard_runtime::{Budget, Executor, Link, Part};
 
 pub use self::builder::RuntimeBuilder;
 pub use self::cost_model::CostModel;
+use self::gpus::Cards;
 pub use self::ranks::seat;
 pub(crate) use self::ranks::{IS_ALONE, current_cluster, or_exit};
 pub(crate) use self::room::{Room, halves};
@@ -31,13 +33,18 @@ thread_local!(static IS_EXEMPT: Cell<bool> = const { Cell::new(false) });
 /// Operations use a default runtime with one thread for each core, except inside
 /// [`run`](Runtime::run). Arrays are not tied to the runtime that made them.
 #[derive(Clone, Debug)]
-pub struct Runtime(Arc<Shared>);
+pub struct Runtime {
+    shared: Arc<Shared>,
+    /// As its settings say, unless this is how it works [on](Runtime::on) a mesh with GPUs.
+    is_isolated: bool,
+}
 
 #[derive(Debug)]
 struct Shared {
     executor: Executor,
     settings: RuntimeBuilder,
     isa: Isa,
+    cards: Arc<Cards>,
 }
 
 /// What decides the tasks that a runtime without a budget makes of a plan.
@@ -93,12 +100,12 @@ impl Runtime {
 
     /// The number of threads.
     pub fn threads(&self) -> usize {
-        self.0.executor.threads()
+        self.shared.executor.threads()
     }
 
     /// The kernels' instruction set: `avx512`, `avx2+fma` or `portable`.
     pub fn instruction_set(&self) -> &'static str {
-        self.0.isa.name()
+        self.shared.isa.name()
     }
 
     /// The most bytes that arrays may hold at once: the machine's memory, or its container's. Under a
@@ -107,7 +114,7 @@ impl Runtime {
     /// On several ranks it is the same on each: their number times the least share that one has of its
     /// machine's memory, and under a budget no limit at all.
     pub fn memory_limit(&self) -> usize {
-        match (self.seat().and(self.0.executor.cluster()), self.0.executor.budget()) {
+        match (self.seat().and(self.shared.executor.cluster()), self.shared.executor.budget()) {
             (Some(_), Some(_)) => isize::MAX as usize,
             (Some(cluster), None) => {
                 cluster.resources().least_memory.saturating_mul(cluster.seat().ranks)
@@ -118,12 +125,12 @@ impl Runtime {
 
     /// The [budget](RuntimeBuilder::memory) in bytes, if there is one.
     pub fn memory_budget(&self) -> Option<usize> {
-        self.0.executor.budget().map(Budget::bytes)
+        self.shared.executor.budget().map(Budget::bytes)
     }
 
     /// Waits for all work, then tells how the [budget](RuntimeBuilder::memory) is used, if there is one.
     pub fn memory_use(&self) -> Option<MemoryUse> {
-        let executor = &self.0.executor;
+        let executor = &self.shared.executor;
         executor.drain();
         let (resident, peak) = executor.budget()?.resident();
         let [written, read] =
@@ -133,7 +140,7 @@ impl Runtime {
 
     /// What the runtime has learned so far of the costs of tasks and transfers.
     pub fn cost_model(&self) -> CostModel {
-        CostModel(self.0.executor.monitor().costs())
+        CostModel(self.shared.executor.monitor().costs())
     }
 
     /// Like [`run`](Runtime::run), but also waits for all work, and returns a record of the tasks that
@@ -143,28 +150,28 @@ impl Runtime {
     /// If the runtime is being recorded already.
     #[track_caller]
     pub fn record<R>(&self, body: impl FnOnce() -> R) -> (R, Timeline) {
-        self.0.executor.drain();
+        self.shared.executor.drain();
         let start = Instant::now();
-        let recorded = self.0.executor.record(|| self.run(body));
+        let recorded = self.shared.executor.record(|| self.run(body));
         let (result, log) = recorded.expect("record: the runtime is being recorded already");
         (result, Timeline::new(log, start, self.threads()))
     }
 
     /// Waits for all work, then gives the bytes that tasks have copied from one device's private
-    /// memory to another's. That happens only in [isolated](RuntimeBuilder::isolated) mode.
+    /// memory to another's. That happens only on GPUs and in [isolated](RuntimeBuilder::isolated) mode.
     pub fn bytes_copied(&self) -> u64 {
-        self.0.executor.drain();
-        self.0.executor.monitor().bytes(Link::Devices)
+        self.shared.executor.drain();
+        self.shared.executor.monitor().bytes(Link::Devices)
     }
 
     /// Waits for all work, then gives the bytes of elements and values that other ranks have sent this one.
     pub fn bytes_received(&self) -> u64 {
-        self.0.executor.drain();
-        self.0.executor.monitor().bytes(Link::Ranks)
+        self.shared.executor.drain();
+        self.shared.executor.monitor().bytes(Link::Ranks)
     }
 
     pub(crate) fn executor(&self) -> &Executor {
-        &self.0.executor
+        &self.shared.executor
     }
 
     pub(crate) fn cutting(&self) -> Cutting {
@@ -179,45 +186,55 @@ impl Runtime {
 
     /// A runtime with the same settings, whose tasks go into a script.
     pub(crate) fn recorder(&self) -> Runtime {
-        let Shared { executor, settings, isa } = &*self.0;
-        Runtime(Arc::new(Shared {
-            executor: executor.recorder(),
-            settings: settings.clone(),
-            isa: *isa,
-        }))
+        let Shared { executor, settings, isa, cards } = &*self.shared;
+        let (executor, settings, cards) =
+            (executor.recorder(), settings.clone(), Arc::clone(cards));
+        Runtime { shared: Arc::new(Shared { executor, settings, isa: *isa, cards }), ..*self }
     }
 
     pub(crate) fn isa(&self) -> Isa {
-        self.0.isa
+        self.shared.isa
     }
 
     pub(crate) fn is_isolated(&self) -> bool {
-        self.0.settings.is_isolated
+        self.is_isolated
     }
 
     pub(crate) fn forbids_gathers(&self) -> bool {
-        self.0.settings.forbids_gathers && !IS_EXEMPT.get()
+        self.shared.settings.forbids_gathers && !IS_EXEMPT.get()
     }
 
     pub(crate) fn tile(&self) -> Option<usize> {
-        self.0.settings.tile.map(usize::from)
+        self.shared.settings.tile.map(usize::from)
     }
 
     pub(crate) fn grain(&self) -> usize {
-        self.0.settings.grain
+        self.shared.settings.grain
     }
 
-    /// How large a task on `parts` may be, if they or this runtime are under a budget.
+    /// How large a task on `parts` may be, if they or this runtime are under a budget, or they are a GPU's.
     pub(crate) fn room_for<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Option<Room> {
-        let least = parts.into_iter().filter_map(Part::budget).chain(self.memory_budget()).min();
-        least.map(|budget| Room::new(budget, self.threads()))
+        let under = |budget: Option<usize>| budget.map(|budget| Room::new(budget, self.threads()));
+        let rooms =
+            parts.into_iter().flat_map(|part| [under(part.budget()), self.room_on_gpu(part)]);
+        rooms.chain([under(self.memory_budget())]).flatten().min()
+    }
+
+    /// The same for GPUs, as far as all ranks know: by the budget that was given, if any.
+    pub(crate) fn common_room_on_gpus(&self) -> Option<Room> {
+        self.shared.settings.gpu_memory.map(Room::on_gpu)
+    }
+
+    /// Whose memory a new buffer for `device` is, if not everybody's.
+    fn owner(&self, device: Device) -> Option<Device> {
+        (self.is_isolated || device.is_gpu()).then_some(device)
     }
 
     /// A new buffer for `device`.
     pub(crate) fn allocate(&self, shape: &[usize], dtype: DType, device: Device) -> Part {
         match self.room_for([]) {
             Some(room) => self.allocate_tiled(shape, &room.tile(shape), dtype, device),
-            None => Part::new(shape, dtype.size(), self.is_isolated().then_some(device)),
+            None => Part::new(shape, dtype.size(), self.owner(device)),
         }
     }
 
@@ -229,7 +246,7 @@ impl Runtime {
         dtype: DType,
         device: Device,
     ) -> Part {
-        let (owner, budget) = (self.is_isolated().then_some(device), self.0.executor.budget());
+        let (owner, budget) = (self.owner(device), self.shared.executor.budget());
         Part::tiled((shape, tile), dtype.size(), owner, budget)
     }
 }

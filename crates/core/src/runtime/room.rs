@@ -23,6 +23,12 @@ impl Room {
         Room { side: 1 << elements.isqrt().clamp(16, 1024).ilog2() }
     }
 
+    /// Leaves room on a GPU for the 17 parts of the longest chain, in the widest elements, and for scratch.
+    /// Kernels count indices in 31 bits.
+    pub(crate) fn on_gpu(budget: usize) -> Self {
+        Room { side: 1 << (budget / (32 * size_of::<f64>())).isqrt().clamp(16, 1 << 15).ilog2() }
+    }
+
     pub(crate) fn elements(self) -> usize {
         self.side * self.side
     }

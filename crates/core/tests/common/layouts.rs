@@ -1,6 +1,6 @@
 //! Random layouts and runtimes.
 
-use isoshard_core::{Runtime, internal};
+use isoshard_core::{Runtime, RuntimeBuilder, internal};
 use isoshard_layout::{Device, Mesh, NamedSharding, PartitionSpec};
 use isoshard_runtime::Schedule;
 use rand::prelude::*;
@@ -15,7 +15,7 @@ pub(crate) fn isolated() -> Runtime {
 
 /// Mostly isolated; any thread count, instruction set and schedule; tasks small enough to cut tiny
 /// arrays; and at times a budget that has them spill.
-pub(crate) fn random_runtime(rng: &mut SmallRng) -> (Runtime, bool) {
+pub(crate) fn random_settings(rng: &mut SmallRng) -> (RuntimeBuilder, bool) {
     let is_isolated = rng.random_bool(0.7);
     let builder =
         Runtime::builder().threads(rng.random_range(1..=4)).portable(rng.random_bool(0.3));
@@ -27,7 +27,12 @@ pub(crate) fn random_runtime(rng: &mut SmallRng) -> (Runtime, bool) {
         builder
     };
     let grain = *[1, 16, 1 << 16].choose(rng).unwrap();
-    (internal::with_grain(builder.isolated(is_isolated), grain).build().unwrap(), is_isolated)
+    (internal::with_grain(builder.isolated(is_isolated), grain), is_isolated)
+}
+
+pub(crate) fn random_runtime(rng: &mut SmallRng) -> (Runtime, bool) {
+    let (builder, is_isolated) = random_settings(rng);
+    (builder.build().unwrap(), is_isolated)
 }
 
 pub(crate) fn random_mesh(rng: &mut SmallRng) -> Mesh {

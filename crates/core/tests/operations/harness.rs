@@ -3,7 +3,7 @@
 //! On one device, its derivatives agree with differences and with each other, and `vmap` with a loop.
 //! On random meshes, specs and runtimes, eager and jitted, every device holds its share of the same
 //! bits, gradients lie as their inputs do, and the bytes copied are those that `explain` lists. So it
-//! is on several ranks, too.
+//! is on GPUs and on several ranks, too.
 //!
 //! `CASE=name` runs only the cases with that in their name, and `ROUNDS=n` tries more layouts.
 
@@ -12,12 +12,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use isoshard_core::cluster::{self, Simulation};
 use isoshard_core::transform::{self, Function};
 use isoshard_core::{Array, DType, Runtime, internal};
+use isoshard_gpu::Card;
 use isoshard_kernels::for_each_index;
-use isoshard_layout::NamedSharding;
+use isoshard_layout::{Device, DeviceKind, Mesh, NamedSharding};
 use rand::prelude::*;
 
 use crate::inputs::{Input, floats};
-use crate::layouts::{random_mesh, random_runtime, random_sharding};
+use crate::layouts::{random_mesh, random_runtime, random_settings, random_sharding};
 
 type Body = Box<dyn Fn(&[Array]) -> Vec<Array>>;
 
@@ -51,15 +52,60 @@ pub(crate) fn check_all(cases: Vec<Case>) {
     for_each_case(&cases, 0, |case, rng| {
         case.check_derivatives(rng);
         case.check_vmap(rng);
-        case.check_layouts(rng, 6);
+        case.check_layouts(rng, 6, on_cpus);
     });
+}
+
+pub(crate) fn check_on_mocks(cases: Vec<Case>) {
+    for_each_case(&cases, 99, |case, rng| case.check_layouts(rng, 4, on_mocks));
+}
+
+/// The checks of layouts on two devices of OpenCL, and on those with CPUs. Each kernel takes long to compile, so
+/// a case has one type. All its kernels are then compiled for CUDA too.
+pub(crate) fn check_on_opencl(cases: Vec<Case>) {
+    if !crate::needs::has_two(isoshard_gpu::list(DeviceKind::OpenCl)) {
+        return;
+    }
+    for_each_case(&cases, 98, |case, rng| {
+        for (mesh, devices) in [("x=2", "opencl"), ("x=2,y=2", "opencl,cpu")] {
+            let mesh = mesh.parse::<Mesh>().unwrap().on(devices).unwrap();
+            case.check_layout(rng, case.dtypes[0], &|_| {
+                (mesh.clone(), Runtime::builder().build().unwrap(), false)
+            });
+        }
+    });
+    let cards = [0, 1].map(|id| Card::open(Device::opencl(id)).unwrap());
+    crate::ptx::audit(cards.iter().flat_map(Card::kernel_texts).collect());
+}
+
+/// A mesh, a runtime, and whether that is isolated.
+type Setting = (Mesh, Runtime, bool);
+
+fn on_cpus(rng: &mut SmallRng) -> Setting {
+    let (mesh, (runtime, is_isolated)) = (random_mesh(rng), random_runtime(rng));
+    (mesh, runtime, is_isolated)
+}
+
+/// At times beside CPUs, and with so little memory that tasks are cut and evict each other's data.
+fn on_mocks(rng: &mut SmallRng) -> Setting {
+    let mesh =
+        random_mesh(rng).on(["mock", "mock,cpu", "mock,cpu,cpu"].choose(rng).unwrap()).unwrap();
+    let (builder, is_isolated) = random_settings(rng);
+    (
+        mesh,
+        builder.gpu_memory(*[64 << 10, 1 << 30].choose(rng).unwrap()).build().unwrap(),
+        is_isolated,
+    )
 }
 
 /// The checks of layouts on several ranks: those that `mpirun` has started, or else simulated ones, whose
 /// number changes from case to case. Each has the expected bits from a run of its own.
 pub(crate) fn check_on_ranks(cases: fn() -> Vec<Case>) {
     let check = |cases: &[Case]| {
-        for_each_case(cases, cluster::ranks(), |case, rng| case.check_layouts(rng, 1));
+        for_each_case(cases, cluster::ranks(), |case, rng| {
+            let has_gpus = rng.random_bool(0.25);
+            case.check_layouts(rng, 1, if has_gpus { on_mocks } else { on_cpus });
+        });
     };
     if crate::mpirun::is_launched() {
         return check(&cases());
@@ -200,17 +246,27 @@ impl Case {
         }
     }
 
-    fn check_layouts(&self, rng: &mut SmallRng, rounds: usize) {
+    fn check_layouts(
+        &self,
+        rng: &mut SmallRng,
+        rounds: usize,
+        setting: fn(&mut SmallRng) -> Setting,
+    ) {
         let rounds = std::env::var("ROUNDS").map_or(rounds, |rounds| rounds.parse().unwrap());
         for dtype in self.dtypes.iter().cycle().skip(cluster::ranks() - 1).take(rounds) {
-            self.check_layout(rng, *dtype);
+            self.check_layout(rng, *dtype, &setting);
         }
     }
 
-    fn check_layout(&self, rng: &mut SmallRng, dtype: DType) {
+    fn check_layout(
+        &self,
+        rng: &mut SmallRng,
+        dtype: DType,
+        setting: &dyn Fn(&mut SmallRng) -> Setting,
+    ) {
         let arguments = self.draw_all(rng, dtype);
         let expected: Vec<_> = self.with_derivatives(&arguments).iter().map(bytes_of).collect();
-        let (mesh, (runtime, is_isolated)) = (random_mesh(rng), random_runtime(rng));
+        let (mesh, runtime, is_isolated) = setting(rng);
         runtime.run(|| {
             let place = |x: &Array| x.device_put(&random_sharding(rng, &mesh, x.rank())).unwrap();
             let placed: Vec<_> = arguments.iter().map(place).collect();
@@ -223,7 +279,7 @@ impl Case {
             let (moved, planned) = (bytes_moved() - before, 3 * plan.bytes_moved());
             // Every rank gets its own copy of what is unplaced.
             let is_repeated = placed.iter().any(|x| x.sharding().is_unplaced());
-            let allowed = match (cluster::ranks(), is_isolated) {
+            let allowed = match (cluster::ranks(), is_isolated || mesh.has_gpus()) {
                 (1, false) => 0..=0,
                 (2.., _) if is_repeated => 0..=u64::MAX,
                 (_, true) => planned..=planned,

@@ -13,7 +13,11 @@ mod linalg;
 mod lookup;
 #[path = "../../../../tests/mpirun.rs"]
 mod mpirun;
+#[path = "../../../../tests/needs.rs"]
+mod needs;
 mod order;
+#[path = "../../../../tests/ptx.rs"]
+mod ptx;
 mod random;
 mod reductions;
 mod references;
@@ -32,6 +36,21 @@ macro_rules! families {
             $(#[test]
             fn $family() {
                 crate::harness::check_all(crate::$family::cases());
+            })*
+        }
+
+        mod on_mock_gpus {
+            $(#[test]
+            fn $family() {
+                crate::harness::check_on_mocks(crate::$family::cases());
+            })*
+        }
+
+        mod on_opencl {
+            $(#[test]
+            #[cfg_attr(not(feature = "opencl"), ignore = "needs the `opencl` feature")]
+            fn $family() {
+                crate::harness::check_on_opencl(crate::$family::cases());
             })*
         }
 

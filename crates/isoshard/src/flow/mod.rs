@@ -28,6 +28,7 @@
 
 mod binding;
 pub mod kernels;
+mod offload;
 mod task;
 mod tiled;
 mod tiling;
@@ -65,9 +66,11 @@ pub fn run<'env, R>(
     let runtime = Runtime::current();
     let (executor, isa, is_isolated) = internal::engine(&runtime);
     let enter = &|body: &mut dyn FnMut()| runtime.run(body);
-    let is_spread = internal::seat().is_some();
-    scope(Setting { executor, isa, is_isolated, is_spread, enter }, |scope| program(Flow(scope)))
-        .map_err(conclusion_error)?
+    let (is_spread, offers_gpus) = (internal::seat().is_some(), internal::offers_gpus(&runtime));
+    scope(Setting { executor, isa, is_isolated, is_spread, offers_gpus, enter }, |scope| {
+        program(Flow(scope))
+    })
+    .map_err(conclusion_error)?
 }
 
 /// A running flow, which borrows data for `'env`. See [`run`].

@@ -25,8 +25,8 @@ use crate::layout::Device;
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Task<'f, 'env> {
-    scope: &'f Scope<'f, 'env>,
-    options: Options,
+    pub(super) scope: &'f Scope<'f, 'env>,
+    pub(super) options: Options,
     /// Where it counts as spawned, if not where it is.
     site: Option<&'static Location<'static>>,
 }
@@ -55,7 +55,8 @@ impl<'f, 'env> Task<'f, 'env> {
 
     /// Places it on a device. The default is the device of the first shard that it writes, or else
     /// reads. In [isolated](crate::RuntimeBuilder::isolated) mode, what it needs of other devices is
-    /// copied there, and what it writes is sent home.
+    /// copied there, and what it writes is sent home. On a GPU, a task without a
+    /// [kernel](Task::spawn_kernel) runs on the host.
     pub fn on(mut self, device: Device) -> Self {
         self.options.device = Some(device);
         self

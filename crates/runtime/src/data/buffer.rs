@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Band, Extent, Outline, Part, Steps};
+use crate::gpu::Mirrors;
 use crate::memory::{Block, Store};
 use crate::order::History;
 use crate::{Cause, Failure};
@@ -26,6 +27,7 @@ pub(crate) struct Buffer {
     pub(crate) storage: Storage,
     pub(crate) claims: AtomicUsize,
     pub(crate) history: Mutex<History>,
+    pub(crate) mirrors: Mirrors,
     /// For each tile that is a copy of another rank's, the bindings in flows that count on it.
     pub(crate) copies: Mutex<FxHashMap<usize, usize>>,
     /// The failures that stopped tasks from writing here, each with that task's number, and whether
@@ -43,8 +45,8 @@ pub(crate) enum Storage {
     Tiles { blocks: Box<[Mutex<Option<Block>>]>, are_zeroed: bool },
     /// Tiles that start as zeros and share a budget, with this buffer's number in the store.
     Spilling(Arc<Store>, u64),
-    /// Memory that a flow has borrowed, and finds by itself.
-    Borrowed,
+    /// Memory that a flow has borrowed, at this exposed address. Its tasks find it by themselves.
+    Borrowed(usize),
     /// The elements of a part of a `Whole` buffer, which lie in a row from this byte on. A task that
     /// declares any of them is ordered as if it had declared all of that part.
     Alias(Box<Part>, usize),
@@ -99,6 +101,7 @@ impl Buffer {
             storage,
             claims: AtomicUsize::new(0),
             history: Mutex::new(History::new(shape)),
+            mirrors: Mirrors::default(),
             copies: Mutex::default(),
             poison: Mutex::default(),
             is_poisoned: AtomicBool::default(),

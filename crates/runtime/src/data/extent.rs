@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use isoshard_kernels::factor::Triangle;
+use isoshard_layout::Region;
 use smallvec::SmallVec;
 
 /// The indices `start + position * step`, for positions below `len`.
@@ -83,6 +85,27 @@ impl Band {
     /// Its edges are beyond any matrix's, and leave room for arithmetic.
     pub(crate) const ALL: Band = Band { low: isize::MIN / 2, high: isize::MAX / 2 + 1 };
 
+    pub(crate) const LOWER: Band = Band { high: 0, ..Band::ALL };
+    pub(crate) const UPPER: Band = Band { low: 0, ..Band::ALL };
+
+    /// The triangle that it stands for, if any, and the band that a kernel which is told so uses.
+    pub(crate) fn triangle(self) -> (Option<Triangle>, Band) {
+        match self {
+            Band { high: 0, .. } => (Some(Triangle::Lower), Band::LOWER),
+            Band { low: 0, .. } => (Some(Triangle::Upper), Band::UPPER),
+            _ => (None, Band::ALL),
+        }
+    }
+
+    /// Panics unless a task that has declared this band of a matrix may use the `needed` one.
+    #[track_caller]
+    pub(crate) fn assert_covers(self, needed: Band, [rows, columns]: [usize; 2]) {
+        assert!(
+            rows == 0 || columns == 0 || self.covers(needed, rows, columns),
+            "the kernel needs elements outside the triangle or band that the task declared"
+        );
+    }
+
     /// The same band for the matrix that starts at `row` and `column`.
     #[inline]
     pub(crate) fn from(self, row: usize, column: usize) -> Band {
@@ -143,6 +166,11 @@ impl Extent {
     #[inline]
     pub(crate) fn outline(&self) -> Outline<'_> {
         Outline { axes: &self.axes, band: self.band }
+    }
+
+    pub(crate) fn of_box(region: &Region) -> Self {
+        let steps = |range: &Range<usize>| Steps { start: range.start, step: 1, len: range.len() };
+        Extent { axes: region.ranges().iter().map(steps).collect(), band: Band::ALL }
     }
 
     /// Whether it has every element between its corners.

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::{Band, Buffer, Extent, Outline, Steps, Storage};
 use crate::Budget;
+use crate::access::Mode;
 
 /// Elements of a buffer, with its axes in any order. It keeps the buffer alive but gives no access.
 #[derive(Clone, Debug)]
@@ -74,6 +75,27 @@ impl Part {
     /// The bytes in the part.
     pub fn size(&self) -> usize {
         self.outline().len().saturating_mul(self.buffer.element_size)
+    }
+
+    /// The bytes that a GPU must hold for a task to use it: those of the box around it.
+    pub fn footprint(&self) -> usize {
+        self.original().bounds().len().saturating_mul(self.buffer.element_size)
+    }
+
+    /// Whether it is a box of the buffer that has its memory, with no element between its own.
+    pub fn is_box(&self) -> bool {
+        self.extent.is_box() && !matches!(self.buffer.storage, Storage::Alias(..))
+    }
+
+    /// The least box of its buffer that contains it.
+    pub(crate) fn bounds(&self) -> Region {
+        let range = |axis: &Steps| axis.start..if axis.len == 0 { axis.start } else { axis.end() };
+        self.extent.axes.iter().map(range).collect()
+    }
+
+    /// Whether a task that has it in `mode` leaves nothing of what was within its original's bounds.
+    pub(crate) fn is_replaced_by(&self, mode: Mode) -> bool {
+        mode == Mode::Overwrite && self.is_box()
     }
 
     /// The elements of `region`, which counts from this part's first corner.

@@ -129,6 +129,8 @@ pub(super) struct Declared<'a> {
     pub(super) mode: Mode,
     pub(super) bytes: usize,
     pub(super) is_borrowed: bool,
+    pub(super) is_value: bool,
+    pub(super) is_turned: bool,
 }
 
 #[derive(Debug)]
@@ -150,6 +152,8 @@ impl<T: Pod, const N: usize, M> Part<'_, T, N, M> {
             mode,
             bytes: outline.len().saturating_mul(size_of::<T>()),
             is_borrowed,
+            is_value: false,
+            is_turned: self.is_turned,
         }
     }
 
@@ -179,7 +183,15 @@ impl<T: Pod, const N: usize, M> Part<'_, T, N, M> {
 impl<V> Held<'_, V> {
     fn declared(&self, mode: Mode) -> Declared<'_> {
         let outline = Outline { axes: &[], band: Band::ALL };
-        Declared { buffer: self.buffer, outline, mode, bytes: size_of::<V>(), is_borrowed: true }
+        Declared {
+            buffer: self.buffer,
+            outline,
+            mode,
+            bytes: size_of::<V>(),
+            is_borrowed: true,
+            is_value: true,
+            is_turned: false,
+        }
     }
 
     fn pointer(&self) -> *mut V {

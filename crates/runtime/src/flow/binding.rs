@@ -65,7 +65,7 @@ impl<'f, 'env> Scope<'f, 'env> {
                 && part.buffer.element_size == size_of::<T>()
         );
         Part::all(
-            self.add(part.clone(), homes, Contents::Elements(0)),
+            self.add(part.clone(), homes, Contents::Elements),
             0,
             part.buffer.shape[..].try_into().expect("the rank fits"),
         )
@@ -88,7 +88,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         assert!(fits, "bind: the shape {shape:?} does not fit {len} elements");
         let address = first.expose_provenance();
         Part::all(
-            self.add_borrowed(&shape, size_of::<T>(), Contents::Elements(address)),
+            self.add_borrowed((&shape, size_of::<T>()), address, Contents::Elements),
             address,
             shape,
         )
@@ -96,11 +96,20 @@ impl<'f, 'env> Scope<'f, 'env> {
 
     fn hold<V>(&self, value: &'env mut V, contents: impl FnOnce(usize) -> Contents) -> Held<'f, V> {
         let address = std::ptr::from_mut(value).expose_provenance();
-        Held { buffer: self.add_borrowed(&[], 1, contents(address)), address, marker: PhantomData }
+        Held {
+            buffer: self.add_borrowed((&[], 1), address, contents(address)),
+            address,
+            marker: PhantomData,
+        }
     }
 
-    fn add_borrowed(&self, shape: &[usize], element_size: usize, contents: Contents) -> usize {
-        let buffer = Buffer::new((shape, shape), element_size, None, Storage::Borrowed);
+    fn add_borrowed(
+        &self,
+        (shape, element_size): (&[usize], usize),
+        address: usize,
+        contents: Contents,
+    ) -> usize {
+        let buffer = Buffer::new((shape, shape), element_size, None, Storage::Borrowed(address));
         self.add(crate::Part::all(buffer), Homes::Everywhere, contents)
     }
 
@@ -108,6 +117,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         self.spread
             .iter()
             .for_each(|spread| spread.borrow_mut().books.bind(&part, homes.clone(), contents));
+        self.sees_gpus.set(self.may_offload(part.owner()));
         let mut bound = self.bound.borrow_mut();
         bound.push((part, 0));
         bound.len() - 1

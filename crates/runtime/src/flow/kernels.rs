@@ -11,9 +11,6 @@ use isoshard_kernels::{self as kernels, Dims};
 use super::{View, ViewMut};
 use crate::data::Band;
 
-const LOWER: Band = Band { high: 0, ..Band::ALL };
-const UPPER: Band = Band { low: 0, ..Band::ALL };
-
 /// Evaluates an expression with a name bound to `T` as a float.
 macro_rules! as_float {
     ($F:ident = $T:ty => $body:expr) => {
@@ -36,7 +33,7 @@ pub fn cholesky<T: Copy + 'static>(a: ViewMut<T>) -> Result<(), usize> {
     let [rows, columns] = a.shape();
     assert!(rows == columns, "cholesky: the tile is {rows}x{columns}, not square");
     // SAFETY: the kernel keeps to the lower triangle.
-    as_float!(F = T => factor::cholesky::<F>(a.view.isa, unsafe { target(a, LOWER) }))
+    as_float!(F = T => factor::cholesky::<F>(a.view.isa, unsafe { target(a, Band::LOWER) }))
 }
 
 /// Overwrites `b` with the solution of `t x = b`, where `t` is a triangle, or a strict one with an
@@ -46,10 +43,12 @@ pub fn solve<T: Copy + 'static>(t: View<T>, b: ViewMut<T>) {
     let ([rows, columns], [len, _]) = (t.shape, b.shape());
     assert!(rows == columns && rows == len, "solve: {:?} does not fit {:?}", t.shape, b.shape());
     let (triangle, diagonal, band) = match t.band {
-        Band { high: 0, .. } => (Triangle::Lower, Diagonal::Stored, LOWER),
-        Band { low: 0, .. } => (Triangle::Upper, Diagonal::Stored, UPPER),
-        Band { high: -1, .. } => (Triangle::Lower, Diagonal::Unit, Band { high: -1, ..LOWER }),
-        Band { low: 1, .. } => (Triangle::Upper, Diagonal::Unit, Band { low: 1, ..UPPER }),
+        Band { high: 0, .. } => (Triangle::Lower, Diagonal::Stored, Band::LOWER),
+        Band { low: 0, .. } => (Triangle::Upper, Diagonal::Stored, Band::UPPER),
+        Band { high: -1, .. } => {
+            (Triangle::Lower, Diagonal::Unit, Band { high: -1, ..Band::LOWER })
+        }
+        Band { low: 1, .. } => (Triangle::Upper, Diagonal::Unit, Band { low: 1, ..Band::UPPER }),
         _ => panic!("solve: declare which triangle to use, as with `read(part.lower())`"),
     };
     // SAFETY: the kernel keeps to the triangle, and off a unit diagonal.
@@ -59,13 +58,9 @@ pub fn solve<T: Copy + 'static>(t: View<T>, b: ViewMut<T>) {
 /// Takes `a b` from `c`, or from the triangle of it that the view has, one term at a time.
 #[track_caller]
 pub fn eliminate<T: Copy + 'static>(a: View<T>, b: View<T>, is_descending: bool, c: ViewMut<T>) {
-    check_product("eliminate", a, b, &c);
+    check_product("eliminate", [a.shape, b.shape, c.shape()]);
     let order = if is_descending { Order::Descending } else { Order::Ascending };
-    let (only, band) = match c.view.band {
-        Band { high: 0, .. } => (Some(Triangle::Lower), LOWER),
-        Band { low: 0, .. } => (Some(Triangle::Upper), UPPER),
-        _ => (None, Band::ALL),
-    };
+    let (only, band) = c.view.band.triangle();
     // SAFETY: the kernel keeps to the triangle.
     as_float!(F = T => unsafe {
         factor::eliminate::<F>(a.isa, &source(a, Band::ALL), &source(b, Band::ALL), order, only, target(c, band));
@@ -75,7 +70,7 @@ pub fn eliminate<T: Copy + 'static>(a: View<T>, b: View<T>, is_descending: bool,
 /// Stores the product `a b` in `c`.
 #[track_caller]
 pub fn dot<T: Copy + 'static>(a: View<T>, b: View<T>, c: ViewMut<T>) {
-    check_product("dot", a, b, &c);
+    check_product("dot", [a.shape, b.shape, c.shape()]);
     let space = [a.shape[0], b.shape[1], a.shape[1]];
     as_float!(F = T => {
         // SAFETY: all of each view is asked for.
@@ -104,10 +99,10 @@ pub fn swap_rows<T: Copy + 'static>(pivots: &[u64], a: ViewMut<T>) {
     as_float!(F = T => factor::swap_rows::<F>(a.view.isa, pivots, unsafe { target(a, Band::ALL) }));
 }
 
+/// Panics unless matrices of the first two shapes have a product of the third.
 #[track_caller]
-fn check_product<T: Copy>(name: &str, a: View<T>, b: View<T>, c: &ViewMut<T>) {
-    let fits = a.shape[1] == b.shape[0] && c.shape() == [a.shape[0], b.shape[1]];
-    assert!(fits, "{name}: {:?} times {:?} does not give {:?}", a.shape, b.shape, c.shape());
+pub fn check_product(name: &str, [a, b, c]: [[usize; 2]; 3]) {
+    assert!(a[1] == b[0] && c == [a[0], b[1]], "{name}: {a:?} times {b:?} does not give {c:?}");
 }
 
 /// The whole box of `view`, after checking that it has the elements in `needed`.
@@ -141,11 +136,6 @@ unsafe fn target<'t, T: 'static, F: Copy + 'static>(
 #[track_caller]
 fn checked<T: 'static, F: 'static>(view: View<T>, needed: Band) -> (*mut F, Dims, Dims) {
     assert_eq!(TypeId::of::<T>(), TypeId::of::<F>(), "the kernels take f32 or f64");
-    let [rows, columns] = view.shape;
-    let is_covered = rows == 0 || columns == 0 || view.band.covers(needed, rows, columns);
-    assert!(
-        is_covered,
-        "the kernel needs elements outside the triangle or band that the task declared"
-    );
+    view.band.assert_covers(needed, view.shape);
     (view.first.cast(), view.shape[..].into(), view.strides[..].into())
 }

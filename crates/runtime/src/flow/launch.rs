@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::arguments::{Declarations, Declared, Lending};
 use super::future::{Promise, Promised};
 use super::kinds::{Kinds, Known};
+use super::offload::{Alternative, Offer, Tender};
 use super::scope::{Site, written};
 use super::spread::Dispatch;
 use super::value::sealed::Value;
@@ -73,7 +74,24 @@ impl<'f, 'env> Scope<'f, 'env> {
         arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
     ) -> Result<(), Failure> {
-        self.launch((options, site), arguments, body, None).map(drop)
+        self.launch((options, site), arguments, body, None, None).map(drop)
+    }
+
+    /// [`Scope::spawn`] for a task that a GPU can do too.
+    ///
+    /// # Errors
+    /// The same.
+    ///
+    /// # Panics
+    /// If an argument is not a part.
+    pub fn spawn_offering<A: Arguments<'f>, R: Outcome<Value = ()>>(
+        &self,
+        (options, site): (Options, Site),
+        arguments: A,
+        body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
+        offer: Offer,
+    ) -> Result<(), Failure> {
+        self.launch((options, site), arguments, body, None, Some(offer)).map(drop)
     }
 
     /// Submits a task that returns a value.
@@ -87,7 +105,8 @@ impl<'f, 'env> Scope<'f, 'env> {
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
     ) -> Result<Future<'f, R::Value>, Failure> {
         let promise = Promise::new();
-        let queued = self.launch((options, site), arguments, body, Some(Arc::clone(&promise)))?;
+        let queued =
+            self.launch((options, site), arguments, body, Some(Arc::clone(&promise)), None)?;
         let (task, device) = queued.unzip();
         task.map(|task| promise.task.set(task));
         Ok(Future { promise, device: device.flatten(), brand: PhantomData })
@@ -101,15 +120,17 @@ impl<'f, 'env> Scope<'f, 'env> {
         mut arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
         promise: Option<Arc<Promise<R::Value>>>,
+        offer: Option<Offer>,
     ) -> Result<Option<Queued>, Failure> {
         self.check(site)?;
         let mut kinds = self.kinds.borrow_mut();
-        let route = {
+        let (route, tender) = {
             let mut list = Declarations::default();
             arguments.declare(&mut list);
+            let tender = offer.map(|offer| Tender::new(offer, &list));
             let future =
                 promise.as_deref().map(|promise| (promise as _, R::Value::CODEC.is_none()));
-            self.route((options, site), (&list, future), &mut kinds)?
+            (self.route((options, site), (&list, future), tender.is_some(), &mut kinds)?, tender)
         };
         let perform =
             |arguments: &mut A, lending: &mut Lending, promise: Option<&Promise<R::Value>>| {
@@ -141,7 +162,8 @@ impl<'f, 'env> Scope<'f, 'env> {
                     }
                     promise => perform(&mut arguments, lending, promise),
                 });
-                Ok(Some(self.enqueue(*request, body)))
+                let alternative = tender.and_then(|tender| tender.take_up(request.access.device));
+                Ok(Some(self.enqueue(*request, body, alternative)))
             }
             Route::Elsewhere => Ok(None),
         }
@@ -153,6 +175,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         &self,
         (options, site): (Options, Site),
         (list, future): (&Declarations, Option<(&dyn Promised, bool)>),
+        has_kernel: bool,
         kinds: &'k mut Kinds,
     ) -> Result<Route<'k, 'f>, Failure> {
         let name = options.name.map_or(Name::Site(site), Name::Given);
@@ -165,6 +188,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         let is_timed = std::mem::replace(last_tick, tick) != tick || estimate.wants_sample(count);
         let is_tiny = estimate.is_tiny()
             && self.pace.is_hurried()
+            && !has_kernel
             && options.thread.is_none()
             && !self.is_spread()
             && self.executor.queue.runs_tiny_tasks_at_once();
@@ -198,8 +222,13 @@ impl<'f, 'env> Scope<'f, 'env> {
         })))
     }
 
-    fn enqueue(&self, request: Request<'f>, body: Body) -> Queued {
-        let Request { access, options, after, written, estimate, is_tiny, is_timed, dispatch } =
+    fn enqueue(
+        &self,
+        request: Request<'f>,
+        body: Body,
+        alternative: Option<Alternative>,
+    ) -> Queued {
+        let Request { mut access, options, after, written, estimate, is_tiny, is_timed, dispatch } =
             request;
         let step = dispatch.as_ref().map(|dispatch| dispatch.step.number());
         // SAFETY: only the lifetime changes. The body and its arguments outlive `'f`. The task is in
@@ -210,16 +239,15 @@ impl<'f, 'env> Scope<'f, 'env> {
         let enter = unsafe { std::mem::transmute::<Enter, Enter<'static>>(self.enter) };
         let (status, isa) = (Arc::clone(&self.status), self.isa);
         let device = access.device.filter(|_| self.is_isolated);
+        access.is_boxed = alternative.is_some();
+        self.uses_gpus.set(self.uses_gpus.get() || access.is_boxed);
         status.long_tasks.fetch_add((!is_tiny).into(), Relaxed);
         let work = move |turn: Turn| {
             let (access, task) = (turn.access, turn.task);
             let number = step.unwrap_or(task.sequence);
             let cancelled = || access.failure(task.sequence, Cause::Cancelled);
-            let result = match status.obstacle(number, cancelled) {
-                Some(failure) => {
-                    Err(failure).inspect_err(|failure| access.poison(task.sequence, failure))
-                }
-                None => turn.perform(|loans| {
+            let on_host = |turn: Turn| {
+                turn.perform(|loans| {
                     let device = device.map(|device| (device, &*task.place().queue.monitor));
                     let mut lending = Lending { loans: loans.iter(), isa, device };
                     let (mut body, mut result) = (Some(body), Ok(()));
@@ -227,7 +255,14 @@ impl<'f, 'env> Scope<'f, 'env> {
                         body.take().into_iter().for_each(|body| result = body(&mut lending))
                     });
                     result
-                }),
+                })
+            };
+            let result = match (status.obstacle(number, cancelled), alternative) {
+                (Some(failure), _) => {
+                    Err(failure).inspect_err(|failure| access.poison(task.sequence, failure))
+                }
+                (None, Some(alternative)) => alternative.attempt(turn).unwrap_or_else(on_host),
+                (None, None) => on_host(turn),
             };
             result.unwrap_or_else(|failure| status.fail(number, failure));
             status.long_tasks.fetch_sub((!is_tiny).into(), Relaxed);
@@ -266,6 +301,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         };
         parts.len() <= 8
             && self.is_idle()
+            && !self.uses_gpus.get()
             // A task may have failed since the first check, and before it was seen to finish.
             && !self.status.is_over()
             && self.executor.monitor().horizon() == u64::MAX

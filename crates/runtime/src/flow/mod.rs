@@ -14,6 +14,7 @@ mod future;
 pub mod kernels;
 mod kinds;
 mod launch;
+pub mod offload;
 mod pace;
 mod part;
 mod scope;

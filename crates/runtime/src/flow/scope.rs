@@ -1,6 +1,6 @@
 //! One flow: its life, and the way that it fails.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::fmt;
 use std::marker::PhantomData;
@@ -19,9 +19,10 @@ use super::part::Brand;
 use super::spread::Spread;
 use super::status::Status;
 use crate::access::{Mode, next_sequence};
+use crate::data::Storage;
 use crate::ranks::PANICKED;
 use crate::schedule::body_depth;
-use crate::{Access, Cause, Executor, Failure, Group, lease};
+use crate::{Access, Cause, Executor, Failure, Group, gpu, lease};
 
 pub(super) type Site = &'static Location<'static>;
 
@@ -40,6 +41,8 @@ pub struct Setting<'a> {
     pub is_isolated: bool,
     /// Whether it spans the executor's [ranks](Executor::ranks).
     pub is_spread: bool,
+    /// Whether its runtime offers any GPU to tasks.
+    pub offers_gpus: bool,
     /// For bodies that are queued, since any thread may run those.
     pub enter: Enter<'a>,
 }
@@ -71,10 +74,12 @@ pub fn scope<'env, R, E: Error + Clone + Send + Sync + 'static>(
         }
         .map(|()| result)
     }));
-    outcome.unwrap_or_else(|payload| {
+    if outcome.is_err() {
         scope.abandon();
-        resume_unwind(payload)
-    })
+    }
+    let returned = scope.return_borrowed_data();
+    let result = outcome.unwrap_or_else(|payload| resume_unwind(payload))?;
+    returned.map(|()| result).map_err(Conclusion::Failure)
 }
 
 /// A running flow. It borrows data for `'env`, which outlasts it.
@@ -89,6 +94,10 @@ pub struct Scope<'f, 'env: 'f> {
     pub(super) bound: RefCell<Vec<(crate::Part, u64)>>,
     pub(super) kinds: RefCell<Kinds>,
     pub(super) pace: Pace,
+    /// Whether a GPU is offered to its tasks, or owns one of its buffers.
+    pub(super) sees_gpus: Cell<bool>,
+    /// Whether GPUs may have some of the data that it has borrowed.
+    pub(super) uses_gpus: Cell<bool>,
     pub(super) spread: Option<Box<RefCell<Spread>>>,
     /// The number of bodies that the flow runs inside. One that is deeper must not use it.
     depth: usize,
@@ -115,8 +124,8 @@ impl fmt::Debug for Scope<'_, '_> {
 
 impl<'f, 'env> Scope<'f, 'env> {
     fn new(setting: Setting<'f>) -> Self {
-        let (bound, kinds, pace, brand) = Default::default();
-        let Setting { executor, isa, is_isolated, is_spread, enter } = setting;
+        let (bound, kinds, pace, uses_gpus, brand) = Default::default();
+        let Setting { executor, isa, is_isolated, is_spread, offers_gpus, enter } = setting;
         let cluster = executor.ranks().filter(|_| is_spread);
         Scope {
             executor,
@@ -128,6 +137,8 @@ impl<'f, 'env> Scope<'f, 'env> {
             bound,
             kinds,
             pace,
+            sees_gpus: offers_gpus.into(),
+            uses_gpus,
             spread: cluster.map(|cluster| Box::new(RefCell::new(Spread::new(cluster.seat())))),
             depth: body_depth(),
             brand,
@@ -137,6 +148,12 @@ impl<'f, 'env> Scope<'f, 'env> {
     /// Whether it is on several ranks.
     pub fn is_spread(&self) -> bool {
         self.spread.is_some()
+    }
+
+    /// Whether a task that is placed on `device`, or else is not, could come to run on a GPU.
+    #[inline]
+    pub fn may_offload(&self, device: Option<Device>) -> bool {
+        self.sees_gpus.get() || device.is_some_and(Device::is_gpu)
     }
 
     /// A handle by which to cancel the flow.
@@ -217,6 +234,21 @@ impl<'f, 'env> Scope<'f, 'env> {
             .filter(|_| self.is_spread())
             .inspect(|cluster| cluster.abandon(PANICKED));
         let _ = self.settle();
+    }
+
+    /// Takes all borrowed data back from GPUs, so that none of them can touch it once the flow has ended.
+    fn return_borrowed_data(&self) -> Result<(), Failure> {
+        let (bound, mut outcome) = (self.bound.borrow(), Ok(()));
+        for (part, _) in bound.iter().filter(|_| self.uses_gpus.get()) {
+            if let Storage::Borrowed(_) = part.buffer.storage {
+                outcome = outcome.and(gpu::retire(
+                    &part.buffer,
+                    next_sequence(),
+                    self.executor.monitor(),
+                ));
+            }
+        }
+        outcome.map_err(|cause| self.failure(Location::caller(), cause))
     }
 
     /// Waits for every task. If one failed, what it or any later one wrote is poisoned, since some of

@@ -103,7 +103,13 @@ impl Estimate {
     /// Whether to time the run that has this `number`.
     #[inline]
     pub(crate) fn wants_sample(&self, number: u64) -> bool {
-        number.is_multiple_of(SAMPLING) || self.runs.load(Relaxed) < MEMORY || self.mean() >= TINY
+        self.is_due_a_sample(number) || self.mean() >= TINY
+    }
+
+    /// The same, where timing a run is dear whatever its length.
+    #[inline]
+    pub(crate) fn is_due_a_sample(&self, number: u64) -> bool {
+        number.is_multiple_of(SAMPLING) || self.runs.load(Relaxed) < MEMORY
     }
 
     pub(crate) fn observe(&self, duration: Duration) {
@@ -149,11 +155,17 @@ impl Table {
     }
 
     pub(super) fn estimate(&mut self, kind: Kind) -> Arc<Estimate> {
-        let find = || {
-            let key = (self.device.clone(), kind.name.to_string(), kind.size);
-            Arc::clone(self.estimates.entry(key).or_default())
-        };
-        Arc::clone(self.by_kind.entry(kind.key()).or_insert_with(find))
+        if let Some(estimate) = self.by_kind.get(&kind.key()) {
+            return Arc::clone(estimate);
+        }
+        let estimate = self.estimate_on(&self.device.clone(), kind);
+        self.by_kind.insert(kind.key(), Arc::clone(&estimate));
+        estimate
+    }
+
+    pub(super) fn estimate_on(&mut self, device: &str, kind: Kind) -> Arc<Estimate> {
+        let key = (device.to_owned(), kind.name.to_string(), kind.size);
+        Arc::clone(self.estimates.entry(key).or_default())
     }
 
     pub(super) fn costs(&self) -> Vec<TaskCost> {

@@ -12,15 +12,20 @@ pub enum Link {
     FromDisk,
     /// From another rank to this one.
     Ranks,
+    /// From the host's memory to a GPU's.
+    ToGpu,
+    /// From a GPU's memory to the host's.
+    FromGpu,
 }
 
 impl Link {
     /// Every link.
-    pub const ALL: &[Link] = &[Link::Devices, Link::ToDisk, Link::FromDisk, Link::Ranks];
+    pub const ALL: &[Link] =
+        &[Link::Devices, Link::ToDisk, Link::FromDisk, Link::Ranks, Link::ToGpu, Link::FromGpu];
 
-    /// Its name in files: `devices`, `to_disk`, `from_disk` or `ranks`.
+    /// Its name in files: `devices`, `to_disk`, `from_disk`, `ranks`, `to_gpu` or `from_gpu`.
     pub fn name(self) -> &'static str {
-        ["devices", "to_disk", "from_disk", "ranks"][self as usize]
+        ["devices", "to_disk", "from_disk", "ranks", "to_gpu", "from_gpu"][self as usize]
     }
 }
 

@@ -126,6 +126,11 @@ impl Monitor {
         self.table.lock().estimate(kind)
     }
 
+    /// The estimate for another kind of `device`.
+    pub(crate) fn estimate_on(&self, device: &str, kind: Kind) -> Arc<Estimate> {
+        self.table.lock().estimate_on(device, kind)
+    }
+
     /// How long `bytes` would take over `link`, if any have gone that way.
     pub(crate) fn seconds(&self, link: Link, bytes: usize) -> Option<f64> {
         self.link(link).map(|cost| cost.seconds(bytes))

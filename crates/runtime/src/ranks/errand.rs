@@ -6,10 +6,10 @@ use std::time::Instant;
 use std::{fmt, io};
 
 use super::note::Label;
-use super::packing::Elements;
 use crate::memory::Block;
+use crate::packing::Elements;
 use crate::schedule::{THREAD, Task, Way, enter_body};
-use crate::{Access, Cause, Failure, Link, lease};
+use crate::{Access, Cause, Failure, Link, gpu, lease};
 
 type Encoder = Box<dyn FnOnce() -> io::Result<Vec<u8>> + Send>;
 type Decoder = Box<dyn FnOnce(&[u8]) -> io::Result<()> + Send>;
@@ -74,6 +74,7 @@ impl Errand {
         if let Some(failure) = inherited.filter(|_| !self.manner.ignores_poison) {
             return Err(failure);
         }
+        self.claim()?;
         self.cargo = match self.take_cargo() {
             Cargo::Encoder(encode) => {
                 Cargo::Bytes(self.attempt(|| encode().map_err(Cause::of_io))?)
@@ -101,6 +102,7 @@ impl Errand {
         if let Cargo::Bytes(bytes) = &mut self.cargo {
             return Ok(Place { bytes: &raw mut bytes[..], staging: None });
         }
+        self.claim()?;
         let own = self.attempt(|| match &self.cargo {
             Cargo::Elements(elements) => {
                 assert_eq!(elements.size(), len, "the ranks differ on the size of a message");
@@ -123,6 +125,7 @@ impl Errand {
 
     /// Stores a message that has come in.
     pub(super) fn unpack(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        self.claim()?;
         match self.take_cargo() {
             Cargo::Elements(elements) => self.attempt(|| {
                 assert_eq!(
@@ -162,6 +165,14 @@ impl Errand {
         // A flow may end as soon as the task has, and the last handle to a value may be a user's.
         let _ = catch_unwind(AssertUnwindSafe(|| drop((access, cargo))));
         task.end(THREAD.get().min(task.place().queue.threads() - 1));
+    }
+
+    /// Has the host hold the elements, if it carries any.
+    fn claim(&self) -> Result<(), Failure> {
+        let Cargo::Elements(elements) = &self.cargo else { return Ok(()) };
+        let (part, monitor) =
+            ((&elements.part, elements.mode(self.way())), &self.task.place().queue.monitor);
+        self.attempt(|| gpu::claim(part, self.task.sequence, Some(monitor)))
     }
 
     fn pack(&self, bytes: &mut [u8]) -> Result<(), Failure> {

@@ -13,7 +13,7 @@
 //! - A message is labelled with a hash of all steps so far, so it never reaches a rank that has taken
 //!   another path. The `audit` finds such ranks, and its verdict fails every errand.
 //!
-//! `office` has the protocol, `packing` the bytes of a part, and `launch` finds the other ranks.
+//! `office` has the protocol, and `launch` finds the other ranks.
 
 mod agreement;
 mod audit;
@@ -29,7 +29,6 @@ mod mpi;
 mod note;
 mod office;
 mod outbox;
-mod packing;
 mod report;
 mod seat;
 mod step;
@@ -45,7 +44,6 @@ pub use self::loopback::loopback;
 pub use self::membership::Membership;
 #[cfg(feature = "mpi")]
 pub use self::mpi::{Communicator, with_communicator};
-pub(crate) use self::packing::Elements;
 pub use self::report::ErrorCodec;
 pub use self::seat::{Resources, Seat};
 pub(crate) use self::step::is_in_step;

@@ -44,6 +44,10 @@ impl ErrorCodec {
                 (7, [code, 0, 0], [text, none()])
             }
             Cause::Ranks(reason) => (8, [0; 3], [reason, none()]),
+            Cause::Gpu(reason) => (9, [0; 3], [reason, none()]),
+            Cause::GpuFull { gpu, wanted, in_use, limit } => {
+                (10, [wanted, in_use, limit], [gpu, none()])
+            }
         };
         let (Moment { step, rank }, sequence) = failure.order;
         let fields: Fields =
@@ -63,7 +67,9 @@ impl ErrorCodec {
             5 => Cause::FloatingPointMode,
             6 => Cause::Panic(text),
             7 => Cause::Error((self.decode)(a, text)),
-            _ => Cause::Ranks(text),
+            8 => Cause::Ranks(text),
+            9 => Cause::Gpu(text),
+            _ => Cause::GpuFull { gpu: text, wanted: a, in_use: b, limit: c },
         };
         Failure { order: (Moment { step, rank }, sequence), site: site.into(), cause }
     }

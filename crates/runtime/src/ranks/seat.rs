@@ -26,6 +26,12 @@ impl Seat {
         self.rank_of(device) == self.rank
     }
 
+    /// The place of `device` among those of its kind that its rank has.
+    pub fn ordinal_of(self, device: Device) -> usize {
+        let (id, run) = (device.id() as usize, self.devices_at_a_time.get());
+        id / run / self.ranks * run + id % run
+    }
+
     /// The first device of `rank`.
     pub fn first_device(self, rank: usize) -> Device {
         Device::cpu((rank * self.devices_at_a_time.get()) as u32)
@@ -37,6 +43,8 @@ impl Seat {
 pub struct Resources {
     /// This rank's share of its machine's cores.
     pub cores: usize,
+    /// This rank's number among those on its machine, and how many those are.
+    pub neighbourhood: (usize, usize),
     /// The least share that any rank has.
     pub least_cores: usize,
     /// The least share of its machine's memory that any rank has, in bytes.

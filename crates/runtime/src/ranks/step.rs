@@ -11,9 +11,10 @@ use rustc_hash::FxBuildHasher;
 
 use super::errand::{Errand, Manner, Witness};
 use super::note::Label;
-use super::{Cargo, Cluster, Elements, PANICKED, Seat, What};
+use super::{Cargo, Cluster, PANICKED, Seat, What};
 use crate::access::{Mode, Registration};
 use crate::executor::WINDOW_BYTES;
+use crate::packing::Elements;
 use crate::schedule::{Place, Task, Way, is_in_body};
 use crate::{Access, Executor, Group, Part, Schedule};
 

@@ -19,7 +19,7 @@ use crate::data::{Buffer, Storage};
 use crate::memory::Block;
 use crate::monitor::Kind;
 use crate::schedule::{PATIENCE, Place, Queue, Task, enter_body};
-use crate::{Access, Cause, Executor, Failure, Link, Name, Part, Read, Schedule, Write};
+use crate::{Access, Cause, Executor, Failure, Link, Name, Part, Read, Schedule, Write, gpu};
 
 /// One run of a script.
 struct Play {
@@ -49,7 +49,7 @@ impl Executor {
 
     /// Runs `script` on `inputs` after the earlier tasks that conflict, and returns its outputs. They are
     /// poisoned as its tasks would have left them. Returns `None`, having changed nothing, if there is no
-    /// memory or this thread cannot compute.
+    /// memory, a GPU has failed, or this thread cannot compute.
     ///
     /// # Panics
     /// If the script was recorded for another layout.
@@ -76,6 +76,13 @@ impl Executor {
         let Registration { task, earlier, .. } = access.register(None);
         earlier.iter().for_each(|earlier| earlier.hasten());
         earlier.iter().for_each(|earlier| earlier.wait());
+        let claim = |(part, mode): &(Part, Mode)| {
+            gpu::claim((part, *mode), task.sequence, Some(self.monitor()))
+        };
+        if access.parts.iter().try_for_each(claim).is_err() {
+            task.finish(0);
+            return None;
+        }
         let play = Arc::new(Play {
             script: Arc::clone(script),
             queue: Arc::clone(&self.queue),

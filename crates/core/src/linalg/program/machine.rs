@@ -3,8 +3,10 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
+use isoshard_gpu::Operation;
 use isoshard_kernels::{self as kernels, Isa};
 use isoshard_layout::{Device, Mesh};
+use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::ranks::{Seat, Step, What};
 use isoshard_runtime::{Access, Cause, Group, Part, Read, Weight, Write};
 use rustc_hash::FxHashSet;
@@ -53,7 +55,12 @@ impl<'a> Machine<'a> {
             }
             None => (runtime.threads(), runtime.room_for([])),
         };
-        let tile = tile_size(runtime.tile(), (threads, room), of, panel_rows);
+        // A task on a GPU takes a few tiles, never a panel.
+        let on_gpus = runtime
+            .common_room_on_gpus()
+            .filter(|_| call.has_gpus)
+            .map_or(usize::MAX, |room| room.side);
+        let tile = tile_size(runtime.tile(), (threads, room, on_gpus), of, panel_rows);
         Machine {
             runtime,
             call: Arc::clone(call),
@@ -215,6 +222,17 @@ impl<'a> Machine<'a> {
         );
     }
 
+    /// [`Machine::spawn`] for a GPU of this process.
+    pub(super) fn spawn_on_gpu(
+        &self,
+        name: &'static str,
+        (reads, out): (Vec<Part>, Part),
+        operation: impl FnOnce(&[Operand], &mut Operand) -> Operation + Send + 'static,
+    ) {
+        let gpu = self.runtime.gpu_of(&out).expect("the part is a GPU's");
+        gpu.spawn(Access::new(reads, [out]).named(name).in_group(&self.group), operation);
+    }
+
     /// Copies `source` to `target`. The first is on the device `from`, or else on every rank.
     pub(super) fn copy(
         &self,
@@ -253,10 +271,14 @@ impl<'a> Machine<'a> {
     }
 }
 
-/// The first device of `mesh` on each rank that has one.
+/// The first device of `mesh` on each rank that has one, and all its GPUs.
 fn members(seat: Seat, mesh: &Mesh) -> Vec<Device> {
     let mut seen = FxHashSet::default();
-    mesh.devices().iter().copied().filter(|&device| seen.insert(seat.rank_of(device))).collect()
+    mesh.devices()
+        .iter()
+        .copied()
+        .filter(|&device| seen.insert(seat.rank_of(device)) || device.is_gpu())
+        .collect()
 }
 
 /// The side of a tile, which never changes a result. Large tiles spend less of their time packing,
@@ -264,7 +286,7 @@ fn members(seat: Seat, mesh: &Mesh) -> Vec<Device> {
 /// Under a budget, a tile must fit the room, and a panel must fit a few times over.
 fn tile_size(
     chosen: Option<usize>,
-    (threads, room): (usize, Option<Room>),
+    (threads, room, most): (usize, Option<Room>, usize),
     of: &ArrayType,
     panel_rows: Option<usize>,
 ) -> usize {
@@ -274,7 +296,7 @@ fn tile_size(
         let width = panel_rows.map_or(room.side, |rows| 4 * room.elements() / rows.max(1));
         1 << width.clamp(1, room.side).ilog2()
     });
-    chosen.unwrap_or(fitting.min(allowed)).max(side.div_ceil(MOST_TILES))
+    chosen.unwrap_or(fitting.min(allowed).min(most)).max(side.div_ceil(MOST_TILES))
 }
 
 /// Tiles that were narrowed for the sake of a tall matrix's panels make up for it in height.

@@ -5,7 +5,8 @@
 //!
 //! - **Shared memory.** A matrix is one buffer. Blocks are views of it, and so are a result's shards.
 //! - **Isolated.** Each device has its own buffer for a matrix, and is sent the tiles that its tasks
-//!   need. A copy stays valid until someone writes the tile, so it travels once.
+//!   need. A copy stays valid until someone writes the tile, so it travels once. So it is on GPUs,
+//!   which run the [updates](Task::eliminate) and leave all other tasks to the host.
 //! - **Several ranks.** As isolated, with the devices of a rank counting as one. Every rank goes through
 //!   the whole program and submits its own tasks, and gives up the copies that it has not used for long.
 //! - **Rehearsal**, for `explain`: as isolated, but transfers are only noted and no task is spawned.
@@ -23,7 +24,9 @@ mod machine;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use isoshard_kernels::Isa;
+use isoshard_gpu::Operation;
+use isoshard_kernels::factor::{self, Order, Triangle};
+use isoshard_kernels::{Float, Isa};
 use isoshard_layout::{Device, Mesh, Placement};
 use isoshard_runtime::ranks::{Copies, Step};
 use isoshard_runtime::{Part, Read, Write};
@@ -255,5 +258,38 @@ impl<const READS: usize, const WRITES: usize> Task<'_, '_, READS, WRITES> {
                 body(isa, reads.try_into().expect(declared), writes.try_into().expect(declared))
             },
         );
+    }
+}
+
+/// How a task takes the product of its two blocks from the one that it writes.
+#[derive(Clone, Copy)]
+pub(crate) struct Update {
+    /// Whether the second block is the right factor's transpose.
+    pub(crate) is_transposed: bool,
+    pub(crate) order: Order,
+    pub(crate) only: Option<Triangle>,
+}
+
+impl Task<'_, '_, 2, 1> {
+    /// Submits it as a call of [`factor::eliminate`], which a GPU can do too.
+    #[track_caller]
+    pub(crate) fn eliminate<T: Float>(self, Update { is_transposed, order, only }: Update) {
+        let Task { program, name, device, reads, writes } = self;
+        if !device.is_gpu() || !program.machine.has(device) {
+            return Task { program, name, device, reads, writes }.run(move |isa, [a, b], [c]| {
+                let b = if is_transposed { b.view().transposed() } else { b.view() };
+                factor::eliminate::<T>(isa, &a.view(), &b, order, only, c.view());
+            });
+        }
+        let [reads, mut writes] = program.prepare(device, &reads, &writes);
+        program.machine.spawn_on_gpu(name, (reads, writes.remove(0)), move |reads, _| {
+            let [a, b] = [0, 1].map(|side| reads[side].clone());
+            Operation::Eliminate {
+                a,
+                b: if is_transposed { b.transposed() } else { b },
+                order,
+                only,
+            }
+        });
     }
 }

@@ -11,7 +11,8 @@ use crate::access::Mode;
 use crate::data::Extent;
 use crate::flow::arguments::{Declarations, Declared};
 use crate::flow::future::Promised;
-use crate::ranks::{Cargo, Copies, Elements, Homes, Seat, Step};
+use crate::packing::Elements;
+use crate::ranks::{Cargo, Copies, Homes, Seat, Step};
 use crate::schedule::Way;
 use crate::{Executor, Part};
 
@@ -21,8 +22,7 @@ const LEAST_ROOM: usize = 64 << 20;
 /// What a bound buffer stands for.
 #[derive(Clone, Copy)]
 pub(in crate::flow) enum Contents {
-    /// With their exposed address, if they are borrowed.
-    Elements(usize),
+    Elements,
     /// A borrowed value at this exposed address.
     Value(usize, ValueCodec),
     /// One that cannot travel.
@@ -210,9 +210,9 @@ impl Books {
             let part = self.part(buffer, extent);
             // The errand declares the value's buffer, and its flow waits for it.
             let cargo = match (self.buffers[buffer].1, way) {
-                (Contents::Elements(address), _) => {
+                (Contents::Elements, _) => {
                     let holes = if way == Way::In { holes } else { Vec::new() };
-                    (Cargo::Elements(Elements { part, address, holes }), None)
+                    (Cargo::Elements(Elements { part, holes }), None)
                 }
                 (Contents::Value(address, ValueCodec { encode, .. }), Way::Out) => {
                     // SAFETY: see above. It declares a write, since the value need not be `Sync`.

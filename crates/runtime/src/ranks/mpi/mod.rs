@@ -51,7 +51,10 @@ pub fn with_communicator<R>(
 fn join(communicator: &impl Communicator, errors: ErrorCodec) -> Result<Membership, String> {
     let own = communicator.duplicate();
     let (rank, ranks) = (own.rank() as usize, own.size() as usize);
-    let ranks_here = own.split_shared(0).size() as usize;
+    let neighbourhood @ (_, ranks_here) = {
+        let machine = own.split_shared(0);
+        (machine.rank() as usize, machine.size() as usize)
+    };
     let (cores, memory) = (share_of_cores(ranks_here), memory_limit() / ranks_here);
     let mut least = [0_u64; 2];
     own.all_reduce_into(&[cores as u64, memory as u64], &mut least, SystemOperation::min());
@@ -65,8 +68,10 @@ fn join(communicator: &impl Communicator, errors: ErrorCodec) -> Result<Membersh
     let devices_at_a_time = NonZeroUsize::new(count.into())
         .ok_or_else(|| format!("{NAME} must be a whole number from 1 to {}", u16::MAX))?;
 
-    let place =
-        (Seat { rank, ranks, devices_at_a_time }, Resources { cores, least_cores, least_memory });
+    let place = (
+        Seat { rank, ranks, devices_at_a_time },
+        Resources { cores, neighbourhood, least_cores, least_memory },
+    );
     // The others could not tell that this rank has not joined.
     Ok(Membership::join(Box::new(Mpi::new(own)), place, errors).unwrap_or_else(|error| {
         eprintln!("isoshard: rank {rank} cannot start a thread: {error}");

@@ -1,4 +1,5 @@
-//! The elements of a part as the bytes of a message: in row-major order, and only those in its band.
+//! The elements of a part as the bytes of a message to a rank or a GPU:
+//! in row-major order, and only those in its band.
 
 use isoshard_kernels::{Dims, for_each_index};
 
@@ -13,19 +14,17 @@ use crate::{Cause, Part};
 pub(crate) struct Elements {
     /// It is not empty. With a band or holes, it lies in one tile and has its axes in order.
     pub(crate) part: Part,
-    /// The exposed address of a borrowed buffer.
-    pub(crate) address: usize,
     /// The elements that a receiver leaves as they are.
     pub(crate) holes: Vec<Extent>,
 }
 
 impl Elements {
     pub(crate) fn of(part: Part) -> Self {
-        Elements { part, address: 0, holes: Vec::new() }
+        Elements { part, holes: Vec::new() }
     }
 
     /// How an errand uses the part.
-    pub(super) fn mode(&self, way: Way) -> Mode {
+    pub(crate) fn mode(&self, way: Way) -> Mode {
         match way {
             Way::Out => Mode::Read,
             Way::In if self.holes.is_empty() => Mode::Overwrite,
@@ -34,7 +33,7 @@ impl Elements {
     }
 
     /// The bytes in the message.
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match (&self.part.extent.axes[..], self.part.extent.band) {
             ([.., rows, columns], band) if band != Band::ALL => {
                 let kept: usize =
@@ -46,7 +45,7 @@ impl Elements {
     }
 
     /// The message, if the part's own memory is that and cannot spill.
-    pub(super) fn in_place(&self, way: Way) -> Result<Option<*mut [u8]>, Cause> {
+    pub(crate) fn in_place(&self, way: Way) -> Result<Option<*mut [u8]>, Cause> {
         let (part, buffer) = (&self.part, &*self.part.buffer);
         let piece = buffer.first_piece(part.outline());
         let mut message = None;
@@ -68,7 +67,7 @@ impl Elements {
     /// # Safety
     /// `message` must have [`size`](Elements::size) bytes, and lie apart from the part. The task must have
     /// declared the part, and its turn must have come.
-    pub(super) unsafe fn copy(
+    pub(crate) unsafe fn copy(
         &self,
         way: Way,
         message: *mut u8,
@@ -137,12 +136,10 @@ impl Elements {
 
     fn visit(&self, piece: &Piece, mode: Mode, body: impl FnOnce(*mut u8)) -> Result<(), Cause> {
         let buffer = &*self.part.buffer;
-        let Storage::Borrowed = buffer.storage else {
+        let Storage::Borrowed(address) = buffer.storage else {
             return visit_piece(buffer, piece, mode, body);
         };
-        body(std::ptr::with_exposed_provenance_mut(
-            self.address + piece.offset * buffer.element_size,
-        ));
+        body(std::ptr::with_exposed_provenance_mut(address + piece.offset * buffer.element_size));
         Ok(())
     }
 }

@@ -1,0 +1,367 @@
+//! The OpenCL back end. It needs version 1.2, and loads the system's library when it is first asked for.
+
+use std::collections::VecDeque;
+use std::ptr;
+
+use isoshard_layout::Device;
+use isoshard_runtime::Cause;
+use isoshard_runtime::gpu::{Allocation, Driver, Rows};
+use opencl3::command_queue::{CommandQueue, enqueue_read_buffer_rect, enqueue_write_buffer_rect};
+use opencl3::context::Context;
+use opencl3::device::{self as cl, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU};
+use opencl3::error_codes::{self as codes, ClError};
+use opencl3::event::{CL_COMPLETE, Event};
+use opencl3::kernel::{Kernel, set_kernel_arg};
+use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
+use opencl3::platform::{Platform, get_platforms};
+use opencl3::program::Program;
+use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
+use parking_lot::Mutex;
+
+use crate::GpuInfo;
+use crate::backend::{Argument, Grid, Identity, Machine, Programs};
+use crate::text::GROUP_SIZE;
+
+/// The bytes that may be on their way to the device at once.
+const IN_FLIGHT: usize = 64 << 20;
+/// What `product.c` takes of a group's memory.
+const SHARED_BYTES: u64 = 34 << 10;
+
+#[derive(Debug)]
+pub(crate) struct OpenCl {
+    identity: Identity,
+    largest_allocation: usize,
+    options: String,
+    programs: Programs<Mutex<Kernel>>,
+    queue: CommandQueue,
+    context: Context,
+    /// The copies that the device may still be reading, oldest first, and their bytes in all.
+    uploads: Mutex<(VecDeque<(Event, Vec<u8>)>, usize)>,
+}
+
+/// The devices of all platforms, GPUs first.
+fn devices() -> Result<Vec<(Platform, cl::Device)>, String> {
+    // Some drivers are not ready for a second thread until the first has had its answer.
+    static ASKING: Mutex<()> = Mutex::new(());
+    let _asking = ASKING.lock();
+    let platforms = get_platforms().map_err(|error| match error.0 {
+        codes::DLOPEN_RUNTIME_LOAD_FAILED => {
+            "the OpenCL library (libOpenCL) cannot be loaded".to_owned()
+        }
+        codes::CL_PLATFORM_NOT_FOUND_KHR => "no OpenCL driver is installed".to_owned(),
+        _ => format!("the OpenCL library answers {error}"),
+    })?;
+    let of_platform = |platform: Platform| {
+        let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        ids.into_iter().map(move |id| (platform, cl::Device::new(id)))
+    };
+    let mut all: Vec<_> = platforms.into_iter().flat_map(of_platform).collect();
+    all.sort_by_key(|(_, device)| device.dev_type().unwrap_or(0) & CL_DEVICE_TYPE_GPU == 0);
+    Ok(all)
+}
+
+pub(crate) fn list() -> Result<Vec<GpuInfo>, String> {
+    let info = |((platform, device), id): ((Platform, cl::Device), u32)| {
+        Ok(GpuInfo {
+            device: Device::opencl(id),
+            name: device.name()?.trim().to_owned(),
+            driver: format!("{} {}", platform.name()?.trim(), device.driver_version()?.trim()),
+            memory: device.global_mem_size()?.try_into().unwrap_or(usize::MAX),
+            units: device.max_compute_units()? as usize,
+            flaw: Claims::of(&device)?.flaw().map(str::to_owned),
+        })
+    };
+    let all = devices()?.into_iter().zip(0..).map(info).collect::<Result<_, ClError>>();
+    all.map_err(|error| format!("the OpenCL driver answers {error}"))
+}
+
+/// What a device says that it can do.
+#[derive(Clone, Copy)]
+struct Claims {
+    single: u64,
+    double: u64,
+    group_size: usize,
+    shared_bytes: u64,
+    has_compiler: bool,
+}
+
+impl Claims {
+    fn of(device: &cl::Device) -> Result<Self, ClError> {
+        Ok(Claims {
+            single: device.single_fp_config()?,
+            double: device.double_fp_config().unwrap_or(0),
+            group_size: device.max_work_group_size()?,
+            shared_bytes: device.local_mem_size()?,
+            has_compiler: device.compiler_available()? && device.endian_little()?,
+        })
+    }
+
+    fn flaw(self) -> Option<&'static str> {
+        let has = |flags: u64| self.single & flags == flags;
+        let demands = [
+            (has(cl::CL_FP_DENORM), "it flushes subnormal numbers to zero"),
+            (has(cl::CL_FP_FMA), "it has no fused multiply-add"),
+            (
+                has(cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_INF_NAN),
+                "its floats do not follow IEEE 754",
+            ),
+            (
+                has(cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
+                "it does not round quotients and roots correctly",
+            ),
+            (self.double != 0, "it has no float64"),
+            (self.group_size >= GROUP_SIZE, "its groups have fewer than 256 items"),
+            (self.shared_bytes >= SHARED_BYTES, "its groups have less than 34 KiB of local memory"),
+            (self.has_compiler, "it has no compiler, or is big-endian"),
+        ];
+        demands.into_iter().find(|(is_met, _)| !is_met).map(|(_, flaw)| flaw)
+    }
+}
+
+impl OpenCl {
+    /// Opens a device that [`list`] gave. Only tests give the compiler more `options`.
+    pub(crate) fn open(info: GpuInfo, options: &str) -> Result<Self, String> {
+        let (_, device) = *devices()?.get(info.device.id() as usize).ok_or("it has gone")?;
+        let context = Context::from_device(&device).map_err(String::from)?;
+        Ok(OpenCl {
+            largest_allocation: device
+                .max_mem_alloc_size()
+                .map_err(String::from)?
+                .try_into()
+                .unwrap_or(usize::MAX),
+            // OpenCL does not tell how much is free.
+            identity: Identity::new(info.clone(), info.memory / 4 * 3),
+            options: format!("-w -cl-fp32-correctly-rounded-divide-sqrt {options}"),
+            programs: Programs::default(),
+            queue: CommandQueue::create_default(&context, 0).map_err(String::from)?,
+            context,
+            uploads: Mutex::default(),
+        })
+    }
+
+    fn check<T>(&self, result: Result<T, impl Into<ClError>>) -> Result<T, Cause> {
+        result
+            .map_err(|error| self.identity.fault(format_args!("has failed with {}", error.into())))
+    }
+}
+
+/// The origin in the buffer, that on the host, and the extent.
+fn rectangle(rows: Rows) -> [[usize; 3]; 3] {
+    [[rows.offset, 0, 0], [0; 3], [rows.width, rows.count, 1]]
+}
+
+impl Driver for OpenCl {
+    fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    fn model(&self) -> &str {
+        &self.identity.model
+    }
+
+    fn largest_allocation(&self) -> usize {
+        self.largest_allocation
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Cause> {
+        // SAFETY: no memory of the host's is named, and the first byte exists.
+        let created = unsafe {
+            Buffer::<u8>::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()).and_then(
+                |mut buffer| {
+                    // A driver may find the memory only when a command first needs it.
+                    self.queue.enqueue_fill_buffer(&mut buffer, &[0], 0, 1, &[]).map(|_| buffer)
+                },
+            )
+        };
+        match created {
+            Err(ClError(codes::CL_MEM_OBJECT_ALLOCATION_FAILURE | codes::CL_OUT_OF_RESOURCES)) => {
+                self.synchronize().map(|()| None)
+            }
+            created => self.check(created).map(|buffer| Some(Allocation::new(buffer, bytes))),
+        }
+    }
+
+    fn write(
+        &self,
+        to: &Allocation,
+        rows: Rows,
+        fill: &mut dyn FnMut(&mut [u8]) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let (buffer, [origin, zero, extent]) =
+            (to.handle_for::<Buffer<u8>>(rows).get(), rectangle(rows));
+        let mut bytes = vec![0; rows.size()];
+        fill(&mut bytes)?;
+        let (uploads, in_flight) = &mut *self.uploads.lock();
+        while let Some((event, sent)) = uploads.front() {
+            if *in_flight > IN_FLIGHT {
+                self.check(event.wait())?;
+            } else if self.check(event.command_execution_status())?.0 != CL_COMPLETE {
+                break;
+            }
+            *in_flight -= sent.len();
+            uploads.pop_front();
+        }
+        // SAFETY: the rows lie in the buffer, and `bytes` has them all and is kept until the event has come.
+        let event = self.check(unsafe {
+            let (queue, from) = (self.queue.get(), bytes.as_ptr().cast());
+            let [origin, zero, extent] = [&origin, &zero, &extent].map(|triple| triple.as_ptr());
+            enqueue_write_buffer_rect(
+                queue,
+                buffer,
+                CL_NON_BLOCKING,
+                origin,
+                zero,
+                extent,
+                rows.pitch,
+                0,
+                rows.width,
+                0,
+                from,
+                0,
+                ptr::null(),
+            )
+        })?;
+        *in_flight += bytes.len();
+        uploads.push_back((Event::new(event), bytes));
+        self.check(self.queue.flush())
+    }
+
+    fn read(
+        &self,
+        from: &Allocation,
+        rows: Rows,
+        take: &mut dyn FnMut(&[u8]) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let (buffer, [origin, zero, extent]) =
+            (from.handle_for::<Buffer<u8>>(rows).get(), rectangle(rows));
+        let mut bytes = vec![0_u8; rows.size()];
+        // SAFETY: the rows lie in the buffer, and `bytes` has room for them until the call returns, which it waits to do.
+        let event = self.check(unsafe {
+            let (queue, to) = (self.queue.get(), bytes.as_mut_ptr().cast());
+            let [origin, zero, extent] = [&origin, &zero, &extent].map(|triple| triple.as_ptr());
+            enqueue_read_buffer_rect(
+                queue,
+                buffer,
+                CL_BLOCKING,
+                origin,
+                zero,
+                extent,
+                rows.pitch,
+                0,
+                rows.width,
+                0,
+                to,
+                0,
+                ptr::null(),
+            )
+        })?;
+        self.check(Event::new(event).wait())?;
+        take(&bytes)
+    }
+
+    fn synchronize(&self) -> Result<(), Cause> {
+        self.check(self.queue.finish())
+    }
+}
+
+impl Machine for OpenCl {
+    /// Its arguments are set one by one, and so under a lock.
+    type Program = Mutex<Kernel>;
+
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn programs(&self) -> &Programs<Self::Program> {
+        &self.programs
+    }
+
+    fn compile(&self, text: &str, name: &str) -> Result<Self::Program, String> {
+        if text.contains('\0') || name.contains('\0') {
+            return Err("it has a NUL character".to_owned());
+        }
+        let program = Program::create_and_build_from_source(&self.context, text, &self.options)?;
+        Ok(Mutex::new(Kernel::create(&program, name).map_err(String::from)?))
+    }
+
+    unsafe fn launch(
+        &self,
+        program: &Self::Program,
+        grid: Grid,
+        arguments: &[Argument],
+    ) -> Result<(), Cause> {
+        let (kernel, items) = (program.lock(), grid.groups.saturating_mul(grid.group_size));
+        // SAFETY: the caller's promise. Values are copied as they are set, and a queued kernel keeps its buffers.
+        unsafe {
+            for (argument, number) in arguments.iter().zip(0..) {
+                match argument {
+                    Argument::Memory(memory) => {
+                        self.check(kernel.set_arg(number, &memory.handle::<Buffer<u8>>().get()))
+                    }
+                    Argument::Value(bytes) => self.check(set_kernel_arg(
+                        kernel.get(),
+                        number,
+                        bytes.len(),
+                        bytes.as_ptr().cast(),
+                    )),
+                }?;
+            }
+            self.check(self.queue.enqueue_nd_range_kernel(
+                kernel.get(),
+                1,
+                ptr::null(),
+                &items,
+                &grid.group_size,
+                &[],
+            ))?;
+        }
+        self.check(self.queue.flush())
+    }
+}
+
+impl Drop for OpenCl {
+    fn drop(&mut self) {
+        // Copies may still be reading `uploads`.
+        let _ = self.queue.finish();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::Card;
+
+    #[test]
+    fn a_device_that_admits_a_flaw_is_told_apart() {
+        if !crate::needs::is_met(list()) {
+            return;
+        }
+        let sound = Claims::of(&devices().unwrap()[0].1).unwrap();
+        assert_eq!(sound.flaw(), None);
+        let without = |flag: u64| Claims { single: sound.single & !flag, ..sound }.flaw().unwrap();
+        assert!(without(cl::CL_FP_DENORM).contains("subnormal"));
+        assert!(without(cl::CL_FP_FMA).contains("fused"));
+        assert!(without(cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT).contains("quotients"));
+        assert!(Claims { double: 0, ..sound }.flaw().unwrap().contains("float64"));
+    }
+
+    #[test]
+    fn a_device_that_hides_a_flaw_fails_the_known_answers() {
+        if !crate::needs::is_met(list()) {
+            return;
+        }
+        for options in ["-cl-denorms-are-zero", "-cl-fast-relaxed-math"] {
+            let device = OpenCl::open(list().unwrap().remove(0), options).unwrap();
+            let Err(Cause::Gpu(reason)) = Card::tested(Arc::new(device)) else {
+                panic!("{options} passed")
+            };
+            assert!(
+                reason.starts_with("opencl:0 (")
+                    && reason.contains("cannot keep the numerics contract"),
+                "{reason}"
+            );
+        }
+    }
+}
