@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use isoshard::layout::{NamedSharding, PartitionSpec};
-use isoshard::{Array, Error, Key, RuntimeBuilder, cluster, linalg};
+use isoshard::{Array, Error, Key, RuntimeBuilder, linalg};
 use isoshard_core::internal::{ByteSize, allowing_gathers, display_path};
 use isoshard_core::linalg::{Flaws, Residual, seeded_positive_definite};
 use serde_json::{Value, json};
@@ -67,7 +67,7 @@ impl Arguments {
         let sharding = self.sharding()?;
         self.compute.check_outputs(self.file.as_slice())?;
         let runtime = runtime.tile(self.tile.map_or(0, NonZeroUsize::get));
-        self.compute.start(runtime)?.run(|| {
+        self.compute.start(runtime, sharding.mesh())?.run(|| {
             let progress = Progress::start();
             let a = self.matrix(&sharding, &progress)?;
             let (l, report) = self.factor(a, &progress).map_err(|failure| match &self.file {
@@ -80,10 +80,10 @@ impl Arguments {
     }
 
     fn sharding(&self) -> Result<NamedSharding, Failure> {
-        if self.mesh.is_none() && self.spec.is_none() && cluster::ranks() == 1 {
+        if self.mesh.is_none() && self.spec.is_none() && self.compute.span()?.is_none() {
             return Ok(options::one_device());
         }
-        let mesh = options::spanning_mesh(self.mesh.as_deref())?;
+        let mesh = self.compute.mesh(self.mesh.as_deref())?;
         if self.spec.is_some() {
             return options::sharding(&mesh, "--spec", self.spec.as_deref());
         }
@@ -125,7 +125,15 @@ impl Arguments {
         })?;
         progress.step("taking the residual");
         let residual = allowing_gathers(|| Residual::of(&a, asymmetric.is_none(), &l))?;
-        Ok((l, Factorisation { measurement, residual, asymmetric, machine: Machine::current() }))
+        Ok((
+            l,
+            Factorisation {
+                measurement,
+                residual,
+                asymmetric,
+                machine: Machine::of(a.sharding().mesh()),
+            },
+        ))
     }
 }
 

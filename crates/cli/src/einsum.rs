@@ -11,12 +11,12 @@ use isoshard_core::internal::{ByteSize, display_path};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, refuse};
+use crate::files;
 use crate::measure::{self, Job, Machine, Measurement};
 use crate::options::{self, Compute};
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::text::{counted, merged, number_json};
-use crate::{files, ranks};
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -50,21 +50,25 @@ impl Arguments {
     pub(crate) fn run(&self, runtime: RuntimeBuilder) -> Result<impl Report + use<>, Failure> {
         let shardings = self.shardings()?;
         self.compute.check_outputs(&self.files)?;
-        self.compute.start(runtime)?.run(|| self.contract(shardings))
+        self.compute.start(runtime, &shardings[0].mesh().clone())?.run(|| self.contract(shardings))
     }
 
     fn shardings(&self) -> Result<Vec<NamedSharding>, Failure> {
         let (files, specs) = (self.files.len(), self.specs.len());
         if specs == 0 && self.mesh.is_none() {
             let whole = vec![options::one_device(); files];
-            let Some(devices) = ranks::devices() else { return Ok(whole) };
-            let headers = files::headers(&self.files, &whole)?.expect("ranks take no pipes");
-            return spread(&headers, devices);
+            let Some(devices) = self.compute.span()? else { return Ok(whole) };
+            let mesh = self.compute.place(Mesh::new([("x", devices)])?)?;
+            // A pipe can be read only once.
+            let headers = files::headers(&self.files, &whole)?;
+            return headers.map_or(Ok(vec![NamedSharding::replicated(&mesh); files]), |headers| {
+                spread(&headers, mesh)
+            });
         } else if specs != 0 && specs != files {
             let (files, specs) = (counted(files, "file"), counted(specs, "spec"));
             refuse!("{specs} for {files}; give one --spec for each file, 'P()' to replicate it");
         }
-        let mesh = options::spanning_mesh(self.mesh.as_deref())?;
+        let mesh = self.compute.mesh(self.mesh.as_deref())?;
         let sharding = |(number, file): (usize, &PathBuf)| {
             let flag = format!("--spec number {}, for {}", number + 1, display_path(file));
             options::sharding(&mesh, &flag, self.specs.get(number).map(String::as_str))
@@ -86,14 +90,14 @@ impl Arguments {
 
         let value = (result.rank() == 0).then(|| Scalar::of(&result)).transpose()?;
         measure::save(&result, self.compute.output.as_deref(), &progress)?;
-        Ok(Contraction { shardings, measurement, value, machine: Machine::current() })
+        let machine = Machine::of(shardings[0].mesh());
+        Ok(Contraction { shardings, measurement, value, machine })
     }
 }
 
-/// Splits the largest operand's longest dimension over so many devices, and replicates the other operands,
+/// Splits the largest operand's longest dimension over the axis `x` of `mesh`, and replicates the other operands,
 /// so that none has to move.
-fn spread(operands: &[Array], devices: usize) -> Result<Vec<NamedSharding>, Failure> {
-    let mesh = Mesh::new([("x", devices)])?;
+fn spread(operands: &[Array], mesh: Mesh) -> Result<Vec<NamedSharding>, Failure> {
     let mut shardings = vec![NamedSharding::replicated(&mesh); operands.len()];
     let largest = (0..operands.len()).min_by_key(|&number| Reverse(operands[number].len()));
     let largest = largest.expect("a file is required");

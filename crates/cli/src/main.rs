@@ -9,6 +9,7 @@
 mod advise;
 mod checkpoint;
 mod cholesky;
+mod devices;
 mod effort;
 mod einsum;
 mod failure;
@@ -55,6 +56,7 @@ Examples:
   isoshard einsum 'ij,jk->ik' A.npy B.npy -o C.npy
   isoshard advise 'ij,jk->ik' --shape 8192,8192 --shape 8192,8192 --mesh x=4,y=2
   isoshard cholesky --size 4096
+  isoshard devices --check
   isoshard convert run/ model.safetensors --to safetensors
   isoshard reshard run/ resumed/ --ranks 6";
 
@@ -70,6 +72,8 @@ enum Command {
     Advise(advise::Arguments),
     /// Factor a symmetric positive definite matrix, tile by tile
     Cholesky(cholesky::Arguments),
+    /// List the CPU and the GPUs, or check that they give the same bits
+    Devices(devices::Arguments),
     /// List a checkpoint's tensors, layouts and optimizer groups
     Inspect(checkpoint::inspect::Arguments),
     /// Check that a checkpoint is complete and undamaged
@@ -104,6 +108,7 @@ impl Invocation {
             Command::Cholesky(arguments) => Box::new(arguments.run(runtime)?),
             Command::Einsum(arguments) => Box::new(arguments.run(runtime)?),
             Command::Advise(arguments) => Box::new(arguments.run(runtime)?),
+            Command::Devices(arguments) => Box::new(arguments.run(runtime)?),
             Command::Inspect(arguments) => Box::new(arguments.run()?),
             Command::Verify(arguments) => Box::new(arguments.run(threads)),
             Command::Diff(arguments) => Box::new(arguments.run(threads)?),

@@ -1,12 +1,15 @@
 //! Planning an operation, timing it, and describing the outcome: what the subcommands that compute
 //! have in common.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use isoshard::layout::NamedSharding;
-use isoshard::{Array, DType, Error, Explanation, Fingerprint, PlannedTransfer, Runtime, cluster};
+use isoshard::layout::{Mesh, NamedSharding};
+use isoshard::{
+    Array, DType, Error, Explanation, Fingerprint, PlannedTransfer, Runtime, cluster, gpu,
+};
 use serde_json::{Value, json};
 
 use crate::effort::Effort;
@@ -180,11 +183,18 @@ pub(crate) struct Machine {
     threads: usize,
     /// Only for work that ranks would share.
     ranks: Option<usize>,
+    /// The makes of the GPUs.
+    gpus: Vec<String>,
 }
 
 impl Machine {
-    pub(crate) fn current() -> Self {
-        Machine { ranks: Some(cluster::ranks()), ..Machine::own() }
+    /// What works on `mesh`.
+    pub(crate) fn of(mesh: &Mesh) -> Self {
+        let kinds: BTreeSet<_> = mesh.devices().iter().map(|device| device.kind()).collect();
+        let all = kinds.into_iter().flat_map(|kind| gpu::list(kind).unwrap_or_default());
+        let used = all.filter(|info| cluster::ranks() > 1 || mesh.position(info.device).is_some());
+        let gpus = BTreeSet::from_iter(used.map(|info| info.name)).into_iter().collect();
+        Machine { ranks: Some(cluster::ranks()), gpus, ..Machine::own() }
     }
 
     /// This process alone.
@@ -194,12 +204,16 @@ impl Machine {
             instruction_set: runtime.instruction_set(),
             threads: runtime.threads(),
             ranks: None,
+            gpus: Vec::new(),
         }
     }
 
     pub(crate) fn to_json(&self) -> Value {
         let own = json!({ "instruction_set": self.instruction_set, "threads": self.threads });
-        merged(self.ranks.map(|ranks| json!({ "ranks": ranks })).into_iter().chain([own]))
+        let gpus = (!self.gpus.is_empty()).then(|| json!({ "gpus": self.gpus }));
+        merged(
+            self.ranks.map(|ranks| json!({ "ranks": ranks })).into_iter().chain([own]).chain(gpus),
+        )
     }
 }
 
@@ -209,6 +223,7 @@ impl fmt::Display for Machine {
         if let Some(ranks @ 2..) = self.ranks {
             write!(f, "{ranks} ranks of ")?;
         }
-        f.write_str(&counted(self.threads, "thread"))
+        f.write_str(&counted(self.threads, "thread"))?;
+        self.gpus.iter().try_for_each(|name| write!(f, ", and {}", name.escape_debug()))
     }
 }

@@ -16,6 +16,7 @@ pub(crate) fn footprint(
     sharding: &NamedSharding,
     is_isolated: bool,
 ) -> u128 {
+    let is_isolated = is_isolated || sharding.mesh().has_gpus();
     // A shape that has no regions is refused later, unless its size is reason enough now.
     if cluster::ranks() > 1
         && let Ok(regions) = sharding.regions(shape)

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
-use isoshard::layout::{Mesh, NamedSharding};
-use isoshard::{DType, Runtime, RuntimeBuilder};
+use isoshard::layout::{DeviceKind, Mesh, NamedSharding};
+use isoshard::{DType, Runtime, RuntimeBuilder, gpu};
 
 use crate::failure::Failure;
 use crate::{files, memory, ranks};
@@ -20,6 +20,15 @@ pub(crate) struct Compute {
     /// Save the result as a .npy file
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
+
+    /// What the mesh is made of: cpu, opencl or cuda; kinds that take turns, such as cuda,cpu; or each
+    /// device, such as cuda:2,cuda:3. Without --mesh, the mesh spans them all [default: cpu]
+    #[arg(long, value_name = "DEVICES")]
+    devices: Option<String>,
+
+    /// Keep within this much of each GPU's memory, and the rest on the host [default: most of it]
+    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size, requires = "devices")]
+    gpu_memory: Option<usize>,
 
     /// Compute N times and report the best time
     #[arg(long, value_name = "N", default_value = "1", value_parser = count::<NonZeroU32>)]
@@ -62,8 +71,8 @@ pub(crate) struct Compute {
 }
 
 impl Compute {
-    /// Starts a runtime in the modes asked for.
-    pub(crate) fn start(&self, runtime: RuntimeBuilder) -> Result<Runtime, Failure> {
+    /// Starts a runtime in the modes asked for, and opens the GPUs of `mesh`.
+    pub(crate) fn start(&self, runtime: RuntimeBuilder, mesh: &Mesh) -> Result<Runtime, Failure> {
         let mut runtime = runtime.isolated(self.isolated).forbid_gathers(self.forbid_gathers);
         if let Some(bytes) = self.memory {
             runtime = runtime.memory(bytes);
@@ -71,8 +80,46 @@ impl Compute {
         if let Some(folder) = &self.spill_folder {
             runtime = runtime.spill_folder(folder);
         }
+        if let Some(bytes) = self.gpu_memory {
+            runtime = runtime.gpu_memory(bytes);
+        }
         // The spill folder may be missing on one machine alone.
-        ranks::agree(runtime.portable(self.portable).build().map_err(Failure::from))
+        let runtime = ranks::agree(runtime.portable(self.portable).build().map_err(Failure::from))?;
+        runtime.open(mesh)?;
+        Ok(runtime)
+    }
+
+    /// The number of devices that a mesh must have to span the ranks or the GPUs, if there are such.
+    pub(crate) fn span(&self) -> Result<Option<usize>, Failure> {
+        let Some(text) = &self.devices else { return Ok(ranks::devices()) };
+        let entries = text.trim().trim_end_matches(',').split(',');
+        if text.contains(':') {
+            return Ok(Some(entries.count()));
+        }
+        let kinds = entries.map(str::parse).collect::<Result<Vec<DeviceKind>, _>>();
+        let kinds = kinds.map_err(|error| Failure::from(error).about("--devices"))?;
+        let mut turns = Vec::new();
+        for &kind in kinds.iter().filter(|kind| **kind != DeviceKind::Cpu) {
+            let count =
+                ranks::devices().map_or_else(|| gpu::list(kind).map(|all| all.len()), Ok)?;
+            turns.push((count / kinds.iter().filter(|other| **other == kind).count()).max(1));
+        }
+        Ok(turns.into_iter().min().map(|turns| turns * kinds.len()).or(ranks::devices()))
+    }
+
+    /// `mesh` on the devices asked for.
+    pub(crate) fn place(&self, mesh: Mesh) -> Result<Mesh, Failure> {
+        let Some(devices) = &self.devices else { return Ok(mesh) };
+        mesh.on(devices).map_err(|error| Failure::from(error).about("--devices"))
+    }
+
+    /// The mesh that `--mesh` gives. Where there is a [span](Compute::span), the default is the squarest grid of that.
+    pub(crate) fn mesh(&self, text: Option<&str>) -> Result<Mesh, Failure> {
+        let Some(devices) = text.map_or_else(|| self.span(), |_| Ok(None))? else {
+            return self.place(mesh(text)?);
+        };
+        let y = (1..=devices.isqrt()).rfind(|&y| devices.is_multiple_of(y)).expect("1 divides it");
+        self.place(Mesh::new([("x", devices / y), ("y", y)])?)
     }
 
     /// Checks that the files to be written can be, and replace none of the `inputs` or each other.
@@ -112,13 +159,6 @@ pub(crate) fn count<T: FromStr<Err = ParseIntError>>(text: &str) -> Result<T, &'
 /// The mesh that `--mesh` gives, or the default one.
 pub(crate) fn mesh(text: Option<&str>) -> Result<Mesh, Failure> {
     text.unwrap_or(DEFAULT_MESH).parse().map_err(|error| Failure::from(error).about("--mesh"))
-}
-
-/// The same for work that the ranks share. On several, the default is the squarest grid that spans them.
-pub(crate) fn spanning_mesh(text: Option<&str>) -> Result<Mesh, Failure> {
-    let (None, Some(devices)) = (text, ranks::devices()) else { return mesh(text) };
-    let y = (1..=devices.isqrt()).rfind(|&y| devices.is_multiple_of(y)).expect("1 divides it");
-    Ok(Mesh::new([("x", devices / y), ("y", y)])?)
 }
 
 /// The sharding that `flag` gives. Without a spec, every device holds the whole array.

@@ -1,12 +1,14 @@
-//! The textbook tiled Cholesky factorisation, as a flow. Try `--release -- 4096 512`.
+//! The textbook tiled Cholesky factorisation, as a flow. Try `--release -- 4096 512`, and add
+//! `--devices cuda` or `--devices opencl` to offer its updates to a GPU on each rank.
 
 #![forbid(unsafe_code)]
 
 use std::process::ExitCode;
 
-use isoshard::cluster::is_leader;
-use isoshard::flow::kernels::{cholesky, eliminate, solve};
+use isoshard::cluster::{self, is_leader};
+use isoshard::flow::kernels::{cholesky, solve};
 use isoshard::flow::{self, read, rw};
+use isoshard::layout::Mesh;
 use isoshard::{Error, Runtime};
 
 /// Factors the lower triangle of the `n` by `n` matrix `a` in place, in tiles of side `b`.
@@ -23,7 +25,7 @@ pub(crate) fn factor(a: &mut [f64], n: usize, b: usize) -> Result<(), Error> {
                 for i in j..tiles {
                     let c = if i == j { t(j, j).lower() } else { t(i, j) };
                     let (p, q) = (t(i, k), t(j, k).transposed());
-                    f.spawn((read(p), read(q), rw(c)), |(p, q, c)| eliminate(p, q, c))?;
+                    f.task().eliminate(p, q, c)?;
                 }
             }
         }
@@ -40,15 +42,23 @@ fn main() -> ExitCode {
 }
 
 fn compare() -> Result<(), Box<dyn std::error::Error>> {
+    let mut words: Vec<_> = std::env::args().skip(1).collect();
+    let mut runtime = Runtime::builder();
+    if let Some(flag) = words.iter().position(|word| word == "--devices") {
+        let kind = words.get(flag + 1).ok_or("--devices needs a kind")?;
+        let mesh = Mesh::new([("x", cluster::devices())])?.on(kind)?;
+        runtime = runtime.gpus(mesh.devices().iter().copied().filter(|device| device.is_gpu()));
+        words.drain(flag..flag + 2);
+    }
     let argument =
-        |place, default| std::env::args().nth(place).map_or(Ok(default), |text| text.parse());
-    let (n, b): (usize, usize) = (argument(1, 1000)?, argument(2, 256)?);
+        |place: usize, default| words.get(place).map_or(Ok(default), |text| text.parse());
+    let (n, b): (usize, usize) = (argument(0, 1000)?, argument(1, 256)?);
     // Symmetric, and positive definite because its diagonal dominates.
     let element = |i: usize, j: usize| if i == j { n as f64 } else { 1.0 / (1 + i + j) as f64 };
     let matrix: Vec<f64> = (0..n * n).map(|at| element(at / n, at % n)).collect();
 
     let mut tiled = matrix.clone();
-    let (result, timeline) = Runtime::current().record(|| factor(&mut tiled, n, b));
+    let (result, timeline) = runtime.build()?.record(|| factor(&mut tiled, n, b));
     result?;
     // Under `mpirun`, each rank has recorded its own tasks.
     if is_leader() {

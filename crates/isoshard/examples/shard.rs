@@ -1,7 +1,8 @@
 //! Shards a tensor over four devices, or one for each rank if those are more, reduces it, and gathers it.
+//! With `--devices cuda,cpu` or the like, those are of these kinds in turn.
 
-use isoshard::cluster;
 use isoshard::prelude::*;
+use isoshard::{cluster, layout};
 
 axes!(Batch, Feature);
 mesh_axes!(X);
@@ -10,7 +11,10 @@ fn main() -> Result<(), Error> {
     let values = (0..32).map(|i| i as f32).collect();
     let data = Tensor::from_vec((Batch.of(8), Feature.of(4)), values)?;
 
-    let mesh = Mesh::new(X.of(cluster::devices().max(4)))?;
+    let kinds = std::env::args().skip_while(|word| word != "--devices").nth(1);
+    let grid = layout::Mesh::new([("X", cluster::devices().max(4))])?
+        .on(kinds.as_deref().unwrap_or("cpu"))?;
+    let mesh = Mesh::bind(&grid, X.bound_to(["X"]))?;
     let sharded: Tensor<(Sharded<Batch, X>, Feature)> = data.shard(&mesh, Batch.over(X));
     say(format!("sharded {sharded}"));
     let mut own = Vec::new();

@@ -135,7 +135,7 @@ mod tests {
     #[test]
     fn one_differing_bit_is_a_fault() {
         let runs = [0.0, -0.0, 0.0].map(run_giving).into();
-        let comparison = Comparison { runs, skipped: Vec::new(), machine: Machine::current() };
+        let comparison = Comparison { runs, skipped: Vec::new(), machine: Machine::own() };
         assert!(comparison.fault().is_some());
         assert_eq!(comparison.to_json()["agree"], false);
         assert!(comparison.to_string().ends_with("The 3 layouts do NOT agree."));

@@ -21,12 +21,18 @@ impl Layout {
         Layout { name: "one device", shardings: [options::one_device(), options::one_device()] }
     }
 
-    /// One device, then the classic ways to split a product of operands of these ranks over `mesh`.
+    /// One CPU device, one GPU if `mesh` has any, then the classic ways to split a product of operands of these ranks over `mesh`.
     ///
     /// The first axis with several devices plays the part of `x` in `x=4,y=2`, and the others
     /// together that of `y`. A layout that would split nothing, or repeat another, is left out.
     pub(super) fn comparable(mesh: &Mesh, [lhs_rank, rhs_rank]: [usize; 2]) -> Vec<Layout> {
         let mut layouts = vec![Layout::one_device()];
+        if let Some(&gpu) = mesh.devices().iter().find(|device| device.is_gpu()) {
+            let whole = NamedSharding::replicated(
+                &Mesh::with_devices([("x", 1)], [gpu]).expect("one device makes a mesh"),
+            );
+            layouts.push(Layout { name: "one GPU", shardings: [whole.clone(), whole] });
+        }
         let axes: Vec<_> =
             mesh.axes().filter(|&(_, size)| size > 1).map(|(name, _)| name).collect();
         let Some((x, y)) = axes.split_at_checked(1) else { return layouts };

@@ -67,12 +67,12 @@ Examples:
 
 impl Arguments {
     pub(crate) fn run(&self, runtime: RuntimeBuilder) -> Result<impl Report + use<>, Failure> {
-        let mesh = options::spanning_mesh(self.mesh.as_deref())?;
+        let mesh = self.compute.mesh(self.mesh.as_deref())?;
         let given = self.given_layout(&mesh)?;
         let paths: Vec<_> = self.left.iter().chain(&self.right).cloned().collect();
         self.compute.check_outputs(&paths)?;
 
-        self.compute.start(runtime)?.run(|| {
+        self.compute.start(runtime, &mesh)?.run(|| {
             let progress = Progress::start();
             let operands = self.operands(&paths, &mesh, given.as_ref(), &progress)?;
             let layouts = given
@@ -155,7 +155,8 @@ impl Arguments {
             last = Some(result);
         }
         let result = last.expect("the first layout is never skipped");
-        Ok((result, Comparison { runs, skipped, machine: Machine::current() }))
+        let machine = Machine::of(result.sharding().mesh());
+        Ok((result, Comparison { runs, skipped, machine }))
     }
 }
 

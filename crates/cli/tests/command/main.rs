@@ -3,12 +3,15 @@
 mod advise;
 mod checkpoints;
 mod cholesky;
+mod devices;
 mod einsum;
 mod layout;
 mod maps;
 mod matmul;
 #[path = "../../../../tests/mpirun.rs"]
 mod mpirun;
+#[path = "../../../../tests/needs.rs"]
+mod needs;
 #[cfg(unix)]
 mod paths;
 mod ranks;

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use isoshard::cluster::is_leader;
-use isoshard::{Error, Tree};
+use isoshard::{Error, Runtime, Tree};
 
 use crate::model::{Meshes, train};
 use crate::options::{Options, USAGE};
@@ -37,6 +37,7 @@ fn run(Options { mesh, steps, wants_help }: Options) -> Result<(), Error> {
         print(USAGE);
         return Ok(());
     }
+    Runtime::current().open(&mesh)?;
     print(&format!("mesh {mesh}"));
     let state = train(&Meshes::new(&mesh)?, steps, |step, loss| {
         if step == 1 || step % 20 == 0 || step == steps {

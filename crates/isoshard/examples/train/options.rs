@@ -6,12 +6,14 @@ use isoshard::layout::Mesh;
 use crate::model::MESH_AXES;
 
 pub(crate) const USAGE: &str = "\
-Usage: train [--mesh MESH] [--steps N]
+Usage: train [--mesh MESH] [--devices KIND] [--steps N]
 
   --mesh MESH  Sizes of any of these axes, such as data=2,model=2 [default: data=1, or data=N on N ranks]
                  data   splits the batch
                  fsdp   splits the batch, the weights and the optimizer's state
                  model  splits the hidden units
+  --devices KIND
+               What the mesh is made of: cpu, opencl or cuda, or several in turn [default: cpu]
   --steps N    How many steps to train for [default: 200]";
 
 #[derive(Debug)]
@@ -26,6 +28,7 @@ impl Options {
     pub(crate) fn parse(mut words: impl Iterator<Item = String>) -> Result<Self, String> {
         let mesh = parse_mesh(&format!("data={}", devices()))?;
         let mut options = Options { mesh, steps: 200, wants_help: false };
+        let mut kinds = "cpu".to_owned();
         while let Some(word) = words.next() {
             let (flag, attached) =
                 word.split_once('=').map_or((&*word, None), |(f, v)| (f, Some(v)));
@@ -37,6 +40,7 @@ impl Options {
             };
             match flag {
                 "--mesh" => options.mesh = parse_mesh(&value()?)?,
+                "--devices" => kinds = value()?,
                 "--steps" => {
                     let text = value()?;
                     let refusal =
@@ -47,6 +51,7 @@ impl Options {
                 _ => return Err(format!("unexpected argument {word:?}")),
             }
         }
+        options.mesh = options.mesh.on(&kinds).map_err(|fault| format!("--devices: {fault}"))?;
         Ok(options)
     }
 }

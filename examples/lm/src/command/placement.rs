@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::str::FromStr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use isoshard::advise::Advisor;
 use isoshard::prelude::*;
-use isoshard::{Explanation, cluster, layout};
+use isoshard::{Explanation, Runtime, cluster, layout};
 use isoshard_lm::axes::{Data, Meshes, Model, Store};
 use isoshard_lm::ranks::from_leader;
 
@@ -22,6 +22,11 @@ pub(crate) struct Placement {
     /// model=N to generate and data=N to fine-tune]
     #[arg(long, global = true)]
     mesh: Option<Request>,
+
+    /// What the mesh is made of: cpu, opencl or cuda; kinds that take turns, such as cuda,cpu; or each device,
+    /// such as cuda:2,cuda:3
+    #[arg(long, global = true, default_value = "cpu")]
+    devices: String,
 
     /// With --mesh auto=N, the memory that each device has
     #[arg(long, global = true, value_name = "MIB")]
@@ -51,6 +56,17 @@ impl FromStr for Request {
 impl Placement {
     /// The mesh for the work that `explain` plans on any. If none is asked for, the `usual` axis spans the ranks.
     pub(crate) fn choose(
+        &self,
+        usual: &str,
+        explain: &dyn Fn(&Meshes) -> Result<Explanation, Error>,
+    ) -> Result<Meshes> {
+        let mesh =
+            self.sizes(usual, explain)?.weights.untyped().on(&self.devices).context("--devices")?;
+        Runtime::current().open(&mesh)?;
+        Meshes::new(&mesh)
+    }
+
+    fn sizes(
         &self,
         usual: &str,
         explain: &dyn Fn(&Meshes) -> Result<Explanation, Error>,

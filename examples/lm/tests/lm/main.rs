@@ -4,9 +4,12 @@
 mod answers;
 mod bits;
 mod finetuning;
+mod gpus;
 mod hub;
 #[path = "../../../../tests/mpirun.rs"]
 mod mpirun;
+#[path = "../../../../tests/needs.rs"]
+mod needs;
 mod ranks;
 mod refusals;
 mod sampling;
