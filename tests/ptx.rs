@@ -3,11 +3,21 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
+use isoshard_layout::DeviceKind;
+
 use crate::needs;
 
-/// Checks that each of `texts` has only exact arithmetic, and spills no register.
+/// Checks that each kernel which the first two OpenCL devices have run has only exact arithmetic, and spills no register.
+pub(crate) fn audit_all_so_far() {
+    let devices = isoshard_gpu::list(DeviceKind::OpenCl).unwrap().into_iter().take(2);
+    let cards = devices.map(|info| isoshard_gpu::Card::open(info.device).unwrap());
+    let texts: Vec<_> = cards.flat_map(|card| card.kernel_texts()).collect();
+    assert!(!texts.is_empty());
+    audit(texts);
+}
+
 #[cfg(feature = "cuda")]
-pub(crate) fn audit(texts: Vec<String>) {
+fn audit(texts: Vec<String>) {
     use isoshard_gpu::cuda::nvrtc;
     static AUDITED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if !needs::is_met(nvrtc::version()) {
@@ -17,12 +27,20 @@ pub(crate) fn audit(texts: Vec<String>) {
         let compiled = nvrtc::compile(text, 90).unwrap_or_else(|log| panic!("{text}\n{log}"));
         assert_eq!(compiled.inexact_instruction(), None, "{text}");
         let (registers, spills) = compiled.registers_and_spills().unwrap();
+        if text.contains("QUADS") {
+            eprintln!(
+                "REGS {registers} {:?}",
+                text.lines()
+                    .filter(|l| l.starts_with("#define") && l.len() < 24)
+                    .collect::<Vec<_>>()
+            );
+        } // TEMP
         assert!(registers > 0 && spills == 0, "{text}\n{}", compiled.log);
     }
 }
 
 #[cfg(not(feature = "cuda"))]
-pub(crate) fn audit(_: Vec<String>) {
+fn audit(_: Vec<String>) {
     needs::is_met(Err::<Mutex<BTreeSet<()>>, _>(
         "the audit of its kernels needs the `cuda` feature",
     ));

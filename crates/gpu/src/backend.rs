@@ -160,6 +160,8 @@ impl<M: Machine> Queue for M {
         let is_new = entry.get().is_none();
         let program = entry.get_or_init(|| self.compile(&source.text(), source.name())).as_ref();
         let program = program.map_err(|log| {
+            // The cause may pass, as a lack of memory does.
+            self.programs().0.lock().remove(&source);
             let log = log.split_whitespace().collect::<Vec<_>>().join(" ");
             Machine::identity(self)
                 .fault(format_args!("cannot compile the kernel {:?}: {log}", source.name()))

@@ -69,11 +69,14 @@ impl Card {
         Card { gpu: Gpu::new(Arc::clone(&backend) as _, backend.identity().budget), backend }
     }
 
-    /// The same card with a budget of its own, which is at most its memory.
+    /// The same card with a budget of its own, which is at most its memory. Under CUDA it is at most the
+    /// default, since a launch fails if it finds no room for the kernel's private memory.
     #[must_use]
     pub fn with_budget(&self, bytes: usize) -> Card {
-        let backend = Arc::clone(&self.backend);
-        Card { gpu: Gpu::new(Arc::clone(&backend) as _, bytes.min(self.info().memory)), backend }
+        let (backend, info) = (Arc::clone(&self.backend), self.info());
+        let is_cuda = info.device.kind() == DeviceKind::Cuda;
+        let most = if is_cuda { backend.identity().budget } else { info.memory };
+        Card { gpu: Gpu::new(Arc::clone(&backend) as _, bytes.min(most)), backend }
     }
 
     /// What its driver says of it.

@@ -6,7 +6,7 @@ use std::ptr;
 use isoshard_layout::Device;
 use isoshard_runtime::Cause;
 use isoshard_runtime::gpu::{Allocation, Driver, Rows};
-use opencl3::command_queue::{CommandQueue, enqueue_read_buffer_rect, enqueue_write_buffer_rect};
+use opencl3::command_queue::{self as commands, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::{self as cl, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU};
 use opencl3::error_codes::{self as codes, ClError};
@@ -145,9 +145,11 @@ impl OpenCl {
     }
 }
 
-/// The origin in the buffer, that on the host, and the extent.
-fn rectangle(rows: Rows) -> [[usize; 3]; 3] {
-    [[rows.offset, 0, 0], [0; 3], [rows.width, rows.count, 1]]
+/// The origin in the buffer, that on the host, and the extent. It is `None` for a single row, which may begin
+/// anywhere, whereas a driver may demand that a rectangle lie within its pitch.
+fn rectangle(rows: Rows) -> Option<[[usize; 3]; 3]> {
+    let origin = || [rows.offset % rows.pitch, rows.offset / rows.pitch, 0];
+    (rows.count > 1).then(|| [origin(), [0; 3], [rows.width, rows.count, 1]])
 }
 
 impl Driver for OpenCl {
@@ -187,8 +189,7 @@ impl Driver for OpenCl {
         rows: Rows,
         fill: &mut dyn FnMut(&mut [u8]) -> Result<(), Cause>,
     ) -> Result<(), Cause> {
-        let (buffer, [origin, zero, extent]) =
-            (to.handle_for::<Buffer<u8>>(rows).get(), rectangle(rows));
+        let buffer = to.handle_for::<Buffer<u8>>(rows).get();
         let mut bytes = vec![0; rows.size()];
         fill(&mut bytes)?;
         let (uploads, in_flight) = &mut *self.uploads.lock();
@@ -204,22 +205,33 @@ impl Driver for OpenCl {
         // SAFETY: the rows lie in the buffer, and `bytes` has them all and is kept until the event has come.
         let event = self.check(unsafe {
             let (queue, from) = (self.queue.get(), bytes.as_ptr().cast());
-            let [origin, zero, extent] = [&origin, &zero, &extent].map(|triple| triple.as_ptr());
-            enqueue_write_buffer_rect(
-                queue,
-                buffer,
-                CL_NON_BLOCKING,
-                origin,
-                zero,
-                extent,
-                rows.pitch,
-                0,
-                rows.width,
-                0,
-                from,
-                0,
-                ptr::null(),
-            )
+            match rectangle(rows) {
+                Some([origin, zero, extent]) => commands::enqueue_write_buffer_rect(
+                    queue,
+                    buffer,
+                    CL_NON_BLOCKING,
+                    origin.as_ptr(),
+                    zero.as_ptr(),
+                    extent.as_ptr(),
+                    rows.pitch,
+                    0,
+                    rows.width,
+                    0,
+                    from,
+                    0,
+                    ptr::null(),
+                ),
+                None => commands::enqueue_write_buffer(
+                    queue,
+                    buffer,
+                    CL_NON_BLOCKING,
+                    rows.offset,
+                    rows.size(),
+                    from,
+                    0,
+                    ptr::null(),
+                ),
+            }
         })?;
         *in_flight += bytes.len();
         uploads.push_back((Event::new(event), bytes));
@@ -232,28 +244,38 @@ impl Driver for OpenCl {
         rows: Rows,
         take: &mut dyn FnMut(&[u8]) -> Result<(), Cause>,
     ) -> Result<(), Cause> {
-        let (buffer, [origin, zero, extent]) =
-            (from.handle_for::<Buffer<u8>>(rows).get(), rectangle(rows));
+        let buffer = from.handle_for::<Buffer<u8>>(rows).get();
         let mut bytes = vec![0_u8; rows.size()];
         // SAFETY: the rows lie in the buffer, and `bytes` has room for them until the call returns, which it waits to do.
         let event = self.check(unsafe {
             let (queue, to) = (self.queue.get(), bytes.as_mut_ptr().cast());
-            let [origin, zero, extent] = [&origin, &zero, &extent].map(|triple| triple.as_ptr());
-            enqueue_read_buffer_rect(
-                queue,
-                buffer,
-                CL_BLOCKING,
-                origin,
-                zero,
-                extent,
-                rows.pitch,
-                0,
-                rows.width,
-                0,
-                to,
-                0,
-                ptr::null(),
-            )
+            match rectangle(rows) {
+                Some([origin, zero, extent]) => commands::enqueue_read_buffer_rect(
+                    queue,
+                    buffer,
+                    CL_BLOCKING,
+                    origin.as_ptr(),
+                    zero.as_ptr(),
+                    extent.as_ptr(),
+                    rows.pitch,
+                    0,
+                    rows.width,
+                    0,
+                    to,
+                    0,
+                    ptr::null(),
+                ),
+                None => commands::enqueue_read_buffer(
+                    queue,
+                    buffer,
+                    CL_BLOCKING,
+                    rows.offset,
+                    rows.size(),
+                    to,
+                    0,
+                    ptr::null(),
+                ),
+            }
         })?;
         self.check(Event::new(event).wait())?;
         take(&bytes)
@@ -345,6 +367,18 @@ mod tests {
         assert!(without(cl::CL_FP_FMA).contains("fused"));
         assert!(without(cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT).contains("quotients"));
         assert!(Claims { double: 0, ..sound }.flaw().unwrap().contains("float64"));
+    }
+
+    /// Only then are products split along their terms, and reductions made in two passes.
+    #[test]
+    fn work_that_is_cut_for_an_h100_keeps_its_bits() {
+        if !crate::needs::is_met(list()) {
+            return;
+        }
+        let info = GpuInfo { units: 132, ..list().unwrap().remove(0) };
+        let card = Card::untested(Arc::new(OpenCl::open(info, "").unwrap()));
+        let verdicts = crate::conformance::check_card(&card, |_| ());
+        assert!(verdicts.iter().all(|verdict| verdict.failures.is_empty()), "{verdicts:#?}");
     }
 
     #[test]

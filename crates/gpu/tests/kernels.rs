@@ -29,7 +29,7 @@ fn opencl_has_the_bits_of_the_twins_and_nvrtc_keeps_to_exact_arithmetic() {
     {
         assert!(texts.iter().any(|text| text.contains(wanted)), "no case has {wanted}");
     }
-    ptx::audit(texts);
+    ptx::audit_all_so_far();
 }
 
 #[test]

@@ -106,16 +106,19 @@ impl Runtime {
         if let Some(card) = cards.read().get(&device) {
             return card.clone();
         }
-        let card = self.physical(device).and_then(Card::open);
-        let card = card.map(|card| {
-            self.shared.settings.gpu_memory.map_or(card.clone(), |bytes| card.with_budget(bytes))
+        let card = self.physical(device).and_then(|(physical, sharers)| {
+            let card = Card::open(physical)?;
+            let share = (sharers > 1).then(|| card.gpu().budget() / sharers);
+            let budget = self.shared.settings.gpu_memory.or(share);
+            Ok(budget.map_or(card.clone(), |bytes| card.with_budget(bytes)))
         });
         cards.write().entry(device).or_insert(card).clone()
     }
 
-    /// What `device` is called in a process that is alone. Ranks on one machine begin at different cards.
-    fn physical(&self, device: Device) -> Result<Device, Cause> {
-        let Some(cluster) = self.executor().cluster() else { return Ok(device) };
+    /// What `device` is called in a process that is alone, and how many ranks are likely to share it. Ranks on
+    /// one machine begin at different cards.
+    fn physical(&self, device: Device) -> Result<(Device, usize), Cause> {
+        let Some(cluster) = self.executor().cluster() else { return Ok((device, 1)) };
         let (seat, (neighbour, neighbours)) = (cluster.seat(), cluster.resources().neighbourhood);
         let (ordinal, count) = (seat.ordinal_of(device), isoshard_gpu::list(device.kind())?.len());
         if ordinal >= count {
@@ -124,10 +127,10 @@ impl Runtime {
                 "there is no {device}: rank {rank} would need {needed}, and has {count}"
             )));
         }
-        Ok(Device::new(
-            device.kind(),
-            ((neighbour * (count / neighbours).max(1) + ordinal) % count) as u32,
-        ))
+        let id = (neighbour * (count / neighbours).max(1) + ordinal) % count;
+        let cards_each = seat.devices_at_a_time.get().max(ordinal + 1);
+        let sharers = (neighbours * cards_each).div_ceil(count).min(neighbours);
+        Ok((Device::new(device.kind(), id as u32), sharers))
     }
 }
 

@@ -74,8 +74,7 @@ pub(crate) fn check_on_opencl(cases: Vec<Case>) {
             });
         }
     });
-    let cards = [0, 1].map(|id| Card::open(Device::opencl(id)).unwrap());
-    crate::ptx::audit(cards.iter().flat_map(Card::kernel_texts).collect());
+    crate::ptx::audit_all_so_far();
 }
 
 /// A mesh, a runtime, and whether that is isolated.

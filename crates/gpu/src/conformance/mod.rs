@@ -106,7 +106,11 @@ pub(crate) fn known_answers(card: &Card) -> Result<Option<String>, Cause> {
 ///
 /// # Errors
 /// If the device cannot be opened.
-pub fn check(device: Device, mut begin: impl FnMut(&'static str)) -> Result<Vec<Verdict>, Cause> {
+pub fn check(device: Device, begin: impl FnMut(&'static str)) -> Result<Vec<Verdict>, Cause> {
+    Ok(check_card(&Card::open(device)?, begin))
+}
+
+pub(crate) fn check_card(card: &Card, mut begin: impl FnMut(&'static str)) -> Vec<Verdict> {
     type Family = (&'static str, fn() -> Vec<Case>);
     const FAMILIES: [Family; 8] = [
         ("arithmetic and casts", elements::basic),
@@ -118,14 +122,14 @@ pub fn check(device: Device, mut begin: impl FnMut(&'static str)) -> Result<Vec<
         ("gathers", rows::gathers),
         ("scatters", rows::scatters),
     ];
-    let (card, twin) = (Card::open(device)?, twin());
+    let twin = twin();
     let verdict = |(name, cases): Family| {
         begin(name);
         let cases = cases();
         let failure = |case: &Case| {
-            case.flaw(&card, &twin).unwrap_or_else(|cause| Some(format!("{}: {cause}", case.name)))
+            case.flaw(card, &twin).unwrap_or_else(|cause| Some(format!("{}: {cause}", case.name)))
         };
         Verdict { name, cases: cases.len(), failures: cases.iter().filter_map(failure).collect() }
     };
-    Ok(FAMILIES.map(verdict).into())
+    FAMILIES.map(verdict).into()
 }

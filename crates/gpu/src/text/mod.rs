@@ -68,6 +68,7 @@ impl Source {
     pub(crate) fn reducing(self, op: ReduceOp, dtype: DType) -> Self {
         self.define("COMBINE(a, b)", combine(op, dtype))
             .define("FINISH(a)", finish(op, dtype))
+            .define("CANONICAL(a)", print::canonical(dtype, "a"))
             .define("IDENTITY", identity(op, dtype))
     }
 

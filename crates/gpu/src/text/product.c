@@ -158,7 +158,7 @@ KERNEL product(Task task, GLOBAL T *out, GLOBAL const A *a, GLOBAL const B *b, G
     u32 corner = place(task.out.batch, batch);
     FOR_EACH_RESULT if (IS_WANTED) {
 #if ELIMINATES
-        T result = sums[i][q].at[j];
+        T result = CANONICAL(sums[i][q].at[j]);
 #else
         T result = FINISH(top[i][q].at[j]);
 #endif

@@ -82,7 +82,8 @@ impl<'f, 'env> Task<'f, 'env> {
     /// As [`Flow::spawn`](super::Flow::spawn). A kernel that does not compile fails its task.
     ///
     /// # Panics
-    /// If it could run on a GPU, and an argument is not a [`Part`].
+    /// If it could run on a GPU, and an argument is not a [`Part`]. On a GPU the task fails if it declares
+    /// [`write`](write()) for elements of other than 1, 2, 4 or 8 bytes, which take [`rw`].
     ///
     /// # Safety
     /// Nothing checks the kernel. It must declare a `PART` for each argument, of up to four axes and in a type of

@@ -8,6 +8,8 @@ mod cholesky;
 mod model;
 #[path = "../../../../tests/needs.rs"]
 mod needs;
+#[path = "../../../../tests/ptx.rs"]
+mod ptx;
 
 mod flows;
 mod memory;

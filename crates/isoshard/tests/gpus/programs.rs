@@ -68,6 +68,7 @@ fn on_two_opencl_devices_and_beside_the_cpu() {
         factorisations(devices);
     }
     training(&[("data=2", "opencl"), ("model=2", "opencl"), ("fsdp=2,model=2", "opencl,cpu")]);
+    crate::ptx::audit_all_so_far();
 }
 
 #[test]

@@ -61,3 +61,14 @@ fn a_gpu_that_one_rank_lacks_is_an_error_on_all() {
         );
     }
 }
+
+#[test]
+fn ranks_that_share_a_card_share_its_memory() {
+    let budgets = |at_a_time| {
+        Simulation::new(2).devices_per_rank(at_a_time).run(|| {
+            Ok(Runtime::current().gpu_use(mock((cluster::rank() * at_a_time) as u32))?.budget)
+        })
+    };
+    // There are 16 mocks.
+    assert_eq!((budgets(8), budgets(16)), (vec![Ok(1 << 30); 2], vec![Ok(1 << 29); 2]));
+}

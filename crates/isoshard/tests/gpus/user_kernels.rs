@@ -91,3 +91,44 @@ fn a_kernel_that_does_not_compile_fails_its_flow() {
         );
     }
 }
+
+#[test]
+#[cfg_attr(not(feature = "opencl"), ignore = "needs the `opencl` feature")]
+fn a_kernel_writes_parts_that_interleave() {
+    if !has_opencl() {
+        return;
+    }
+    let text = "KERNEL swap(PART(u32, x), PART(u32, y)) {
+        if (THREAD >= LEN(x, 0)) return;
+        u32 first = AT1(x, THREAD);
+        AT1(x, THREAD) = AT1(y, THREAD);
+        AT1(y, THREAD) = first;
+    }";
+    let mut values: Vec<u32> = (0..100).collect();
+    flow::run(|f| {
+        let all = f.bind(&mut values, [100]);
+        let (even, odd) = (all.step_by([2]), all.slice(1..100).step_by([2]));
+        let (task, kernel) = (f.task().on(Device::opencl(0)), Kernel::new("swap", text));
+        // SAFETY: the kernel declares two parts of `u32`, which are of one length.
+        unsafe { task.spawn_kernel(&kernel, (rw(even), rw(odd)), |_| panic!("it fell back") as ()) }
+    })
+    .unwrap();
+    assert!(values.into_iter().eq((0..100).map(|value| value ^ 1)));
+}
+
+#[test]
+#[cfg_attr(not(feature = "opencl"), ignore = "needs the `opencl` feature")]
+fn an_update_leaves_the_one_nan_wherever_it_runs() {
+    if !has_opencl() {
+        return;
+    }
+    for device in [Device::cpu(0), Device::opencl(0)] {
+        let (a, b, mut c) = ([f32::INFINITY; 4], [0.0_f32; 4], [1.0_f32; 4]);
+        flow::run(|f| {
+            let [a, b] = [&a, &b].map(|factor| f.bind_ref(factor, [2, 2]));
+            f.task().on(device).eliminate(a, b, f.bind(&mut c, [2, 2]).lower())
+        })
+        .unwrap();
+        assert_eq!(c.map(f32::to_bits), [0x7fc0_0000, 0x3f80_0000, 0x7fc0_0000, 0x7fc0_0000]);
+    }
+}

@@ -4,9 +4,10 @@
 //! elements that the kernel needs.
 
 use std::any::TypeId;
+use std::marker::PhantomData;
 
 use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
-use isoshard_kernels::{self as kernels, Dims};
+use isoshard_kernels::{self as kernels, Dims, Float};
 
 use super::{View, ViewMut};
 use crate::data::Band;
@@ -32,8 +33,10 @@ macro_rules! as_float {
 pub fn cholesky<T: Copy + 'static>(a: ViewMut<T>) -> Result<(), usize> {
     let [rows, columns] = a.shape();
     assert!(rows == columns, "cholesky: the tile is {rows}x{columns}, not square");
-    // SAFETY: the kernel keeps to the lower triangle.
-    as_float!(F = T => factor::cholesky::<F>(a.view.isa, unsafe { target(a, Band::LOWER) }))
+    leaving_one_nan(a, |a| {
+        // SAFETY: the kernel keeps to the lower triangle.
+        as_float!(F = T => factor::cholesky::<F>(a.view.isa, unsafe { target(a, Band::LOWER) }))
+    })
 }
 
 /// Overwrites `b` with the solution of `t x = b`, where `t` is a triangle, or a strict one with an
@@ -51,8 +54,10 @@ pub fn solve<T: Copy + 'static>(t: View<T>, b: ViewMut<T>) {
         Band { low: 1, .. } => (Triangle::Upper, Diagonal::Unit, Band { low: 1, ..Band::UPPER }),
         _ => panic!("solve: declare which triangle to use, as with `read(part.lower())`"),
     };
-    // SAFETY: the kernel keeps to the triangle, and off a unit diagonal.
-    as_float!(F = T => unsafe { factor::solve::<F>(t.isa, &source(t, band), triangle, diagonal, target(b, Band::ALL)) });
+    leaving_one_nan(b, |b| {
+        // SAFETY: the kernel keeps to the triangle, and off a unit diagonal.
+        as_float!(F = T => unsafe { factor::solve::<F>(t.isa, &source(t, band), triangle, diagonal, target(b, Band::ALL)) })
+    });
 }
 
 /// Takes `a b` from `c`, or from the triangle of it that the view has, one term at a time.
@@ -61,9 +66,11 @@ pub fn eliminate<T: Copy + 'static>(a: View<T>, b: View<T>, is_descending: bool,
     check_product("eliminate", [a.shape, b.shape, c.shape()]);
     let order = if is_descending { Order::Descending } else { Order::Ascending };
     let (only, band) = c.view.band.triangle();
-    // SAFETY: the kernel keeps to the triangle.
-    as_float!(F = T => unsafe {
-        factor::eliminate::<F>(a.isa, &source(a, Band::ALL), &source(b, Band::ALL), order, only, target(c, band));
+    leaving_one_nan(c, |c| {
+        // SAFETY: the kernel keeps to the triangle.
+        as_float!(F = T => unsafe {
+            factor::eliminate::<F>(a.isa, &source(a, Band::ALL), &source(b, Band::ALL), order, only, target(c, band));
+        })
     });
 }
 
@@ -84,8 +91,10 @@ pub fn dot<T: Copy + 'static>(a: View<T>, b: View<T>, c: ViewMut<T>) {
 #[track_caller]
 pub fn lu<T: Copy + 'static>(a: ViewMut<T>) -> Vec<u64> {
     let mut pivots = vec![0; a.shape()[0].min(a.shape()[1])];
-    // SAFETY: all of the view is asked for.
-    as_float!(F = T => factor::lu::<F>(a.view.isa, unsafe { target(a, Band::ALL) }, &mut pivots));
+    leaving_one_nan(a, |a| {
+        // SAFETY: all of the view is asked for.
+        as_float!(F = T => factor::lu::<F>(a.view.isa, unsafe { target(a, Band::ALL) }, &mut pivots))
+    });
     pivots
 }
 
@@ -103,6 +112,26 @@ pub fn swap_rows<T: Copy + 'static>(pivots: &[u64], a: ViewMut<T>) {
 #[track_caller]
 pub fn check_product(name: &str, [a, b, c]: [[usize; 2]; 3]) {
     assert!(a[1] == b[0] && c == [a[0], b[1]], "{name}: {a:?} times {b:?} does not give {c:?}");
+}
+
+/// Calls `kernel`, and then makes every NaN in `out` the one NaN, since processors disagree on its bits.
+#[track_caller]
+fn leaving_one_nan<T: Copy + 'static, R>(
+    mut out: ViewMut<T>,
+    kernel: impl FnOnce(ViewMut<T>) -> R,
+) -> R {
+    let result = kernel(out.reborrow());
+    as_float!(F = T => {
+        let View { first, shape, strides, band, isa, .. } = out.view;
+        // The kernel has checked that `F` is `T`.
+        let view = View::<F> { first: first.cast(), shape, strides, band, isa, borrow: PhantomData };
+        let view = view.turned(strides[1] != 1);
+        let has_nan = |row| view.row(row).iter().fold(false, |has, value| has | value.is_nan());
+        if view.strides[1] != 1 || (0..view.shape[0]).any(has_nan) {
+            ViewMut { view, borrow: PhantomData }.for_each_mut(|_, value| *value = value.canonical());
+        }
+    });
+    result
 }
 
 /// The whole box of `view`, after checking that it has the elements in `needed`.

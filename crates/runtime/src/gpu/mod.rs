@@ -27,7 +27,7 @@ use self::heap::{Heap, block_size};
 pub(crate) use self::mirror::{Mirrors, claim, retire, stale_bytes, synchronize};
 pub use self::operand::Operand;
 pub use self::session::Session;
-use crate::{Access, Cause};
+use crate::{Access, Cause, Part};
 
 /// One GPU's memory under a budget, and the turn of tasks at its queue.
 #[derive(Debug)]
@@ -100,7 +100,9 @@ impl Gpu {
     pub(crate) fn has_room_for(&self, access: &Access) -> bool {
         let sizes =
             || access.parts.iter().map(|(part, _)| block_size(part.footprint().min(self.budget)));
-        sizes().all(|size| size <= self.driver.largest_allocation())
+        let is_countable = |part: &Part| part.footprint() / part.element_size() < 1 << 31;
+        access.parts.iter().all(|(part, _)| is_countable(part))
+            && sizes().all(|size| size <= self.driver.largest_allocation())
             && sizes().sum::<usize>() <= self.budget / 2
     }
 

@@ -28,6 +28,8 @@ pub struct Session<'a> {
     start: Stamp,
     /// Its blocks that mirror nothing.
     scratch: Vec<Stamp>,
+    /// The mirrors of its [entangled](span) parts, by buffer.
+    joint: Vec<(*const Buffer, Allocation)>,
     is_of_flow: bool,
     is_cold: bool,
 }
@@ -49,6 +51,7 @@ impl<'a> Session<'a> {
             monitor,
             start,
             scratch: Vec::new(),
+            joint: Vec::new(),
             is_of_flow,
             is_cold: false,
         };
@@ -156,13 +159,17 @@ impl<'a> Session<'a> {
         }
 
         let mut mirrors = buffer.mirrors.lock();
-        let place = match self.best(&mirrors, &bounds, is_frugal) {
+        let span = span(access, buffer).filter(|_| mode != Mode::Read);
+        let joint = span.as_ref().and_then(|_| {
+            let (_, memory) = self.joint.iter().find(|(of, _)| *of == Arc::as_ptr(buffer))?;
+            mirrors.iter().position(|mirror| mirror.memory.is(memory))
+        });
+        let least = span.as_ref().unwrap_or(&bounds);
+        let place = match joint.or_else(|| self.best(&mirrors, least, is_frugal)) {
             Some(place) => place,
             None => {
-                let frame = self
-                    .whole(access, buffer)
-                    .filter(|_| !is_frugal)
-                    .unwrap_or_else(|| bounds.clone());
+                let whole = self.whole(access, buffer).filter(|_| !is_frugal);
+                let frame = whole.unwrap_or_else(|| least.clone());
                 // The victim may be one of these.
                 drop(mirrors);
                 let (stamp, memory) =
@@ -173,6 +180,7 @@ impl<'a> Session<'a> {
                 mirrors.len() - 1
             }
         };
+        self.joint.extend(span.map(|_| (Arc::as_ptr(buffer), mirrors[place].memory.clone())));
         mirrors[place].stamp = self.gpu.heap.lock().touch(mirrors[place].stamp);
         let missing = if part.is_replaced_by(mode) {
             Vec::new()
@@ -249,6 +257,22 @@ impl Drop for Session<'_> {
         let mut heap = self.gpu.heap.lock();
         self.scratch.drain(..).for_each(|stamp| heap.release(&*self.gpu.driver, stamp));
     }
+}
+
+/// The box around all that a task writes of `buffer`, if the boxes of two such parts are *entangled*, as those
+/// of the even and the odd elements are. They must then share a mirror, or each would undo the other's writes.
+fn span(access: &Access, buffer: &Arc<Buffer>) -> Option<Region> {
+    let written = access.parts.iter().filter(|(part, mode)| {
+        *mode != Mode::Read && part.size() > 0 && Arc::ptr_eq(&part.original().buffer, buffer)
+    });
+    let boxes: Vec<_> = written.map(|(part, _)| part.original().bounds()).collect();
+    let is_entangled =
+        (0..boxes.len()).any(|at| boxes[..at].iter().any(|b| b.overlaps(&boxes[at])));
+    let around = |a: Region, b: Region| {
+        let pairs = a.ranges().iter().zip(b.ranges());
+        pairs.map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect()
+    };
+    boxes.into_iter().reduce(around).filter(|_| is_entangled)
 }
 
 /// Makes the mirror in `memory` the only holder of the bounds of `part`.

@@ -2,7 +2,7 @@
 
 use isoshard::gpu;
 use isoshard::layout::{DeviceKind, Mesh};
-use isoshard::prelude::{Tensor, explain};
+use isoshard::prelude::{Tensor, Tree, explain, jit};
 use isoshard_lm::axes::Meshes;
 use isoshard_lm::generate::advance;
 use isoshard_lm::models::{Cache, gpt2::Gpt2, llama::Llama};
@@ -10,6 +10,9 @@ use isoshard_lm::train::{Examples, Recipe, State, step};
 
 use crate::needs;
 use crate::support::{Load, Sandbox, small, text};
+
+const RECIPE: Recipe =
+    Recipe { batch: 4, length: 12, rate: 1e-2, warmup: 2, decay: 0.1, dropout: true, seed: 3 };
 
 fn has_a_kernel_for_all<M: Load>(name: &str) {
     let meshes =
@@ -22,11 +25,9 @@ fn has_a_kernel_for_all<M: Load>(name: &str) {
     );
     let decoding = explain(arguments, |(model, cache, rest)| advance(model, cache, rest)).unwrap();
 
-    let recipe =
-        Recipe { batch: 4, length: 10, rate: 1e-2, warmup: 2, decay: 0.1, dropout: true, seed: 3 };
-    let rows = Examples::new(text(0, 100), &recipe).unwrap().rows(0, &meshes).unwrap();
+    let rows = Examples::new(text(0, 100), &RECIPE).unwrap().rows(0, &meshes).unwrap();
     let training =
-        explain((State::new(model, &recipe), rows, recipe.key(0)), |(state, rows, key)| {
+        explain((State::new(model, &RECIPE), rows, RECIPE.key(0)), |(state, rows, key)| {
             step(state, rows, key, 2)
         });
     for plan in [decoding.to_string(), training.unwrap().to_string()] {
@@ -76,5 +77,17 @@ fn gpt2_is_tuned_and_generates_on_mocks() {
 fn gpt2_is_tuned_and_generates_on_opencl() {
     if needs::has_two(gpu::list(DeviceKind::OpenCl)) {
         gives_what_the_cpu_does("opencl");
+        // Those kernels were another process's.
+        let meshes =
+            Meshes::new(&"model=2".parse::<Mesh>().unwrap().on("opencl").unwrap()).unwrap();
+        let (model, zeros) = (Gpt2::load(small("gpt2"), &meshes), Tensor::full(meshes.rows(1), 0));
+        let cache = Cache::new(model.sizes(), &meshes, 1, 9);
+        advance(&model, cache, (meshes.tokens(&[[1]], 1), zeros.clone(), zeros)).wait().unwrap();
+        let rows = Examples::new(text(0, 100), &RECIPE).unwrap().rows(0, &meshes).unwrap();
+        jit(step::<Gpt2>)
+            .call(State::new(model, &RECIPE), rows, RECIPE.key(0), RECIPE.batch)
+            .wait()
+            .unwrap();
+        crate::ptx::audit_all_so_far();
     }
 }

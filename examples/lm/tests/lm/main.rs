@@ -10,6 +10,8 @@ mod hub;
 mod mpirun;
 #[path = "../../../../tests/needs.rs"]
 mod needs;
+#[path = "../../../../tests/ptx.rs"]
+mod ptx;
 mod ranks;
 mod refusals;
 mod sampling;
