@@ -27,14 +27,6 @@ fn audit(texts: Vec<String>) {
         let compiled = nvrtc::compile(text, 90).unwrap_or_else(|log| panic!("{text}\n{log}"));
         assert_eq!(compiled.inexact_instruction(), None, "{text}");
         let (registers, spills) = compiled.registers_and_spills().unwrap();
-        if text.contains("QUADS") {
-            eprintln!(
-                "REGS {registers} {:?}",
-                text.lines()
-                    .filter(|l| l.starts_with("#define") && l.len() < 24)
-                    .collect::<Vec<_>>()
-            );
-        } // TEMP
         assert!(registers > 0 && spills == 0, "{text}\n{}", compiled.log);
     }
 }

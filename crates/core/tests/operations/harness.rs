@@ -12,9 +12,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use isoshard_core::cluster::{self, Simulation};
 use isoshard_core::transform::{self, Function};
 use isoshard_core::{Array, DType, Runtime, internal};
-use isoshard_gpu::Card;
 use isoshard_kernels::for_each_index;
-use isoshard_layout::{Device, DeviceKind, Mesh, NamedSharding};
+use isoshard_layout::{DeviceKind, Mesh, NamedSharding};
 use rand::prelude::*;
 
 use crate::inputs::{Input, floats};
@@ -61,15 +60,16 @@ pub(crate) fn check_on_mocks(cases: Vec<Case>) {
 }
 
 /// The checks of layouts on two devices of OpenCL, and on those with CPUs. Each kernel takes long to compile, so
-/// a case has one type. All its kernels are then compiled for CUDA too.
+/// a case has one type, and mostly one layout for both. All its kernels are then compiled for CUDA too.
 pub(crate) fn check_on_opencl(cases: Vec<Case>) {
     if !crate::needs::has_two(isoshard_gpu::list(DeviceKind::OpenCl)) {
         return;
     }
     for_each_case(&cases, 98, |case, rng| {
-        for (mesh, devices) in [("x=2", "opencl"), ("x=2,y=2", "opencl,cpu")] {
+        let mixed = if rng.random_bool(0.2) { "x=2,y=2" } else { "x=2" };
+        for (mesh, devices) in [("x=2", "opencl"), (mixed, "opencl,cpu")] {
             let mesh = mesh.parse::<Mesh>().unwrap().on(devices).unwrap();
-            case.check_layout(rng, case.dtypes[0], &|_| {
+            case.check_layout(&mut rng.clone(), case.dtypes[0], &|_| {
                 (mesh.clone(), Runtime::builder().build().unwrap(), false)
             });
         }

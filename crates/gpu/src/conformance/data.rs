@@ -117,7 +117,7 @@ impl Data {
                 // Few bits are set, so that sums and casts meet ties.
                 3 => moderate(
                     dtype,
-                    bits & !((unit >> (bits >> 56) % 24).saturating_sub(1)),
+                    bits & !((unit >> ((bits >> 56) % 24)).saturating_sub(1)),
                     (-26, 92),
                 ),
                 _ => moderate(dtype, bits, (-6, 13)),

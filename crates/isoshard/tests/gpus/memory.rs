@@ -109,11 +109,11 @@ fn a_card_with_less_than_it_says_evicts_or_names_the_sizes() {
         for (array, seed) in arrays.iter().zip(0..) {
             assert_same(&(array + 1.0), &(normal(seed, &[MIB / 32], None) + 1.0));
         }
-        let error = (normal(0, &[MIB / 4], Some(&crowded)) + 1.0).wait().unwrap_err();
+        let error = (normal(0, &[3 * MIB / 16], Some(&crowded)) + 1.0).wait().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::OutOfMemory);
         assert!(
             error.to_string().starts_with(
-                "mock:15 is out of memory: a task that holds 1048576 bytes there needs 1048576 more"
+                "mock:15 is out of memory: a task that holds 786432 bytes there needs 786432 more"
             ),
             "{error}"
         );

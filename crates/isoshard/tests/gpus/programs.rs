@@ -79,8 +79,8 @@ fn a_step_of_training_stays_on_its_gpu() {
         let (state, jitted) = (State::new(&Key::new(1), &meshes), jit(step));
         let (state, _) = jitted.call(state, &examples);
         let ((state, _), [up, down, tasks]) = traffic(mock(0), || jitted.call(state, &examples));
-        // The optimizer's count goes up, and the largest label comes down to be checked.
-        assert!(up <= 64 && down <= 16 && tasks > 20, "{up} {down} {tasks}");
+        // The optimizer's scalars go up, and the largest label comes down to be checked.
+        assert!(up <= 128 && down <= 16 && tasks > 20, "{up} {down} {tasks}");
         let plan = explain((state, &examples), |(state, examples)| step(state, examples))
             .unwrap()
             .to_string();

@@ -5,7 +5,7 @@ use isoshard::layout::{DeviceKind, Mesh};
 use isoshard::prelude::{Tensor, Tree, explain, jit};
 use isoshard_lm::axes::Meshes;
 use isoshard_lm::generate::advance;
-use isoshard_lm::models::{Cache, gpt2::Gpt2, llama::Llama};
+use isoshard_lm::models::{Cache, LanguageModel, gpt2::Gpt2, llama::Llama};
 use isoshard_lm::train::{Examples, Recipe, State, step};
 
 use crate::needs;

@@ -181,6 +181,9 @@ impl Program<'_> {
                 continue;
             }
             tile.holders.retain(|holder| *holder != device);
+            if self.machine.is_rehearsal() {
+                continue;
+            }
             let (shape, region) = (matrix.edges.each_ref().map(Edges::end), matrix.region(number));
             let [rows, columns] = [0, 1].map(|dim| {
                 let (range, side) = (&region.ranges()[dim], self.machine.stored_tile(shape)[dim]);

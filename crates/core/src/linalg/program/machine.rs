@@ -119,8 +119,7 @@ impl<'a> Machine<'a> {
     /// On several ranks, the bytes that a device's copies of tiles may take: a rank's share of the first
     /// operand, or 64 MiB at the usual grain. Under a budget they spill instead.
     pub(super) fn room_for_copies(&self) -> Option<usize> {
-        let seat =
-            self.seat.filter(|_| !self.is_rehearsal && self.runtime.memory_budget().is_none())?;
+        let seat = self.seat.filter(|_| self.runtime.memory_budget().is_none())?;
         let share = (self.call.operands[0].bytes() / seat.ranks as u128) as usize;
         Some(share.max(self.runtime.grain() << 10))
     }
