@@ -96,7 +96,8 @@ pub(crate) const ERRORS: ErrorCodec = ErrorCodec {
 };
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+    /// An error of this `kind`, for libraries that build on this one. The `message` should be one line.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Error { kind, message: message.to_string().into(), task_error: None }
     }
 
@@ -128,7 +129,8 @@ impl Error {
     }
 
     /// The same error, said of `subject`: an operation or a file.
-    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+    #[must_use]
+    pub fn about(self, subject: impl fmt::Display) -> Self {
         Error { message: format!("{subject}: {self}").into(), ..self }
     }
 }

@@ -24,7 +24,7 @@ pub use crate::npy::peek_npy;
 use crate::primitive::Primitive;
 use crate::primitive::operation::{Fold, Form};
 pub use crate::runtime::{allowing_gathers, seat};
-use crate::{Array, DType, Element, Error, ErrorKind, Explanation, Runtime, RuntimeBuilder};
+use crate::{Array, DType, Element, Error, Explanation, Runtime, RuntimeBuilder};
 
 /// The dot product in index form: dimension `d` of `a` runs along the index `a_axes[d]`. The result
 /// has the indices `0..rank`; the others are contracted, with the highest innermost.
@@ -166,11 +166,6 @@ pub fn poisoned(
 /// Whether `array` is known to be poisoned, without waiting.
 pub fn is_poisoned(array: &Array) -> bool {
     array.clone().known_good().is_err()
-}
-
-/// Makes an error.
-pub fn error(kind: ErrorKind, message: String) -> Error {
-    Error::new(kind, message)
 }
 
 /// Sets the least work that becomes a task, so that tests can have small arrays cut into tiles.

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use isoshard_core::internal::error;
-
 use crate::layout::{self, Device, NamedSharding, PartitionSpec};
 use crate::shape::info::AxisInfo;
 use crate::shape::{Axes, Bindings, Covers, Distinct, DistinctMeshAxes, MeshAxes, Sizes};
@@ -181,7 +179,7 @@ impl BoundMesh {
             for axis in axes {
                 let refuse = |reason| {
                     let message = format!("cannot bind `{label}` to {axis:?}: {reason}");
-                    Err(error(ErrorKind::Layout, message))
+                    Err(Error::new(ErrorKind::Layout, message))
                 };
                 if self.untyped.axis_size(axis).is_none() {
                     return refuse(format!("the mesh {} has no such axis", self.untyped));

@@ -24,6 +24,7 @@ mod reduce;
 mod reverse;
 mod scratch;
 mod simd;
+pub mod sparse;
 mod strided;
 pub mod strides;
 pub mod tree;

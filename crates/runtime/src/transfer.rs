@@ -1,6 +1,7 @@
 //! Values that can leave the memory that they were made in.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::sync::Arc;
 
 /// A value of any size that can be turned into bytes and back, and so can move between devices that
 /// share no memory. Other values are explicitly local.
@@ -130,6 +131,16 @@ impl<V: Transfer> Transfer for Option<V> {
 
     fn decode(input: &mut dyn Read) -> io::Result<Self> {
         bool::decode(input)?.then(|| V::decode(input)).transpose()
+    }
+}
+
+impl<V: Transfer + Sync> Transfer for Arc<V> {
+    fn encode(&self, output: &mut dyn Write) -> io::Result<()> {
+        V::encode(self, output)
+    }
+
+    fn decode(input: &mut dyn Read) -> io::Result<Self> {
+        V::decode(input).map(Arc::new)
     }
 }
 

@@ -1,13 +1,13 @@
 //! The reductions of data-parallel training, beside a ring all-reduce.
 
-use isoshard_core::{Array, DType, ErrorKind, Explanation, Key, internal};
+use isoshard_core::{Array, DType, Error, ErrorKind, Explanation, Key, internal};
 use isoshard_layout::Region;
 
 use crate::support::{isolated, run_and_explain, sharding};
 
 /// An array without values.
 fn outline(dtype: DType, shape: &[usize], mesh: &str, spec: &str) -> Array {
-    let cause = internal::error(ErrorKind::Argument, "it has no values".into());
+    let cause = Error::new(ErrorKind::Argument, "it has no values");
     internal::poisoned(cause, dtype, shape, &sharding(mesh, spec)).unwrap()
 }
 

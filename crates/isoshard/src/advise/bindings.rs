@@ -1,7 +1,5 @@
 //! The ways to bind logical mesh axes to the axes of a mesh.
 
-use isoshard_core::internal::error;
-
 use crate::layout::Mesh;
 use crate::{Error, ErrorKind};
 
@@ -32,7 +30,7 @@ pub(super) fn all(
                 "there are more than {most} ways to bind {labels} mesh axes to {mesh}; \
                  use fewer axes, or raise `most_layouts`"
             );
-            return Err(error(ErrorKind::Argument, message));
+            return Err(Error::new(ErrorKind::Argument, message));
         }
     }
     let bindings = |choice: Vec<usize>| {

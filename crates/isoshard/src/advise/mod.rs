@@ -26,7 +26,7 @@ mod ranking;
 
 pub use isoshard_core::advice::{Calibration, Estimate};
 use isoshard_core::advice::{Limits, rank_all, rank_shardings};
-use isoshard_core::internal::{error, poisoned};
+use isoshard_core::internal::poisoned;
 
 pub use self::ranking::{Choice, Ranking, Shardings};
 use crate::layout::{self, NamedSharding};
@@ -145,6 +145,6 @@ impl Advisor {
 /// # Errors
 /// If the shape has more than 64 dimensions or 2⁵⁶ elements.
 pub fn stand_in(shape: &[usize], dtype: DType) -> Result<Array, Error> {
-    let cause = error(ErrorKind::Argument, "a stand-in has no values".into());
+    let cause = Error::new(ErrorKind::Argument, "a stand-in has no values");
     poisoned(cause, dtype, shape, &NamedSharding::unplaced())
 }

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use isoshard_core::advice::Ranked;
-use isoshard_core::internal::error;
 
 use super::Estimate;
 use crate::layout::NamedSharding;
@@ -77,12 +76,13 @@ impl Shardings {
         if leaves.len() != self.0.len() {
             let (wanted, given) = (self.0.len(), leaves.len());
             let message = format!("apply: the shardings are for {wanted} leaves, not {given}");
-            return Err(error(ErrorKind::Argument, message));
+            return Err(Error::new(ErrorKind::Argument, message));
         }
         for ((path, leaf), sharding) in leaves.into_iter().zip(&self.0) {
             if leaf.axes.is_none() {
-                leaf.array = (leaf.array.device_put(sharding))
-                    .map_err(|cause| error(cause.kind(), format!("apply{}: {cause}", At(&path))))?;
+                leaf.array = (leaf.array.device_put(sharding)).map_err(|cause| {
+                    Error::new(cause.kind(), format!("apply{}: {cause}", At(&path)))
+                })?;
             }
         }
         Ok(T::from_node(node))

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use isoshard_checkpoint::model::{Format, State, Value};
 use isoshard_checkpoint::quoted;
-use isoshard_core::internal::error;
 
 use crate::tree::constant::Value as Constant;
 use crate::tree::node::Node;
@@ -176,7 +175,7 @@ impl<'a> Saved<'a> {
         };
         *constant = rebuild(value).ok_or_else(|| {
             let (name, kind) = (quoted(name), value.kind());
-            error(ErrorKind::DType, format!("{name} is {kind} that {type_name} cannot hold"))
+            Error::new(ErrorKind::DType, format!("{name} is {kind} that {type_name} cannot hold"))
         })?;
         Ok(Restored::From(key))
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use isoshard_checkpoint::copy::Reader;
 use isoshard_checkpoint::model::Entry;
 use isoshard_checkpoint::{display_path, quoted, some_of};
-use isoshard_core::internal::{Wanted, array_type, error, poisoned, read_arrays};
+use isoshard_core::internal::{Wanted, array_type, poisoned, read_arrays};
 
 use super::constants::{Restored, Saved};
 use super::save::full_name;
@@ -49,7 +49,7 @@ pub fn load<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<T, Error> {
 #[must_use]
 pub fn placeholder<T: Tree>(tree: &T) -> T {
     tree.map_leaves(|leaf| {
-        let cause = error(ErrorKind::Argument, "a placeholder has no values; load into it".into());
+        let cause = Error::new(ErrorKind::Argument, "a placeholder has no values; load into it");
         poisoned(cause, leaf.dtype(), leaf.shape(), leaf.sharding())
             .expect("the leaf has this type")
     })
@@ -210,7 +210,7 @@ impl<'a> Loader<'a> {
         let entry = self.find_or_refuse(&source)?;
         let Some(dtype) = array_type(entry.dtype) else {
             let cause = format!("{} is {}, which no array holds", quoted(&entry.name), entry.dtype);
-            return Err(self.named(&error(ErrorKind::DType, cause)));
+            return Err(self.named(&Error::new(ErrorKind::DType, cause)));
         };
         let sharding = sharding.into().cloned().unwrap_or_else(NamedSharding::unplaced);
         self.read(&source, entry, (dtype, &entry.shape, &sharding))
@@ -286,13 +286,16 @@ impl<'a> Loader<'a> {
         let has = (!untaken.is_empty())
             .then(|| format!("has {}, which nothing takes or ignores", some_of(untaken)));
         let faults: Vec<_> = lacks.into_iter().chain(has).collect();
-        self.named(&error(ErrorKind::Argument, format!("the checkpoint {}", faults.join("; it "))))
+        self.named(&Error::new(
+            ErrorKind::Argument,
+            format!("the checkpoint {}", faults.join("; it ")),
+        ))
     }
 
     /// The same error, said of the checkpoint's first file.
     fn named(&self, fault: &Error) -> Error {
         let file = self.checkpoint.inner.storage.paths().next().map(display_path);
-        error(fault.kind(), format!("{}: {fault}", file.unwrap_or_default()))
+        Error::new(fault.kind(), format!("{}: {fault}", file.unwrap_or_default()))
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use isoshard_checkpoint::copy::CopyOptions;
 use isoshard_checkpoint::formats::{self, WriteOptions};
 use isoshard_checkpoint::quoted;
-use isoshard_core::internal::{as_checkpoint, as_team, error, stored_type, within_runtime};
+use isoshard_core::internal::{as_checkpoint, as_team, stored_type, within_runtime};
 
 use super::{Format, constants};
 use crate::tree::node::Node;
@@ -106,7 +106,10 @@ impl SaveOptions {
 
     fn save_node(&self, path: &Path, mut tree: Node) -> Result<Vec<String>, Error> {
         if let Some(dtype) = self.write.dtype.filter(|dtype| !dtype.is_float()) {
-            return Err(error(ErrorKind::DType, format!("save: floats are not cast to {dtype}")));
+            return Err(Error::new(
+                ErrorKind::DType,
+                format!("save: floats are not cast to {dtype}"),
+            ));
         }
         let leaves = tree.leaves().into_iter();
         let arrays: Vec<_> = leaves
@@ -119,7 +122,7 @@ impl SaveOptions {
         let mut seen = HashSet::new();
         if let Some(name) = names.find(|name| !seen.insert(*name)) {
             let message = format!("save: two parts of the tree have the path {}", quoted(name));
-            return Err(error(ErrorKind::Argument, message));
+            return Err(Error::new(ErrorKind::Argument, message));
         }
         let mut source = as_checkpoint(&arrays)?;
         let names = arrays.iter().map(|(name, _)| &**name);

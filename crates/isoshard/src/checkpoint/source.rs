@@ -2,7 +2,7 @@
 
 use isoshard_checkpoint::model::{Entry, Layout, Stored};
 use isoshard_checkpoint::quoted;
-use isoshard_core::internal::{Wanted, error, stored_type};
+use isoshard_core::internal::{Wanted, stored_type};
 
 use crate::layout::{NamedSharding, PartitionSpec};
 use crate::{Array, DType, Error, ErrorKind};
@@ -50,7 +50,8 @@ impl Source {
         (dtype, shape, sharding): (DType, &[usize], &NamedSharding),
         may_cast: bool,
     ) -> Result<Wanted, Error> {
-        let refuse = |kind, cause| Err(error(kind, format!("{} {cause}", quoted(&entry.name))));
+        let refuse =
+            |kind, cause| Err(Error::new(kind, format!("{} {cause}", quoted(&entry.name))));
         let are_floats = entry.dtype.is_float() && dtype.is_float();
         if entry.dtype != stored_type(dtype) && !(are_floats && may_cast) {
             let advice = if are_floats { "; the loader's `cast` converts it" } else { "" };

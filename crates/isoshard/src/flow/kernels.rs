@@ -1,6 +1,6 @@
 //! The library's own tuned kernels, for the bodies of tasks.
 //!
-//! Each runs on the calling thread. All but [`dot`] give an element one chain of operations in which
+//! Each runs on the calling thread. All but [`dot`] and [`sparse_dot`] give an element one chain of operations in which
 //! no tile size appears, so a factorisation made of them has the same bits however it is tiled, and
 //! those of [`linalg`](crate::linalg). A view's triangle tells a kernel which one to use.
 //!
@@ -10,7 +10,7 @@ use isoshard_core::internal;
 use isoshard_runtime::flow::kernels;
 
 use super::{View, ViewMut};
-use crate::{Error, ErrorKind, WideFloat};
+use crate::{Error, ErrorKind, Runtime, WideFloat};
 
 /// Replaces the lower triangle of `a` by its Cholesky factor.
 ///
@@ -22,7 +22,7 @@ pub fn cholesky<T: WideFloat>(a: ViewMut<T>) -> Result<(), Error> {
         let message = format!(
             "the matrix is not positive definite: pivot {pivot} of the tile is not positive"
         );
-        internal::error(ErrorKind::NotPositiveDefinite, message)
+        Error::new(ErrorKind::NotPositiveDefinite, message)
     })
 }
 
@@ -52,6 +52,27 @@ pub fn eliminate_backwards<T: WideFloat>(a: View<T>, b: View<T>, c: ViewMut<T>) 
 #[track_caller]
 pub fn dot<T: WideFloat>(a: View<T>, b: View<T>, c: ViewMut<T>) {
     kernels::dot(a, b, c);
+}
+
+/// Stores the product of a sparse matrix and `x` in `out`. Both of those are row-major, with `width` columns.
+///
+/// Row `i` of the matrix has the entries `starts[i]..starts[i + 1]` of `columns` and `weights`, which are all one
+/// if there are none. Each result is a [`dot`] over those entries, in the order in which they are stored.
+///
+/// ```
+/// # use isoshard::flow::kernels::sparse_dot;
+/// let mut out = [0.0_f32; 2];
+/// sparse_dot((&[0, 2, 3], &[0, 2, 1], Some(&[1.0, 10.0, 2.0])), (&[3.0, 4.0, 5.0], 1), &mut out);
+/// assert_eq!(out, [53.0, 8.0]);
+/// ```
+#[track_caller]
+pub fn sparse_dot<T: WideFloat>(
+    (starts, columns, weights): (&[u32], &[u32], Option<&[T]>),
+    (x, width): (&[T], usize),
+    out: &mut [T],
+) {
+    let isa = internal::engine(&Runtime::current()).1;
+    kernels::sparse_dot(isa, (starts, columns, weights), (x, width), out);
 }
 
 /// Replaces the panel `a` by its LU factors with partial pivoting, and returns for each step the row

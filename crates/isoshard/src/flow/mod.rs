@@ -29,6 +29,7 @@
 mod binding;
 pub mod kernels;
 mod offload;
+mod stored;
 mod task;
 mod tiled;
 mod tiling;
@@ -48,6 +49,7 @@ use isoshard_runtime::flow::{Scope, Setting, scope};
 pub use isoshard_runtime::{Link, Schedule};
 
 pub use self::binding::ShardPart;
+pub use self::stored::Stored;
 pub use self::task::Task;
 pub use self::tiled::Tiled;
 pub use self::tiling::Tiling;

@@ -49,7 +49,7 @@ impl<T: Pod + Send + Sync, const N: usize> Tiled<T, N> {
         let tiling @ Tiling { tile, .. } = tiling.into();
         const { assert!(size_of::<T>() > 0, "an element has at least one byte") };
         let refuse = |kind, why: String| {
-            Err(internal::error(kind, format!("{shape:?} in tiles of {tile:?}: {why}")))
+            Err(Error::new(kind, format!("{shape:?} in tiles of {tile:?}: {why}")))
         };
         if tile.contains(&0) {
             return refuse(ErrorKind::Argument, "a tile has no elements".to_owned());
@@ -187,7 +187,7 @@ impl<T, const N: usize> Tiled<T, N> {
                 "{self:?} has tiles on other ranks, which a task, a call of `locally` or another set \
                  of ranks cannot reach"
             );
-            return Err(internal::error(ErrorKind::Ranks, message));
+            return Err(Error::new(ErrorKind::Ranks, message));
         }
         Ok(&self.homes)
     }
@@ -232,7 +232,7 @@ pub(super) fn check_type<T: Number, const N: usize>(array: &Array) -> Result<(),
         (false, _) => ErrorKind::DType,
         (true, false) => ErrorKind::Shape,
     };
-    Err(internal::error(kind, format!("cannot take {array} as {} of rank {N}", T::DTYPE)))
+    Err(Error::new(kind, format!("cannot take {array} as {} of rank {N}", T::DTYPE)))
 }
 
 impl<T, const N: usize> fmt::Debug for Tiled<T, N> {

@@ -1,7 +1,5 @@
 //! Conversions between [`Tensor`] and [`Array`]. They check, and never move data.
 
-use isoshard_core::internal::error;
-
 use super::Tensor;
 use super::operand::Operand;
 use crate::layout::NamedSharding;
@@ -50,7 +48,10 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
         check_splits(&array, S::INFO, &expected)?;
         if !array.sharding().is_unplaced() && array.sharding().mesh() != mesh.untyped() {
             let found = Operand::new(S::INFO, &array);
-            return Err(error(ErrorKind::Layout, format!("{found:#} is not on the mesh {mesh}")));
+            return Err(Error::new(
+                ErrorKind::Layout,
+                format!("{found:#} is not on the mesh {mesh}"),
+            ));
         }
         Ok(Self::unchecked(array))
     }
@@ -102,12 +103,12 @@ impl<S, T> From<Tensor<S, T>> for Array {
 pub(crate) fn check_type(array: &Array, axes: &[AxisInfo], dtype: DType) -> Result<(), Error> {
     if array.dtype() != dtype {
         let message = format!("expected elements of type {dtype}, found {}", array.dtype());
-        return Err(error(ErrorKind::DType, message));
+        return Err(Error::new(ErrorKind::DType, message));
     }
     if array.shape().len() != axes.len() {
         let names = axes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         let message = format!("expected the axes [{names}], found the shape {:?}", array.shape());
-        return Err(error(ErrorKind::Shape, message));
+        return Err(Error::new(ErrorKind::Shape, message));
     }
     Ok(())
 }
@@ -123,7 +124,7 @@ pub(crate) fn check_splits(
         let found = array.sharding().spec().axes(dimension);
         if found != expected {
             let message = format!("expected `{axis}` split over {expected:?}, found {found:?}");
-            return Err(error(ErrorKind::Layout, message));
+            return Err(Error::new(ErrorKind::Layout, message));
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use isoshard_core::internal::{error, poisoned};
+use isoshard_core::internal::poisoned;
 
 use super::{IntoLayout, Layout, Tensor};
 use crate::layout::NamedSharding;
@@ -29,7 +29,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
         let count = layout.sizes.iter().try_fold(1, |count, &size| usize::checked_mul(count, size));
         if let Some(count) = count.filter(|&count| count != values.len()) {
             let message = format!("from_vec: {layout} takes {count} values, not {}", values.len());
-            return Err(error(ErrorKind::Shape, message));
+            return Err(Error::new(ErrorKind::Shape, message));
         }
         Array::from_slice(&values, &layout.sizes, &layout.sharding).map(Self::unchecked)
     }

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use super::convert::{check_splits, check_type};
 use super::operand::Operand;
 use crate::layout::NamedSharding;
 use crate::shape::{Axes, Distinct, Join, Joined, Sizes, Unsharded};
 use crate::type_level::{seal, sealed};
+use crate::{Array, Element, Error, ErrorKind, Tensor};
 
 /// The sizes and the sharding of a tensor with the axes `S`, without its values.
 ///
@@ -22,6 +24,34 @@ pub struct Layout<S> {
 impl<S: Axes> Layout<S> {
     pub(crate) fn new(sizes: Vec<usize>, sharding: NamedSharding) -> Self {
         Layout { sizes, sharding, axes: PhantomData }
+    }
+
+    /// The size of each axis.
+    pub fn sizes(&self) -> &[usize] {
+        &self.sizes
+    }
+
+    /// How an [`Array`] with this layout is sharded.
+    pub fn sharding(&self) -> &NamedSharding {
+        &self.sharding
+    }
+
+    /// Gives a type to an `array` that was made with these [sizes](Layout::sizes) and this
+    /// [sharding](Layout::sharding).
+    ///
+    /// # Errors
+    ///
+    /// If it has others, or another element type.
+    pub fn adopt<T: Element>(&self, array: Array) -> Result<Tensor<S, T>, Error> {
+        check_type(&array, S::INFO, T::DTYPE)?;
+        check_splits(&array, S::INFO, &self.sharding)?;
+        let kind =
+            match (array.shape() == self.sizes, array.sharding().mesh() == self.sharding.mesh()) {
+                (true, true) => return Ok(Tensor::unchecked(array)),
+                (false, _) => ErrorKind::Shape,
+                (true, false) => ErrorKind::Layout,
+            };
+        Err(Error::new(kind, format_args!("expected {self:?}, found {array}")))
     }
 
     /// The number of elements, over all shards, or `usize::MAX` if there are more.

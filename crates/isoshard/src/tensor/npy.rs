@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use isoshard_core::internal::{display_path, error};
+use isoshard_core::internal::display_path;
 
 use super::Tensor;
 use super::convert::check_type;
@@ -48,8 +48,9 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
 
     fn load(path: &Path, sharding: &NamedSharding) -> Result<Self, Error> {
         let array = Array::load_npy(path, sharding)?;
-        check_type(&array, S::INFO, T::DTYPE)
-            .map_err(|fault| error(fault.kind(), format!("{}: {fault}", display_path(path))))?;
+        check_type(&array, S::INFO, T::DTYPE).map_err(|fault| {
+            Error::new(fault.kind(), format!("{}: {fault}", display_path(path)))
+        })?;
         Ok(Self::unchecked(array))
     }
 

@@ -1,7 +1,5 @@
 //! Moving the tensors of a tree to the shardings that its new type gives them.
 
-use isoshard_core::internal::error;
-
 use super::Tree;
 use super::node::At;
 use crate::layout::{NamedSharding, PartitionSpec};
@@ -23,7 +21,7 @@ pub(super) fn reshard<New: Tree>(
     for ((path, old), (_, new)) in before.leaves().into_iter().zip(after.leaves()) {
         let (Some(old_axes), Some(new_axes)) = (&old.axes, &new.axes) else { continue };
         let sharding = place(Operand::new(old_axes, &old.array), new_axes).map_err(|fault| {
-            error(ErrorKind::Layout, format!("{operation}{}: {fault}", At(&path)))
+            Error::new(ErrorKind::Layout, format!("{operation}{}: {fault}", At(&path)))
         })?;
         if sharding != *old.array.sharding() {
             new.array = old.array.device_put(&sharding)?;
