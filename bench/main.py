@@ -32,6 +32,7 @@ def main() -> None:
     import advise
     import checkpoints
     import cluster
+    import data
     import jax
     import linalg
     import models
@@ -42,7 +43,7 @@ def main() -> None:
     import tasks
     import threadpoolctl
 
-    modules = products, linalg, programs, models, advise, plans, tasks, cluster, checkpoints
+    modules = products, linalg, programs, models, advise, plans, tasks, cluster, checkpoints, data
     groups = {name: group for module in modules for name, group in module.GROUPS.items()}
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(groups)}")

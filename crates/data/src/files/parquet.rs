@@ -1,0 +1,228 @@
+//! Parquet. Row groups stay in their files until an operation needs them, and then only its columns are read.
+
+use std::fs::{File, Metadata};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use isoshard::ErrorKind;
+use isoshard::cluster::agree;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::Compression;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::output::{Appender, write};
+use super::{list, reading};
+use crate::error::{OrKind, Result, refuse};
+use crate::rows::{Chunk, Lazy, Partition, Partitions};
+use crate::table::{Table, describe, plain_schema};
+use crate::team::{Team, in_parallel};
+
+impl Table {
+    /// The rows of a Parquet file, or of those in a folder, in the order of their names.
+    ///
+    /// This reads only their footers. The files must stay as they are while the table is used, unless it is
+    /// [persisted](Table::persist).
+    ///
+    /// # Errors
+    /// If a file cannot be read or is not Parquet, or the files differ in their columns.
+    pub fn read_parquet(path: impl AsRef<Path>) -> Result<Table> {
+        let team = Team::current()?;
+        let files = agree(open_all(path.as_ref()))?;
+        let groups = files.iter().flat_map(|file| {
+            (0..file.metadata.metadata().num_row_groups()).map(|group| file.partition(group))
+        });
+        let groups: Vec<_> = groups.collect();
+        team.check_same(
+            "files",
+            (Vec::from_iter(groups.iter().map(Partition::len)), describe(&files[0].schema)),
+        )?;
+        // Each slice of a row group passes over the pages before it, so they are cut only as far as memory and idle
+        // threads demand.
+        let (rows, workers) =
+            (groups.rows().max(1), team.parts_for(groups.rows(), 0).min(team.threads * team.ranks));
+        let slices = |group: &Partition| {
+            group
+                .bytes()
+                .div_ceil(team.partition_bytes)
+                .max((group.len() * workers + rows / 2) / rows)
+        };
+        let mut parts: Vec<_> =
+            groups.iter().flat_map(|group| group.split(slices(group))).collect();
+        team.deal(parts.len())
+            .into_iter()
+            .zip(&mut parts)
+            .for_each(|(rank, part)| part.rank = rank);
+        Ok(Table::new(&team, Arc::clone(&files[0].schema), parts))
+    }
+
+    /// Writes it as one Parquet file, with a row group for each partition, compressed by Snappy.
+    ///
+    /// # Errors
+    /// If Parquet lacks one of its types, or the file cannot be written. What was at `path` is then still there.
+    pub fn write_parquet(&self, path: impl AsRef<Path>) -> Result<()> {
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        let properties = properties
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
+            .build();
+        let begin = |file| {
+            let writer =
+                ArrowWriter::try_new(file, Arc::clone(&self.schema), Some(properties.clone()));
+            Ok(writer.and_then(ArrowWriter::into_serialized_writer).or_kind(ErrorKind::DType)?.0)
+        };
+        write(self, path.as_ref(), begin, |batch| {
+            let encoded =
+                ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.clone()));
+            encoded
+                .and_then(|mut writer| writer.write(&batch).and_then(|()| writer.into_inner()))
+                .or_kind(ErrorKind::DType)
+        })
+    }
+}
+
+/// Some rows are encoded as a whole file, whose row groups are copied as they are.
+impl Appender for SerializedFileWriter<File> {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let bytes = Bytes::copy_from_slice(bytes);
+        let mut copy = || {
+            for group in ParquetMetaDataReader::new().parse_and_finish(&bytes)?.row_groups() {
+                let mut writer = self.next_row_group()?;
+                for column in group.columns() {
+                    let closed = ColumnCloseResult {
+                        bytes_written: column.compressed_size() as u64,
+                        rows_written: group.num_rows() as u64,
+                        metadata: column.clone(),
+                        bloom_filter: None,
+                        column_index: None,
+                        offset_index: None,
+                    };
+                    writer.append_column(&bytes, closed)?;
+                }
+                writer.close()?;
+            }
+            Ok::<(), parquet::errors::ParquetError>(())
+        };
+        copy().or_kind(ErrorKind::Io)
+    }
+
+    fn finish(self) -> Result<()> {
+        self.close().map(drop).or_kind(ErrorKind::Io)
+    }
+}
+
+fn open_all(path: &Path) -> Result<Vec<Arc<Source>>> {
+    let paths = list(path, &["parquet", "parq", "pq"])?;
+    let files = in_parallel("read footers", paths.len(), |at| {
+        Source::open(&paths[at]).map_err(|error| reading(&paths[at], error))
+    })?;
+    if let Some(odd) = files.iter().find(|file| file.schema != files[0].schema) {
+        let [first, odd] = [&files[0], odd].map(|file| {
+            format!("{} has the columns {}", file.path.display(), describe(&file.schema))
+        });
+        refuse!(Format, "{first}, but {odd}");
+    }
+    Ok(files)
+}
+
+/// A file as it was when its footer was read. It is not kept open, since a table may have thousands.
+#[derive(Debug)]
+struct Source {
+    path: PathBuf,
+    version: (u64, Option<SystemTime>),
+    metadata: ArrowReaderMetadata,
+    schema: SchemaRef,
+}
+
+#[derive(Debug)]
+struct RowGroup(Arc<Source>, usize);
+
+fn open(path: &Path) -> Result<(File, (u64, Option<SystemTime>))> {
+    let version = |facts: Metadata| (facts.len(), facts.modified().ok());
+    File::open(path)
+        .and_then(|file| file.metadata().map(|facts| (file, version(facts))))
+        .or_kind(ErrorKind::Io)
+}
+
+impl Source {
+    fn open(path: &Path) -> Result<Arc<Source>> {
+        let (file, version) = open(path)?;
+        let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
+            .or_kind(ErrorKind::Format)?;
+        if metadata
+            .metadata()
+            .row_groups()
+            .iter()
+            .any(|group| u32::try_from(group.num_rows()).is_err())
+        {
+            refuse!(Format, "a row group must have fewer than 2^32 rows");
+        }
+        let (path, schema) =
+            (std::path::absolute(path).or_kind(ErrorKind::Io)?, plain_schema(metadata.schema())?);
+        Ok(Arc::new(Source { path, version, metadata, schema }))
+    }
+
+    fn partition(self: &Arc<Self>, number: usize) -> Partition {
+        let group = self.metadata.metadata().row_group(number);
+        let (rows, mut bytes) =
+            (group.num_rows() as usize, vec![0_usize; self.schema.fields().len()]);
+        for (leaf, column) in group.columns().iter().enumerate() {
+            // A dictionary can make the pages far smaller than their values.
+            let root = self.metadata.parquet_schema().get_column_root_idx(leaf);
+            let width = self.schema.field(root).data_type().primitive_width().unwrap_or(8) as i64;
+            let text = column.unencoded_byte_array_data_bytes().unwrap_or(0);
+            let decoded = column.num_values().saturating_mul(width).saturating_add(text);
+            bytes[root] += decoded.max(column.uncompressed_size()).clamp(0, 1 << 40) as usize;
+        }
+        Partition::lazy(Arc::new(RowGroup(Arc::clone(self), number)), rows, bytes)
+    }
+}
+
+impl Lazy for RowGroup {
+    fn read(&self, rows: Range<usize>, columns: &[usize]) -> Result<Chunk> {
+        let RowGroup(source, number) = self;
+        let mut wanted = columns.to_vec();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let attempt = || {
+            let (file, version) = open(&source.path)?;
+            if version != source.version {
+                refuse!(
+                    Io,
+                    "it has changed since the table was made of it; `persist` frees a table from its files"
+                );
+            }
+            let mask =
+                ProjectionMask::roots(source.metadata.parquet_schema(), wanted.iter().copied());
+            let reader =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(file, source.metadata.clone());
+            let reader = reader
+                .with_row_groups(vec![*number])
+                .with_projection(mask)
+                .with_batch_size(rows.len());
+            let mut reader = reader
+                .with_offset(rows.start)
+                .with_limit(rows.len())
+                .build()
+                .or_kind(ErrorKind::Format)?;
+            match reader.next().transpose().or_kind(ErrorKind::Format)? {
+                Some(batch) if batch.num_rows() == rows.len() => {
+                    Chunk::of(&batch, &source.schema.project(&wanted).or_kind(ErrorKind::Format)?)
+                }
+                _ => refuse!(Format, "row group {number} has fewer rows than its footer says"),
+            }
+        };
+        let chunk = attempt().map_err(|error| reading(&source.path, error))?;
+        Ok(chunk
+            .project(columns.iter().map(|column| wanted.partition_point(|other| other < column))))
+    }
+}
