@@ -36,8 +36,7 @@ pub(crate) fn rank(options: &Options) -> Result<String, Error> {
         results = results.with_array(&distances, &["distance"])?;
     }
 
-    let names: Vec<_> = results.schema().fields().iter().map(|field| field.name()).collect();
-    let best_first = results.with_array(&-ranks, &["order"])?.sort(&["order"])?.select(&names)?;
+    let best_first = results.sort_descending(&["pagerank"])?;
     if let Some(path) = &options.output {
         best_first.write_csv(path, &Csv::new())?;
     }

@@ -28,6 +28,7 @@ pub(crate) struct Team {
     pub(crate) partition_bytes: usize,
     /// The size of what every rank may hold whole.
     pub(crate) whole_bytes: usize,
+    pub(crate) has_budget: bool,
 }
 
 impl Team {
@@ -44,6 +45,7 @@ impl Team {
             threads,
             partition_bytes: share.clamp(*PARTITION_BYTES.start(), *PARTITION_BYTES.end()),
             whole_bytes: budget.map_or(most_whole, |budget| most_whole.min(budget / 4)),
+            has_budget: budget.is_some(),
         })
     }
 

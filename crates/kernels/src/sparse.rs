@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use crate::simd::{Kernel, Simd};
 use crate::tree::LEAF;
 use crate::{Float, Isa};
 
-/// The elements of a vector that are fetched in one go. Their loads then overlap, where the end of each short
-/// row would otherwise cut them off.
-const WINDOW: usize = 16 * LEAF;
+/// A vector's element is asked for so many entries before its turn, which bridges the end of a row.
+const AHEAD: usize = 24;
 
 /// A matrix in compressed rows.
 #[derive(Clone, Copy, Debug)]
@@ -39,53 +39,72 @@ pub fn dot<T: Float>(isa: Isa, matrix: Rows<T>, (x, width): (&[T], usize), out: 
             && weights.is_none_or(|weights| weights.len() == columns.len()),
         "sparse_dot: the starts, columns and weights do not fit together"
     );
-    match width {
-        0 => {}
-        1 => isa.enter(
+    T::dispatch(isa, Product { matrix, x, width, out });
+}
+
+struct Product<'a, T> {
+    matrix: Rows<'a, T>,
+    x: &'a [T],
+    width: usize,
+    out: &'a mut [T],
+}
+
+impl<T: Float> Kernel<T> for Product<'_, T> {
+    fn run<S: Simd<T>>(self, simd: S) {
+        let Product { matrix, x, width, out } = self;
+        simd.enter(
             #[inline(always)]
-            || times_vector(matrix, x, out),
-        ),
-        _ => isa.enter(
-            #[inline(always)]
-            || times_matrix(matrix, (x, width), out),
-        ),
+            || match (width, matrix.weights) {
+                (0, _) => {}
+                (1, None) => times_vector(simd, matrix, x, out, |_| std::iter::repeat(T::ONE)),
+                (1, Some(weights)) => {
+                    times_vector(simd, matrix, x, out, |leaf| weights[leaf].iter().copied())
+                }
+                _ => times_matrix(matrix, (x, width), out),
+            },
+        );
     }
 }
 
+/// Its time goes to fetching elements of `x`, so a short row takes as few other instructions as it can.
 #[inline(always)]
-fn times_vector<T: Float>(Rows { starts, columns, weights }: Rows<T>, x: &[T], out: &mut [T]) {
-    let (mut fetched, mut window, mut nodes) = ([T::ZERO; WINDOW], 0..0, Vec::new());
+fn times_vector<T: Float, W: Iterator<Item = T>>(
+    simd: impl Simd<T>,
+    Rows { starts, columns, .. }: Rows<T>,
+    x: &[T],
+    out: &mut [T],
+    weights: impl Fn(Range<usize>) -> W,
+) {
+    let mut nodes = Vec::new();
     for (out, row) in out.iter_mut().zip(starts.windows(2)) {
-        let is_short = row[1] - row[0] <= LEAF as u32;
-        *out = T::ZERO;
+        let (start, end) = (row[0] as usize, row[1] as usize);
+        if end - start <= LEAF {
+            *out = leaf_sum(simd, (columns, start..end), weights(start..end), x);
+            continue;
+        }
         for (number, leaf) in leaves(row).enumerate() {
-            if leaf.end > window.end {
-                window = leaf.start..columns.len().min(leaf.start + WINDOW);
-                for (slot, &column) in fetched.iter_mut().zip(&columns[window.clone()]) {
-                    *slot = x[column as usize];
-                }
-            }
-            let mut sum = T::ZERO;
-            let terms = &fetched[leaf.start - window.start..leaf.end - window.start];
-            match weights {
-                Some(weights) => {
-                    for (weight, &term) in weights[leaf].iter().zip(terms) {
-                        sum = weight.fma(term, sum);
-                    }
-                }
-                None => terms.iter().for_each(|&term| sum = sum + term),
-            }
-            if is_short {
-                *out = sum.root();
-            } else {
-                nodes.push(sum);
-                merge(&mut nodes, 1, number.trailing_ones() as usize);
-            }
+            nodes.push(leaf_sum(simd, (columns, leaf.clone()), weights(leaf), x));
+            merge(&mut nodes, 1, number.trailing_ones() as usize);
         }
-        if !is_short {
-            finish(&mut nodes, std::slice::from_mut(out));
-        }
+        finish(&mut nodes, std::slice::from_mut(out));
     }
+    out.iter_mut().for_each(|sum| *sum = sum.root());
+}
+
+#[inline(always)]
+fn leaf_sum<T: Float>(
+    simd: impl Simd<T>,
+    (columns, leaf): (&[u32], Range<usize>),
+    mut weights: impl Iterator<Item = T>,
+    x: &[T],
+) -> T {
+    let (mut sum, own) = (T::ZERO, &columns[leaf.clone()]);
+    let coming = columns.get(leaf.start + AHEAD..leaf.end + AHEAD).unwrap_or(own);
+    for (&column, &coming) in own.iter().zip(coming) {
+        simd.prefetch(x.as_ptr().wrapping_add(coming as usize));
+        sum = weights.next().unwrap_or(T::ZERO).fma(x[column as usize], sum);
+    }
+    sum
 }
 
 #[inline(always)]

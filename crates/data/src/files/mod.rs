@@ -29,12 +29,12 @@ fn list(path: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
             };
             if name.starts_with(['.', '_']) {
                 continue;
-            } else if file.is_dir() && name.contains('=') {
+            } else if file.is_dir() {
                 refuse!(
                     Format,
-                    "the name of its folder {name:?} stands for a column, which is not read; read such folders one by one"
+                    "it has the folder {name:?}, whose name may stand for a column; read such folders one by one"
                 );
-            } else if !file.is_dir() && extensions.iter().any(has) {
+            } else if extensions.iter().any(has) {
                 files.push((natural(&name), file));
             }
         }

@@ -1,15 +1,16 @@
 //! Parquet. Row groups stay in their files until an operation needs them, and then only its columns are read.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use bytes::Bytes;
-use isoshard::ErrorKind;
 use isoshard::cluster::agree;
+use isoshard::{Error, ErrorKind};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -23,8 +24,8 @@ use parquet::file::writer::SerializedFileWriter;
 use super::output::{Appender, write};
 use super::{list, reading};
 use crate::error::{OrKind, Result, refuse};
-use crate::rows::{Chunk, Lazy, Partition, Partitions};
-use crate::table::{Table, describe, plain_schema};
+use crate::rows::{Chunk, Lazy, Partition, Partitions, Visitor};
+use crate::table::{Table, describe, plain_schema, schema_of};
 use crate::team::{Team, in_parallel};
 
 impl Table {
@@ -125,13 +126,31 @@ fn open_all(path: &Path) -> Result<Vec<Arc<Source>>> {
     let files = in_parallel("read footers", paths.len(), |at| {
         Source::open(&paths[at]).map_err(|error| reading(&paths[at], error))
     })?;
-    if let Some(odd) = files.iter().find(|file| file.schema != files[0].schema) {
-        let [first, odd] = [&files[0], odd].map(|file| {
-            format!("{} has the columns {}", file.path.display(), describe(&file.schema))
-        });
-        refuse!(Format, "{first}, but {odd}");
-    }
-    Ok(files)
+    // A file in which a column has only nulls may give it no type.
+    let names = |file: &Source| {
+        Vec::from_iter(file.schema.fields().iter().map(|field| field.name().clone()))
+    };
+    let typed = |(at, name): (usize, String)| {
+        let mut types =
+            files.iter().filter_map(|file| Some(file.schema.fields().get(at)?.data_type()));
+        (name, types.find(|of| !of.is_null()).cloned().unwrap_or(DataType::Null))
+    };
+    let (first, schema) =
+        (names(&files[0]), schema_of(names(&files[0]).into_iter().enumerate().map(typed))?);
+    let fit = |file: Source| {
+        let mut pairs = file.schema.fields().iter().zip(schema.fields());
+        if names(&file) != first || !pairs.all(|(own, all)| own == all || own.data_type().is_null())
+        {
+            let (path, own) = (file.path.display(), describe(&file.schema));
+            refuse!(
+                Format,
+                "{path} has the columns {own}, and the files before it have {}",
+                describe(&schema)
+            );
+        }
+        Ok(Arc::new(Source { schema: Arc::clone(&schema), ..file }))
+    };
+    files.into_iter().map(fit).collect()
 }
 
 /// A file as it was when its footer was read. It is not kept open, since a table may have thousands.
@@ -154,7 +173,7 @@ fn open(path: &Path) -> Result<(File, (u64, Option<SystemTime>))> {
 }
 
 impl Source {
-    fn open(path: &Path) -> Result<Arc<Source>> {
+    fn open(path: &Path) -> Result<Source> {
         let (file, version) = open(path)?;
         let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
             .or_kind(ErrorKind::Format)?;
@@ -168,7 +187,7 @@ impl Source {
         }
         let (path, schema) =
             (std::path::absolute(path).or_kind(ErrorKind::Io)?, plain_schema(metadata.schema())?);
-        Ok(Arc::new(Source { path, version, metadata, schema }))
+        Ok(Source { path, version, metadata, schema })
     }
 
     fn partition(self: &Arc<Self>, number: usize) -> Partition {
@@ -188,41 +207,47 @@ impl Source {
 }
 
 impl Lazy for RowGroup {
-    fn read(&self, rows: Range<usize>, columns: &[usize]) -> Result<Chunk> {
-        let RowGroup(source, number) = self;
-        let mut wanted = columns.to_vec();
-        wanted.sort_unstable();
-        wanted.dedup();
-        let attempt = || {
-            let (file, version) = open(&source.path)?;
-            if version != source.version {
-                refuse!(
-                    Io,
-                    "it has changed since the table was made of it; `persist` frees a table from its files"
-                );
-            }
-            let mask =
-                ProjectionMask::roots(source.metadata.parquet_schema(), wanted.iter().copied());
-            let reader =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(file, source.metadata.clone());
-            let reader = reader
-                .with_row_groups(vec![*number])
-                .with_projection(mask)
-                .with_batch_size(rows.len());
-            let mut reader = reader
-                .with_offset(rows.start)
-                .with_limit(rows.len())
-                .build()
-                .or_kind(ErrorKind::Format)?;
-            match reader.next().transpose().or_kind(ErrorKind::Format)? {
-                Some(batch) if batch.num_rows() == rows.len() => {
-                    Chunk::of(&batch, &source.schema.project(&wanted).or_kind(ErrorKind::Format)?)
-                }
-                _ => refuse!(Format, "row group {number} has fewer rows than its footer says"),
-            }
-        };
-        let chunk = attempt().map_err(|error| reading(&source.path, error))?;
-        Ok(chunk
-            .project(columns.iter().map(|column| wanted.partition_point(|other| other < column))))
+    fn read(
+        &self,
+        rows: Range<usize>,
+        columns: &[usize],
+        at_a_time: usize,
+        visit: Visitor,
+    ) -> Result<()> {
+        let (RowGroup(source, number), mut lacking) = (self, rows.len());
+        let wanted = Vec::from_iter(BTreeSet::from_iter(columns.iter().copied()));
+        let schema = source.schema.project(&wanted).or_kind(ErrorKind::Format)?;
+        let about = |error| reading(&source.path, error);
+        let (file, version) = open(&source.path).map_err(about)?;
+        if version != source.version {
+            let cause = "it has changed since the table was made of it; `persist` frees a table from its files";
+            return Err(about(Error::new(ErrorKind::Io, cause)));
+        }
+        let mask = ProjectionMask::roots(source.metadata.parquet_schema(), wanted.iter().copied());
+        let reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(file, source.metadata.clone());
+        let reader =
+            reader.with_row_groups(vec![*number]).with_projection(mask).with_batch_size(at_a_time);
+        let mut reader = reader
+            .with_offset(rows.start)
+            .with_limit(rows.len())
+            .build()
+            .or_kind(ErrorKind::Format)
+            .map_err(about)?;
+        while lacking > 0 {
+            let mut next = || match reader.next().transpose().or_kind(ErrorKind::Format)? {
+                Some(batch) if batch.num_rows() <= lacking => Chunk::of(&batch, &schema),
+                _ => refuse!(
+                    Format,
+                    "row group {number} does not have the rows that its footer says"
+                ),
+            };
+            let chunk = next().map_err(about)?;
+            lacking -= chunk.len;
+            visit(chunk.project(
+                columns.iter().map(|column| wanted.partition_point(|other| other < column)),
+            ))?;
+        }
+        Ok(())
     }
 }

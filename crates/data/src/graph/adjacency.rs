@@ -8,6 +8,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, ListArray, UInt32Array, new_empty_array};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Float64Type, UInt32Type};
+use isoshard::cluster::agree;
+use isoshard::flow::Stored;
 
 use crate::error::{Result, refuse};
 use crate::rows::keys::{Groups, cast};
@@ -139,7 +141,7 @@ fn compressed(entries: &Chunk, rows: std::ops::Range<u32>) -> Result<Chunk> {
 }
 
 /// The total of each column of `matrix`, or NaN if it has an entry that is negative or not finite.
-pub(super) fn out_weights(team: &Team, matrix: &Adjacency) -> Result<Vec<f64>> {
+pub(super) fn out_weights(team: &Team, matrix: &Adjacency) -> Result<Stored<Vec<f64>>> {
     let mut entries = matrix.entries(team)?.project(&[1, 2][..1 + usize::from(matrix.has_weights)]);
     if matrix.has_weights {
         entries = entries.map(team, "check weights", |_, chunk| {
@@ -149,7 +151,7 @@ pub(super) fn out_weights(team: &Team, matrix: &Adjacency) -> Result<Vec<f64>> {
             Ok(chunk.project([0]).with([crate::rows::keys::map_floats(&chunk.columns[1], usable)?]))
         })?;
     }
-    totals(team, entries, matrix.blocks.rows())
+    agree(Stored::new(totals(team, entries, matrix.blocks.rows())?))
 }
 
 /// For each of so many `vertices`, the number of the `entries` whose first column has it, or the sum of their second.

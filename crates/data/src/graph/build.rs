@@ -6,7 +6,6 @@ use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::is_not_null;
 use arrow::datatypes::{DataType, UInt32Type};
 use isoshard::DType;
-use isoshard::flow::Stored;
 
 use super::Graph;
 use super::adjacency::{Adjacency, out_weights};
@@ -91,7 +90,7 @@ impl Graph {
         }
         let incoming = Adjacency::new(&team, (&entries, edges.weight.is_some()), vertices.len())?;
         drop(entries);
-        let out_weights = Stored::new(out_weights(&team, &incoming)?)?;
+        let out_weights = out_weights(&team, &incoming)?;
         Ok(Graph {
             vertices,
             edge_count,

@@ -11,7 +11,7 @@ use super::Graph;
 use super::adjacency::{Adjacency, Rows};
 use crate::error::{Result, refuse};
 use crate::rows::Partitions;
-use crate::rows::arrays::assemble;
+use crate::rows::arrays::{Common, assemble};
 use crate::table::beats;
 use crate::team::Team;
 
@@ -70,14 +70,26 @@ impl Adjacency {
         let strip = (team.whole_bytes / size_of::<T>() / rows.max(1)).max(1);
         let product = |first: usize| {
             let columns = first..width.min(first + strip);
-            let values: Vec<T> =
-                if strip < width { x.slice((.., columns.clone())).to_vec()? } else { x.to_vec()? };
-            assemble(team, ([rows, columns.len()], Some(sharding)), &blocks, &|at| {
-                let block = self.blocks[at].load()?;
-                let mut out = vec![T::zeroed(); block.len * columns.len()];
-                gather_block(Rows::of(&block), (&values, columns.len()), gather, &mut out);
-                Ok(out)
-            })
+            let x = if strip < width { x.slice((.., columns.clone())) } else { x.clone() };
+            // Under a budget even one column may be too long for a task, so it is held outside.
+            let (values, whole);
+            let common = if team.has_budget {
+                values = x.to_vec()?;
+                Common::Slice(&values)
+            } else {
+                whole = x.device_put(&NamedSharding::unplaced())?.reshape(&[x.len()]);
+                Common::Array(&whole)
+            };
+            assemble::<T>(
+                team,
+                ([rows, columns.len()], Some(sharding)),
+                (&blocks, common),
+                &|at, x, out| {
+                    self.blocks[at].load().map(|block| {
+                        gather_block(Rows::of(&block), (x, columns.len()), gather, out)
+                    })
+                },
+            )
         };
         match &(0..width).step_by(strip).map(product).collect::<Result<Vec<_>>>()?[..] {
             [] => Ok(x.clone()),

@@ -21,6 +21,7 @@ pub use self::build::{Direction, Edges};
 pub use self::gather::Gather;
 pub use self::pagerank::PageRank;
 use crate::error::{OrKind, Result, refuse};
+use crate::files::Csv;
 use crate::rows::{Partitions, keys};
 use crate::table::Table;
 use crate::team::Team;
@@ -60,8 +61,10 @@ impl Graph {
     /// # Errors
     /// As [`Table::read_edge_list`] and [`Graph::from_edges`].
     pub fn read(path: impl AsRef<Path>, direction: Direction) -> Result<Graph> {
-        let (table, edges) =
-            (Table::read_edge_list(path)?, Edges::new("source", "target").direction(direction));
+        let (table, edges) = (
+            Table::read_edge_list(path, &Csv::new())?,
+            Edges::new("source", "target").direction(direction),
+        );
         let has_weights = table.schema().column_with_name("weight").is_some();
         Graph::from_edges(&table, &if has_weights { edges.weight("weight") } else { edges })
     }
@@ -112,7 +115,7 @@ impl Graph {
         let team = self.team()?;
         let (incoming, outgoing) =
             (self.outgoing(&team)?.clone(), Arc::new(self.incoming.clone().into()));
-        let out_weights = Stored::new(adjacency::out_weights(&team, &incoming)?)?;
+        let out_weights = adjacency::out_weights(&team, &incoming)?;
         Ok(Graph { incoming, outgoing, out_weights, ..self.clone() })
     }
 

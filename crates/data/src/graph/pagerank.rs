@@ -1,7 +1,8 @@
 //! PageRank, by power iteration.
 
+use isoshard::cluster::agree;
 use isoshard::layout::NamedSharding;
-use isoshard::{Array, DType};
+use isoshard::{Array, jit};
 
 use super::{Gather, Graph};
 use crate::error::{Result, refuse};
@@ -58,7 +59,7 @@ impl Graph {
     ) -> Result<Array> {
         let (PageRank { damping, tolerance, iterations }, sharding) = (*settings, sharding.into());
         let (shape, count, totals) =
-            ([self.vertex_count()], self.vertex_count() as f64, self.out_weights.get()?);
+            ([self.vertex_count()], self.vertex_count() as f64, agree(self.out_weights.get())?);
         if !(0.0..=1.0).contains(&damping) {
             refuse!(Argument, "pagerank: the damping must be from 0 to 1, not {damping}");
         } else if let Some(vertex) = totals.iter().position(|total| !total.is_finite()) {
@@ -67,16 +68,20 @@ impl Graph {
                 "pagerank: an edge from vertex number {vertex} has a weight that is negative or not finite"
             );
         }
+        // A vertex with no way out sends nothing.
         let totals = Array::from_slice(&totals, &shape, sharding)?;
-        let is_dangling = totals.equal(0.0);
-        let (divisors, is_dangling) =
-            (is_dangling.select(f64::INFINITY, &totals), is_dangling.cast(DType::F64));
+        let totals = totals.equal(0.0).select(f64::INFINITY, &totals);
+        let step = jit(|received: Array, totals: &Array| {
+            // All that has not come along an edge has jumped.
+            let jumps = (1.0 - received.sum(0) * damping).maximum(0.0) / count;
+            let ranks = received * damping + jumps;
+            (&ranks / totals, ranks)
+        });
         let mut ranks = Array::full(&shape, 1.0 / count, sharding)?;
+        let mut shares = &ranks / &totals;
         for _ in 0..iterations {
-            let stranded = (&ranks * &is_dangling).sum(0);
-            let received = self.aggregate(&(&ranks / &divisors), Gather::Sum)?;
-            let next = received * damping + (stranded * damping + (1.0 - damping)) / count;
-            let last = std::mem::replace(&mut ranks, next);
+            let (received, last) = (self.aggregate(&shares, Gather::Sum)?, ranks);
+            (shares, ranks) = step.call(received, &totals);
             if let Some(tolerance) = tolerance
                 && (&ranks - last).abs().sum(0).item::<f64>()? < tolerance
             {

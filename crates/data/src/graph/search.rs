@@ -3,6 +3,8 @@
 //! Each level is the matrix times a sparse vector, the frontier. Only its rows are visited, so a long path costs no
 //! more than its edges.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use isoshard::Array;
 use isoshard::layout::NamedSharding;
 
@@ -30,6 +32,11 @@ impl Graph {
         let blocks = &self.outgoing(&team)?.blocks;
         let (ranges, mut distances) = (blocks.ranges(), vec![UNREACHED; self.vertex_count()]);
         let mut frontier: Vec<_> = sources.iter().map(|&source| source as u32).collect();
+        // A rank tells of each vertex once, however many edges lead there.
+        let is_told = Vec::from_iter(distances.iter().map(|_| AtomicBool::new(false)));
+        let is_news = |&vertex: &u32| {
+            !is_told[vertex as usize].load(Relaxed) && !is_told[vertex as usize].swap(true, Relaxed)
+        };
         for distance in 0.. {
             frontier.retain(|&vertex| {
                 let known = &mut distances[vertex as usize];
@@ -57,9 +64,7 @@ impl Graph {
                 let next = vertices
                     .iter()
                     .flat_map(|&vertex| rows.neighbours(vertex as usize - ranges[block].start));
-                Ok(Vec::from_iter(
-                    next.copied().filter(|&next| distances[next as usize] == UNREACHED),
-                ))
+                Ok(Vec::from_iter(next.copied().filter(is_news)))
             })?;
             frontier = reached.concat();
         }

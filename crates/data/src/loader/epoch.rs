@@ -161,7 +161,7 @@ fn cut_stretch(
     let mut batches = vec![Vec::new(); steps.len()];
     for (shard, bundle) in bundles {
         let in_order =
-            |rows: Chunk| rows.take(keys::order(&rows.project([nothing.columns.len()]))?);
+            |rows: Chunk| rows.take(keys::order(&rows.project([nothing.columns.len()]), false)?);
         let (rows, mut start) = (bundle.load()?.map_or(Ok(nothing.clone()), in_order)?, 0);
         for (batch, step) in batches.iter_mut().zip(steps.clone()) {
             let len = cutting.rows_at(step)[*shard].len();

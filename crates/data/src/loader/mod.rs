@@ -11,7 +11,7 @@ use isoshard::layout::NamedSharding;
 use isoshard::{Array, DType, Key, Number};
 
 use crate::error::{Result, refuse};
-use crate::rows::arrays::{check_numeric, row_major};
+use crate::rows::arrays::{check_numeric, interleave};
 use crate::stream::Items;
 use crate::table::Table;
 
@@ -150,7 +150,9 @@ impl Loader {
 
     fn output<T: Number>(mut self, names: Vec<String>, is_vector: bool) -> Self {
         let build = |columns: &[ArrayRef], shape: &[usize]| {
-            Array::from_slice(&row_major::<T>(columns), shape, None)
+            let mut rows = vec![T::zeroed(); shape.iter().product()];
+            interleave(columns, &mut rows);
+            Array::from_slice(&rows, shape, None)
         };
         self.outputs.push(Output { names, dtype: T::DTYPE, is_vector, build });
         self

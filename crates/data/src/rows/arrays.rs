@@ -65,40 +65,70 @@ pub(crate) fn convert(
         .map_err(|error| error.about(format_args!("the column {name:?}")))
 }
 
-/// The elements of `columns`, which have been [converted](convert), row by row.
-pub(crate) fn row_major<T: Number>(columns: &[ArrayRef]) -> Vec<T> {
-    let mut rows = vec![T::zeroed(); columns.iter().map(|column| column.len()).sum()];
+/// Stores the elements of `columns`, which have been [converted](convert), row by row.
+pub(crate) fn interleave<T: Number>(columns: &[ArrayRef], rows: &mut [T]) {
     for (place, column) in columns.iter().map(|column| column.to_data()).enumerate() {
         let values: &[T] = &bytemuck::cast_slice(&column.buffers()[0])[column.offset()..];
         let slots = rows.iter_mut().skip(place).step_by(columns.len());
         slots.zip(values).for_each(|(slot, value)| *slot = *value);
     }
-    rows
 }
 
-/// A matrix of this `shape`, whose rows `compute` gives for each of `blocks`, in row-major order.
+/// Elements that every rank has, and that each task of [`assemble`] is lent.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Common<'a, T> {
+    Slice(&'a [T]),
+    /// A vector that is not placed.
+    Array(&'a Array),
+}
+
+/// Stores the rows of the block with some number in row-major order, given what is [`Common`].
+type Compute<'a, T> = &'a (dyn Fn(usize, &[T], &mut [T]) -> Result<()> + Sync);
+
+/// A matrix of this `shape`, whose rows `compute` gives for each of `blocks`.
 pub(crate) fn assemble<T: Number>(
     team: &Team,
     (shape, sharding): ([usize; 2], Option<&NamedSharding>),
-    blocks: &[Block],
-    compute: &(dyn Fn(usize) -> Result<Vec<T>> + Sync),
+    (blocks, common): (&[Block], Common<T>),
+    compute: Compute<T>,
 ) -> Result<Array> {
     let (mut array, first) = (Array::zeros(&shape, T::DTYPE, sharding)?, FirstError::default());
-    let (target, failed) = (&mut array, &first);
+    let (target, failed, width) = (&mut array, &first, shape[1]);
     flow::run(move |f| {
+        let common = match common {
+            Common::Slice(values) => f.bind_ref(values, [values.len()]),
+            Common::Array(array) => f
+                .bind_shards_ref(array)?
+                .pop()
+                .map_or_else(|| f.bind_ref(&[], [0]), |only| only.part),
+        };
         let shards = f.bind_shards::<T, 2>(target)?;
         blocks.iter().enumerate().try_for_each(|(number, block)| {
             let (task, parts, corners) = meet(f, team, &shards, block);
-            let parts: Vec<_> = parts.into_iter().map(write).collect();
-            task.name("fill rows").spawn(parts, move |views| {
-                let Some(values) = failed.attempt(number, || compute(number)) else { return };
-                for (mut view, [top, left]) in views.into_iter().zip(corners) {
-                    let values = &values[top * shape[1] + left..];
-                    view.for_each_mut(|[row, column], slot| {
-                        *slot = values[row * shape[1] + column]
-                    });
-                }
-            })
+            // One column is handled as one row, whose elements are a slice.
+            let parts = parts
+                .into_iter()
+                .map(|part| write(if width == 1 { part.transposed() } else { part }));
+            task.name("fill rows").spawn(
+                (read(common), Vec::from_iter(parts)),
+                move |(common, mut views)| {
+                    let compute = |rows: &mut [T]| {
+                        _ = failed.attempt(number, || compute(number, common.as_slice(), rows))
+                    };
+                    if let ([only], 1) = (&mut views[..], width) {
+                        return compute(only.row_mut(0));
+                    }
+                    let mut values = vec![T::zeroed(); block.1.len() * width];
+                    compute(&mut values);
+                    for (mut view, [top, left]) in views.into_iter().zip(corners) {
+                        let [rows, len] = view.shape();
+                        (0..rows).for_each(|row| {
+                            view.row_mut(row)
+                                .copy_from_slice(&values[(top + row) * width + left..][..len])
+                        });
+                    }
+                },
+            )
         })
     })?;
     agree(first.into_result()).map(|()| array)

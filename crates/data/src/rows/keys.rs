@@ -47,9 +47,9 @@ pub(crate) fn normal(keys: &Chunk) -> Result<Chunk> {
     Ok(Chunk { len: keys.len, columns: columns.collect::<Result<_>>()? })
 }
 
-/// Bytes for each row of `keys`, which compare as the rows do.
-pub(crate) fn encode(keys: &Chunk) -> Result<Rows> {
-    let options = SortOptions { descending: false, nulls_first: false };
+/// Bytes for each row of `keys`, which compare as the rows do, or else in `descending` order.
+pub(crate) fn encode(keys: &Chunk, descending: bool) -> Result<Rows> {
+    let options = SortOptions { descending, nulls_first: false };
     let field =
         |column: &ArrayRef| SortField::new_with_options(column.data_type().clone(), options);
     let (fields, keys) = (keys.columns.iter().map(field).collect(), normal(keys)?);
@@ -59,15 +59,15 @@ pub(crate) fn encode(keys: &Chunk) -> Result<Rows> {
 }
 
 /// The rows of `keys` in order. Equal ones keep theirs.
-pub(crate) fn order(keys: &Chunk) -> Result<Vec<u32>> {
+pub(crate) fn order(keys: &Chunk, is_descending: bool) -> Result<Vec<u32>> {
     fn sorted<K: Ord>(keys: impl Iterator<Item = K>) -> Vec<u32> {
         let mut pairs: Vec<_> = keys.zip(0..).collect();
         pairs.sort_unstable();
         pairs.into_iter().map(|(_, row)| row).collect()
     }
     Ok(match whole_numbers(keys)? {
-        Some(numbers) => sorted(numbers.iter().copied()),
-        None => sorted(encode(keys)?.iter()),
+        Some(numbers) => sorted(numbers.iter().map(|&key| if is_descending { !key } else { key })),
+        None => sorted(encode(keys, is_descending)?.iter()),
     })
 }
 
@@ -113,7 +113,8 @@ impl Index {
                     *known.entry(key.into()).or_insert(next)
                 })
             };
-            let numbers: Vec<_> = encode(keys)?.iter().map(|row| row.data()).map(number).collect();
+            let numbers: Vec<_> =
+                encode(keys, false)?.iter().map(|row| row.data()).map(number).collect();
             let groups = Groups::new(numbers.iter().copied(), known.len());
             return Ok((Index::General(known), groups));
         };
@@ -148,7 +149,7 @@ impl Index {
                 (key >= least && key.abs_diff(least) < count as u64).then(|| (key - least) as u32)
             }),
             Index::Sparse(known) => by_integer(&|key| known.get(&key).copied()),
-            Index::General(known) => Ok(encode(keys)?
+            Index::General(known) => Ok(encode(keys, false)?
                 .iter()
                 .map(|row| known.get(row.data()).copied().unwrap_or(ABSENT))
                 .collect()),

@@ -8,4 +8,6 @@ pub(crate) mod shuffle;
 pub(crate) mod transport;
 
 pub(crate) use self::chunk::Chunk;
-pub(crate) use self::partition::{Lazy, Partition, Partitions, Sink, even_cuts, make, make_tagged};
+pub(crate) use self::partition::{
+    Lazy, Partition, Partitions, Sink, Visitor, even_cuts, make, make_tagged,
+};

@@ -10,9 +10,21 @@ use super::Chunk;
 use crate::error::Result;
 use crate::team::Team;
 
+/// Each column of a partition costs some bytes to keep track of, on every rank.
+const LEAST_COLUMN_BYTES: usize = 1 << 10;
+
+pub(crate) type Visitor<'a> = &'a mut dyn FnMut(Chunk) -> Result<()>;
+
 /// Rows that stay in a file until they are needed. Any rank can read them.
 pub(crate) trait Lazy: Debug + Send + Sync {
-    fn read(&self, rows: Range<usize>, columns: &[usize]) -> Result<Chunk>;
+    /// Calls `visit` with these `rows` and `columns`, so many rows `at_a_time`.
+    fn read(
+        &self,
+        rows: Range<usize>,
+        columns: &[usize],
+        at_a_time: usize,
+        visit: Visitor,
+    ) -> Result<()>;
 }
 
 /// Some rows and columns of a source.
@@ -83,10 +95,20 @@ impl Partition {
 
     /// Its rows, for a job on its rank.
     pub(crate) fn load(&self) -> Result<Chunk> {
-        let places = self.columns.iter().map(|(place, _)| *place);
+        let mut chunks = Vec::new();
+        self.scan(self.len(), &mut |chunk| {
+            chunks.push(chunk);
+            Ok(())
+        })?;
+        Chunk::concat(&chunks)
+    }
+
+    /// Calls `visit` with its rows in order. From a file, they come so many `at_a_time`.
+    pub(crate) fn scan(&self, at_a_time: usize, visit: Visitor) -> Result<()> {
+        let (rows, places) = (self.rows.clone(), self.columns.iter().map(|(place, _)| *place));
         match &self.source {
-            Source::Here(stored) => Ok(stored.get()?.project(places).slice(self.rows.clone())),
-            Source::File(file) => file.read(self.rows.clone(), &places.collect::<Vec<_>>()),
+            Source::Here(stored) => visit(stored.get()?.project(places).slice(rows)),
+            Source::File(file) => file.read(rows, &places.collect::<Vec<_>>(), at_a_time, visit),
             Source::Elsewhere => unreachable!("a job runs on the rank of its partitions"),
         }
     }
@@ -184,7 +206,8 @@ impl Sink {
 
     pub(crate) fn push_tagged(&mut self, tag: usize, chunk: Chunk) -> Result<()> {
         // What was cut to the limit seldom comes out exactly so.
-        for rows in even_cuts(chunk.len, (chunk.bytes() + self.limit / 2) / self.limit) {
+        let limit = self.limit.max(chunk.columns.len() * LEAST_COLUMN_BYTES);
+        for rows in even_cuts(chunk.len, (chunk.bytes() + limit / 2) / limit) {
             let slice = chunk.slice(rows);
             self.facts.push((tag, slice.len, slice.column_bytes().collect()));
             self.stored.push(Stored::new(slice)?);

@@ -81,16 +81,20 @@ fn bundles(mut pieces: Vec<(usize, Partition)>, limit: usize) -> Vec<Vec<Partiti
     bundles
 }
 
-/// Encoded keys that cut all keys into ascending ranges.
+/// Encoded keys that cut all keys into ranges, and whether those descend.
 #[derive(Debug)]
-pub(crate) struct Splitters(Vec<Vec<u8>>);
+pub(crate) struct Splitters(Vec<Vec<u8>>, bool);
 
 impl Splitters {
     /// Ranges in which `parts` have about equally many rows, unless one key has more.
-    pub(crate) fn sample(team: &Team, parts: &[Partition], keys: &[usize]) -> Result<Splitters> {
+    pub(crate) fn sample(
+        team: &Team,
+        parts: &[Partition],
+        (keys, is_descending): (&[usize], bool),
+    ) -> Result<Splitters> {
         let count = team.parts_for(parts.rows(), parts.bytes());
         if count == 1 || keys.is_empty() {
-            return Ok(Splitters(Vec::new()));
+            return Ok(Splitters(Vec::new(), is_descending));
         }
         let stride = parts.rows().div_ceil(count * SAMPLES_FOR_A_BUCKET);
         let (parts, ranges) = (parts.project(keys), parts.ranges());
@@ -104,14 +108,17 @@ impl Splitters {
             let picked = parts[at]
                 .load()?
                 .take(Vec::from_iter(picks.map(|row| (row - rows.start) as u32)))?;
-            Ok(keys::encode(&picked)?.iter().map(|key| key.data().to_vec()).collect::<Vec<_>>())
+            Ok(keys::encode(&picked, is_descending)?
+                .iter()
+                .map(|key| key.data().to_vec())
+                .collect::<Vec<_>>())
         })?;
         let mut samples = samples.concat();
         samples.sort_unstable();
         let step = samples.len().div_ceil(count).max(1);
         let mut splitters: Vec<_> = samples.into_iter().step_by(step).skip(1).collect();
         splitters.dedup();
-        Ok(Splitters(splitters))
+        Ok(Splitters(splitters, is_descending))
     }
 
     /// The rows of `parts` in each range, and the rank to which they have been brought.
@@ -125,7 +132,7 @@ impl Splitters {
             return transport::deal(team, vec![parts.to_vec()]);
         }
         let buckets = shuffle(team, parts, self.0.len() + 1, &|_, chunk| {
-            let encoded = keys::encode(&chunk.project(keys.iter().copied()))?;
+            let encoded = keys::encode(&chunk.project(keys.iter().copied()), self.1)?;
             let bucket = |key: &[u8]| self.0.partition_point(|splitter| **splitter <= *key) as u32;
             Ok((chunk, encoded.iter().map(|key| bucket(key.data())).collect()))
         })?;
@@ -137,12 +144,13 @@ impl Splitters {
 pub(crate) fn sort(
     team: &Team,
     parts: &[Partition],
-    keys: &[usize],
+    (keys, is_descending): (&[usize], bool),
     condense: &(dyn Fn(Chunk) -> Result<Chunk> + Sync),
 ) -> Result<Vec<Partition>> {
-    let (buckets, ranks) = Splitters::sample(team, parts, keys)?.spread(team, parts, keys)?;
+    let (buckets, ranks) =
+        Splitters::sample(team, parts, (keys, is_descending))?.spread(team, parts, keys)?;
     make(team, "sort", &ranks, |at, sink| {
         let Some(chunk) = buckets[at].load()?.map(condense).transpose()? else { return Ok(()) };
-        sink.push(chunk.take(keys::order(&chunk.project(keys.iter().copied()))?)?)
+        sink.push(chunk.take(keys::order(&chunk.project(keys.iter().copied()), is_descending)?)?)
     })
 }

@@ -1,6 +1,6 @@
 //! Stopping a stage, and waiting at a buffer until that happens.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, TrySendError, bounded, select};
 use isoshard::{Error, ErrorKind};
@@ -18,6 +18,8 @@ pub(super) struct Signal {
     /// Until it is stopped: the sender whose end wakes all who wait, and its claims on the stages before it.
     running: Mutex<Option<(Sender<()>, Vec<Reader>)>>,
     stopped: Receiver<()>,
+    /// The stages that read it.
+    downstream: Mutex<Vec<Weak<Signal>>>,
 }
 
 /// A claim on a stage's items. The stage stops when the last is dropped.
@@ -36,13 +38,12 @@ impl Drop for Claim {
 impl Reader {
     /// The claim on a new stage, which reads these others.
     pub(super) fn new(upstream: Vec<Reader>) -> Self {
-        let (sender, stopped) = bounded(0);
-        let signal = Signal {
-            reason: OnceLock::new(),
-            running: Mutex::new(Some((sender, upstream))),
-            stopped,
-        };
-        Reader(Arc::new(Claim(Arc::new(signal))))
+        let ((sender, stopped), (reason, downstream)) = (bounded(0), Default::default());
+        let signal = Arc::new_cyclic(|own| {
+            upstream.iter().for_each(|reader| reader.0.0.downstream.lock().push(own.clone()));
+            Signal { reason, running: Mutex::new(Some((sender, upstream))), stopped, downstream }
+        });
+        Reader(Arc::new(Claim(signal)))
     }
 
     pub(super) fn signal(&self) -> Arc<Signal> {
@@ -60,9 +61,18 @@ impl Signal {
         self.reason.get().cloned()
     }
 
-    /// Stops this stage and all before it, even those that others read. They pass `reason` on to those.
+    /// Stops this stage, all before it, and the other branches that read those.
     pub(super) fn stop(&self, reason: &Error) {
-        self.end(reason).iter().for_each(|reader| reader.0.0.stop(reason));
+        for upstream in self.end(reason).iter().map(Reader::signal) {
+            // An error from there is on its way to all branches, behind their items.
+            if upstream.reason.get() == Some(reason) {
+                continue;
+            }
+            let branches = upstream.downstream.lock().clone();
+            // These go first, or the end of their items could pass for a good one.
+            branches.iter().filter_map(Weak::upgrade).for_each(|branch| branch.stop(reason));
+            upstream.stop(reason);
+        }
     }
 
     /// Stops this stage, and those before it that no other reads.

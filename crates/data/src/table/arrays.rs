@@ -13,7 +13,7 @@ use super::Table;
 use super::schema::{columns, schema_of};
 use crate::error::{Result, refuse};
 use crate::rows::arrays::{
-    Block, arrow_type, assemble, check_numeric, convert, disassemble, row_major,
+    Block, Common, arrow_type, assemble, check_numeric, convert, disassemble, interleave,
 };
 use crate::rows::{Chunk, Partition, Partitions, even_cuts, keys, make};
 use crate::team::Team;
@@ -36,15 +36,20 @@ impl Table {
             .try_for_each(|at| check_numeric(name(at), self.type_at(places[at]), T::DTYPE))?;
         let parts = fitted(&team, &self.parts.project(&places), places.len() * size_of::<T>());
         let blocks = blocks(&parts);
-        assemble(&team, ([self.len(), places.len()], sharding.into()), &blocks, &|number| {
-            let (chunk, first) = (parts[number].load()?, blocks[number].1.start);
-            let columns = chunk
-                .columns
-                .iter()
-                .enumerate()
-                .map(|(at, column)| convert(column, T::DTYPE, name(at), first));
-            Ok(row_major::<T>(&columns.collect::<Result<Vec<_>>>()?))
-        })
+        assemble(
+            &team,
+            ([self.len(), places.len()], sharding.into()),
+            (&blocks, Common::Slice(&[])),
+            &|number, _, rows| {
+                let (chunk, first) = (parts[number].load()?, blocks[number].1.start);
+                let columns = chunk
+                    .columns
+                    .iter()
+                    .enumerate()
+                    .map(|(at, column)| convert(column, T::DTYPE, name(at), first));
+                columns.collect::<Result<Vec<_>>>().map(|columns| interleave::<T>(&columns, rows))
+            },
+        )
     }
 
     /// One column as an array of one dimension.

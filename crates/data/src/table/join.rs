@@ -101,7 +101,7 @@ pub(super) fn join(
         let numbers = UInt64Array::from_iter_values((first as u64..).take(chunk.len));
         Ok(chunk.with([Arc::new(numbers) as ArrayRef]))
     })?;
-    let splitters = Splitters::sample(team, right, &right_keys)?;
+    let splitters = Splitters::sample(team, right, (&right_keys, false))?;
     let (lefts, ranks) = splitters.spread(team, &numbered, keys)?;
     drop(numbered);
     let (rights, _) = splitters.spread(team, right, &right_keys)?;
@@ -111,7 +111,7 @@ pub(super) fn join(
     })?;
     drop((lefts, rights));
     let all = width + 1 + nothing.columns.len() - keys.len();
-    Ok(sort(team, &pairs, &[width], &Ok)?
+    Ok(sort(team, &pairs, (&[width], false), &Ok)?
         .project(&Vec::from_iter((0..all).filter(|&place| place != width))))
 }
 

@@ -102,9 +102,26 @@ impl Table {
     /// # Errors
     /// If a column is missing or has no order.
     pub fn sort(&self, keys: &[impl AsRef<str>]) -> Result<Table> {
-        match self.places(keys)? {
+        self.sorted(self.places(keys)?, false)
+    }
+
+    /// [`Table::sort`] in descending order. Nulls are still last, and equal rows still keep their order.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn sort_descending(&self, keys: &[impl AsRef<str>]) -> Result<Table> {
+        self.sorted(self.places(keys)?, true)
+    }
+
+    fn sorted(&self, places: Vec<usize>, is_descending: bool) -> Result<Table> {
+        match places {
             places if places.is_empty() => Ok(self.clone()),
-            places => Ok(self.with_parts(shuffle::sort(&self.team()?, &self.parts, &places, &Ok)?)),
+            places => Ok(self.with_parts(shuffle::sort(
+                &self.team()?,
+                &self.parts,
+                (&places, is_descending),
+                &Ok,
+            )?)),
         }
     }
 

@@ -39,6 +39,15 @@ fn every_way_to_save_a_table_gives_the_clean_one() {
         format!("Swiss towns\n\n{clean}"),
         format!("Swiss towns, 2020\n{clean}"),
         format!("Swiss towns,,\nSource: a census,,\n,,\n{clean}"),
+        format!("Swiss towns,,\nRegion:,North,\nYear:,2024,\n,,\n{clean}"),
+        format!("Swiss towns, by size, 2020\n{clean}"),
+        format!("Title,Author,Licence\n\n{clean}"),
+        german
+            .replace(';', "\"; \"")
+            .replace('\n', "\"\n\"")
+            .replacen("town", "\"town", 1)
+            .trim_end_matches('"')
+            .to_owned(),
         german.to_owned(),
         german.replace(';', "\t"),
         german.replace(';', "|"),
@@ -81,6 +90,27 @@ fn text_stays_text() {
         read("land,2019,2020\nCH,1,2\n"),
         &batch([("land", texts(["CH"])), ("2019", ints([1])), ("2020", ints([2]))]),
     );
+}
+
+#[test]
+fn a_title_is_told_from_the_header_of_a_narrow_table() {
+    let names = |text| {
+        Vec::from_iter(
+            read(text).unwrap().schema().fields().iter().map(|field| field.name().clone()),
+        )
+        .join("|")
+    };
+    for (text, expected) in [
+        ("Sales, May 2024\ntown,price\nOslo,1\n", "town|price"),
+        ("Sales, May\nOslo, 3 June\n\ntown;price\nOslo;0,5\nBern;1,5\nChur;2,5\n", "town|price"),
+        ("Prices\n\nprice\n1\n2\n", "price"),
+        ("Staff, all offices\n\nname,office,role\nAnn,Oslo,dev\n", "name|office|role"),
+        ("name\nSmith, John\nDoe, Jane\n", "name"),
+        ("name,born\nAnn,1990\nBob,1985\n", "name|born"),
+        ("a,b,\nx,y,z\nx,y,z\n", "a|b|column_3"),
+    ] {
+        assert_eq!(names(text), expected, "{text}");
+    }
 }
 
 #[test]
@@ -136,6 +166,12 @@ fn what_is_ambiguous_names_its_line_and_the_option_that_settles_it() {
         ErrorKind::Format,
         "line 3 has 3 cells, and there are 2 columns",
     );
+    assert_refused(
+        read("a,x\nunit,kg\nb,1\n"),
+        ErrorKind::Format,
+        "line 1 and line 2 could each be the header",
+    );
+    assert_refused(read("picks,x\n\"1,2\",3.125\n"), ErrorKind::Format, r#"line 2: "3.125""#);
     assert_refused(read(" \n"), ErrorKind::Format, "it is empty");
 }
 
@@ -170,7 +206,7 @@ fn a_given_type_is_kept_to() {
 
 #[test]
 fn every_way_to_list_edges_gives_the_same() {
-    let read = |text: &str| Table::read_edge_list(Folder::new().write("edges", text));
+    let read = |text: &str| Table::read_edge_list(Folder::new().write("edges", text), &Csv::new());
     let expected = batch([
         ("source", ints([1, 2, 30])),
         ("target", ints([2, 30, 1])),
@@ -181,6 +217,10 @@ fn every_way_to_list_edges_gives_the_same() {
         "\u{feff}# from, to\r\n% more\r\n\r\n  1   2\t0.5 # first\r\n2 30 2\r\n# last\r\n30 1 1",
         "# a\tb\n1\t2\t0.5\n# c\n2\t30\t2\n30\t1\t1\n",
         "1 2 {'weight': 0.5}\n2 30 {'colour': 'red', 'weight': 2, 'x': 1}\n30 1 {'weight': 1}\n",
+        "1,2,{'weight': 0.5}\n2,30,{'colour': 'red', 'weight': 2}\n30,1,{}\n",
+        "1,2,0.5\n# a second crawl, in March\n2,30,2 # checked, twice\n30,1,1\n",
+        ",follower,followee,weight\n0,1,2.0,0.5\n1,2,30.0,2\n2,30,1.0,1\n",
+        "\"from\" \"to\" \"weight\"\n1e0 2.00 0.5\n2 3.0e+01 2\n30 1 1\n",
         "1 2 0,5\n2 30 2,0\n30 1 1,0\n",
         "1;2;0,5\n2;30;2\n30;1;1\n",
         "a,b,Weight\n1,2,0.5\n2,30,2\n30,1,1\n",
@@ -195,9 +235,20 @@ fn every_way_to_list_edges_gives_the_same() {
         batch([("source", texts(["New York", "7", "NA"])), ("target", texts(["#1", "08", ""]))]);
     assert_holds(read("New York,#1\n7,08\nNA\n"), &named);
     assert_holds(
-        read("1 2 {}\n3\n"),
+        read("1 2\n3\n"),
         &batch([("source", ints([1, 3])), ("target", ints([Some(2), None]))]),
     );
+    assert_eq!(read("hub 1\nhub 2\n1 2\n").unwrap().len(), 3);
+    assert_refused(
+        read("1\t2\n2\t3\n3 1\n"),
+        ErrorKind::Format,
+        "line 3 has blanks between its ids",
+    );
+    let headed = Table::read_edge_list(
+        Folder::new().write("edges", "fan,star\nAnn,Bob\n"),
+        &Csv::new().header_line(1),
+    );
+    assert_holds(headed, &batch([("source", texts(["Ann"])), ("target", texts(["Bob"]))]));
     assert_eq!(read("# nothing\n").unwrap().len(), 0);
     assert_refused(read("%%MatrixMarket matrix\n2 2 1\n1 2\n"), ErrorKind::Format, "Matrix Market");
 }

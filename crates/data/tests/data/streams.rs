@@ -147,17 +147,23 @@ fn branches_each_get_all_items_and_meet_again() {
 
 #[test]
 fn a_branch_that_ends_is_left_out_and_one_that_fails_stops_all() {
-    let (source, made) = watched();
-    let [short, failing, other] = source.broadcast(2);
-    let short = short.take(3).buffer(3);
-    let failing =
-        failing.try_map(|n| if n < 50 { Ok(n) } else { Err("too many".into()) }).buffer(100);
+    let (sender, source) = fed();
+    let [short, failing, other] = source.broadcast(100);
+    (0..60).for_each(|number| sender.send(number).unwrap());
+    assert_eq!(short.take(3).collect().unwrap(), [0, 1, 2]);
     let mut other = other.into_iter();
-    assert!(other.by_ref().take(50).map(Result::unwrap).eq(0..50));
-    assert_refused(other.last().unwrap(), ErrorKind::Task, "too many");
+    assert!(other.by_ref().take(60).map(Result::unwrap).eq(0..60));
+    // The source is now waiting, and so cannot pass anything on.
+    let failing = failing.try_map(|n| if n < 50 { Ok(n) } else { Err("too many".into()) });
     assert_refused(failing.collect(), ErrorKind::Task, "too many");
-    assert_eq!(short.collect().unwrap(), [0, 1, 2]);
-    made_in_all(&made);
+    assert_refused(other.next().unwrap(), ErrorKind::Task, "too many");
+}
+
+#[test]
+fn an_error_before_a_broadcast_follows_the_items_in_each_branch() {
+    for branch in Stream::try_new(["1", "2", "x"].map(str::parse::<u8>)).broadcast::<2>(5) {
+        assert!(branch.into_iter().map(Result::ok).eq([Some(1), Some(2), None]));
+    }
 }
 
 #[test]

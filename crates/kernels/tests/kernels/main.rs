@@ -8,4 +8,5 @@ mod orthogonal;
 mod random;
 mod reduce;
 mod scalar;
+mod sparse;
 mod twin;

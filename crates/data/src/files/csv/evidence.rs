@@ -31,6 +31,8 @@ pub(super) enum Sign {
     Ambiguous,
     FractionWithPoint,
     FractionWithComma,
+    /// With a point, it is not an integer with zeros after that.
+    NotIntegral,
     Code,
 }
 
@@ -53,6 +55,7 @@ impl Evidence {
         let mut evidence = Evidence::default();
         for (row, cell) in cells.iter().enumerate() {
             let Some(cell) = cell.map(str::trim).filter(|cell| !cell.is_empty()) else { continue };
+            let may_be_integral = !evidence.has(Sign::NotIntegral);
             let mut note = |sign: Sign| {
                 evidence.0[sign as usize]
                     .get_or_insert_with(|| (line(row), cell.chars().take(40).collect()));
@@ -76,6 +79,7 @@ impl Evidence {
                 (boolean(cell).is_none(), Sign::NotBoolean),
                 (with_point == Some(Form::Fraction), Sign::FractionWithPoint),
                 (with_comma == Some(Form::Fraction), Sign::FractionWithComma),
+                (may_be_integral && integer(cell, Mark::Point).is_none(), Sign::NotIntegral),
                 (with_point.or(with_comma) == Some(Form::Code), Sign::Code),
             ];
             signs.into_iter().filter(|(is_shown, _)| *is_shown).for_each(|(_, sign)| note(sign));
@@ -105,15 +109,9 @@ impl Evidence {
             || (self.has(Sign::Marker) && !self.has(Sign::Value))
     }
 
-    /// Whether every cell is a plain integer.
+    /// Whether every cell is an integer, if perhaps with zeros after a point.
     pub(super) fn has_only_integers(&self) -> bool {
-        let others = [
-            Sign::Marker,
-            Sign::OnlyPoint,
-            Sign::OnlyComma,
-            Sign::Ambiguous,
-            Sign::FractionWithPoint,
-        ];
+        let others = [Sign::Marker, Sign::OnlyComma, Sign::Ambiguous, Sign::NotIntegral];
         !self.is_text() && !others.into_iter().any(|sign| self.has(sign))
     }
 
@@ -158,16 +156,18 @@ impl Evidence {
             .into_iter()
             .filter_map(|(sign, mark)| Some((witness(sign)?.0, mark)))
             .min_by_key(|(line, _)| *line);
+        // Between commas a point is the custom, and if other columns go against that, nothing is sure.
         let by_custom =
             witness(Sign::Ambiguous).is_none_or(|(_, cell)| is_standard && cell.contains('.'));
-        let mark = given_mark
-            .or(shown.map(|(_, mark)| mark))
-            .or(usual)
-            .or(by_custom.then_some(Mark::Point));
+        let by_others = match usual {
+            Some(Mark::Comma) if by_custom && self.has(Sign::Ambiguous) => None,
+            _ => usual.or(by_custom.then_some(Mark::Point)),
+        };
+        let mark = given_mark.or(shown.map(|(_, mark)| mark)).or(by_others);
         if mark.is_none() {
             fault(
                 Sign::Ambiguous,
-                "may have a fraction or a group of thousands, and no other number tells; use `Csv::decimal_mark`",
+                "may have a fraction or a group of thousands, and the other numbers do not tell; use `Csv::decimal_mark`",
             )?;
         }
         let (mark, contrary, fraction, own) = match mark {
@@ -211,9 +211,10 @@ impl Verdict {
     }
 
     fn convert_all(&self, cells: &ArrayRef) -> Result<ArrayRef> {
-        let values = cells.as_string::<i32>().iter().map(|cell| {
-            cell.map(str::trim).filter(|cell| !cell.is_empty() && !MARKERS.contains(cell))
-        });
+        let values = cells
+            .as_string::<i32>()
+            .iter()
+            .map(|cell| cell.map(str::trim).filter(|cell| !is_missing(cell)));
         let misfit = || Error::new(ErrorKind::Format, format_args!("it does not fit {}", self.of));
         macro_rules! parsed {
             ($Array:ty, $parse:expr) => {
@@ -236,13 +237,25 @@ impl Verdict {
                 parsed!(Float64Array, |cell| plain(cell, self.mark).parse::<f64>().ok())
             }
             of if of.is_integer() => {
-                parsed!(Int64Array, |cell| plain(cell, self.mark).parse::<i64>().ok())
+                parsed!(Int64Array, |cell| integer(cell, self.mark))
             }
             of if of.is_numeric() => parsed!(StringArray, |cell| Some(plain(cell, self.mark))),
             _ => parsed!(StringArray, Some),
         };
         cast(&parsed, &self.of).map_err(|_| misfit())
     }
+}
+
+/// Whether `cell` would be a null in a column of numbers.
+pub(super) fn is_missing(cell: &str) -> bool {
+    cell.trim().is_empty() || MARKERS.contains(&cell.trim())
+}
+
+/// The integer that `cell` is, though it may be written as a float.
+fn integer(cell: &str, mark: Mark) -> Option<i64> {
+    let (text, is_exact) =
+        (plain(cell, mark), |number: &f64| number.fract() == 0.0 && number.abs() < 2_f64.powi(53));
+    text.parse().ok().or_else(|| text.parse().ok().filter(is_exact).map(|number| number as i64))
 }
 
 fn boolean(cell: &str) -> Option<bool> {

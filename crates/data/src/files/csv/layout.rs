@@ -2,10 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::number::{Mark, is_number};
 use super::pieces::Piece;
-use super::records::Sample;
-use super::{Csv, Header, unguarded};
+use super::records::{Sample, unquoted};
+use super::{Csv, Header, header, unguarded};
 use crate::error::{Result, refuse};
 
 /// The delimiter of a file that has one column: ASCII's unit separator, which text does not use.
@@ -28,31 +27,26 @@ pub(super) struct Layout {
 impl Layout {
     /// The layout of the CSV file that begins with `head`.
     pub(super) fn of_table(head: &Piece, options: &Csv) -> Result<Layout> {
-        let (announced, mut skipped) = announced_delimiter(&head.bytes);
-        if let Header::AtLine(line) = options.header {
-            let mut starts =
-                (0..head.bytes.len()).filter(|&at| at == 0 || is_line_start(&head.bytes, at));
-            let Some(start) = line.checked_sub(1).and_then(|before| starts.nth(before)) else {
-                refuse!(
-                    Argument,
-                    "there is no line {line} in its first MiB, where the header must be"
-                );
-            };
-            skipped = start;
-        }
+        let (given, skipped) = preamble(head, options)?;
         let text = &head.bytes[skipped..];
-        let delimiter = options
-            .delimiter
-            .map(|it| it as u8)
-            .or(announced)
-            .unwrap_or_else(|| guess_delimiter(text));
+        let delimiter = given.unwrap_or_else(|| guess_delimiter(text));
         let samples = Sample::first_of(text, Some(delimiter));
         if samples.is_empty() {
             refuse!(Format, "it is empty");
         }
-        let header =
-            &samples[if options.header == Header::Found { find_header(&samples) } else { 0 }];
-        let line = head.line_at(skipped + header.place.start);
+        let line_of = |at: usize| head.line_at(skipped + samples[at].place.start);
+        let at = match if options.header == Header::Found { header::find(&samples) } else { Ok(0) }
+        {
+            Ok(at) => at,
+            Err(both) => {
+                let [first, second] = both.map(line_of);
+                refuse!(
+                    Format,
+                    "line {first} and line {second} could each be the header; use `Csv::header_line`"
+                );
+            }
+        };
+        let (header, line) = (&samples[at], line_of(at));
         if options.header == Header::Absent {
             let names = vec![String::new(); header.cells.len()];
             return Ok(Layout {
@@ -66,7 +60,7 @@ impl Layout {
         {
             return Err(super::read::not_utf8(line));
         } else if let Some(number) =
-            stray_number(&header.cells).filter(|_| options.header == Header::Found)
+            header::stray_number(&header.cells).filter(|_| options.header == Header::Found)
         {
             refuse!(
                 Format,
@@ -75,7 +69,11 @@ impl Layout {
             );
         }
         let name = |cell: &String| {
-            if options.is_verbatim { cell.clone() } else { unguarded(cell.trim()).to_owned() }
+            if options.is_verbatim {
+                cell.clone()
+            } else {
+                unguarded(unquoted(cell.trim())).to_owned()
+            }
         };
         let is_padded = !options.is_verbatim
             && header.cells.len() > 1
@@ -113,30 +111,43 @@ impl Layout {
     }
 }
 
-fn is_line_start(bytes: &[u8], at: usize) -> bool {
-    bytes[at - 1] == b'\n' || (bytes[at - 1] == b'\r' && bytes[at] != b'\n')
-}
-
-/// The delimiter that a first line such as Excel's `sep=;` gives, and the length of that line.
-pub(super) fn announced_delimiter(bytes: &[u8]) -> (Option<u8>, usize) {
-    match *bytes {
+/// The delimiter that `options` or a first line such as Excel's `sep=;` give, and the bytes that they say to pass over.
+pub(super) fn preamble(head: &Piece, options: &Csv) -> Result<(Option<u8>, usize)> {
+    let bytes = &head.bytes[..];
+    let (announced, mut skipped) = match *bytes {
         [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] => (Some(delimiter), 5),
         _ => (None, 0),
+    };
+    if let Header::AtLine(line) = options.header {
+        let is_start = |&at: &usize| {
+            at == 0 || bytes[at - 1] == b'\n' || (bytes[at - 1] == b'\r' && bytes[at] != b'\n')
+        };
+        match line.checked_sub(1).and_then(|before| (0..bytes.len()).filter(is_start).nth(before)) {
+            Some(start) => skipped = start,
+            None => refuse!(
+                Argument,
+                "there is no line {line} in its first MiB, where the header must be"
+            ),
+        }
     }
+    Ok((options.delimiter.map(|it| it as u8).or(announced), skipped))
 }
 
 /// The delimiter that gives most records one number of cells. A comma loses a tie, since numbers and prose have it too.
 pub(super) fn guess_delimiter(text: &[u8]) -> u8 {
     let score = |delimiter: u8| {
-        let lens: Vec<_> = Sample::first_of(text, Some(delimiter))
-            .iter()
-            .map(|sample| sample.cells.len())
-            .collect();
+        let samples = Sample::first_of(text, Some(delimiter));
+        let lens: Vec<_> = samples.iter().map(|sample| sample.cells.len()).collect();
         let first = lens.iter().position(|&len| len > 1)?;
         let count = |len: usize| lens[first..].iter().filter(|&&other| other == len).count();
         let agreeing = lens[first..].iter().filter(|&&len| len > 1).map(|&len| count(len)).max()?;
         // Otherwise it is one column, some of whose values have that character.
-        (first == 0 || (agreeing > count(1).max(1) && delimiter != b'|'))
+        let is_text = |sample: &Sample| {
+            header::is_prose(sample) && !sample.cells.iter().any(|cell| header::has_a_number(cell))
+        };
+        let is_list = !samples[first].follows_a_gap
+            && samples.iter().filter(|sample| sample.cells.len() > 1).all(is_text);
+        (first == 0 || (agreeing > count(1).max(1) && delimiter != b'|' && !is_list))
             .then_some((agreeing, delimiter))
     };
     b",|;\t"
@@ -145,43 +156,4 @@ pub(super) fn guess_delimiter(text: &[u8]) -> u8 {
         .filter_map(score)
         .max_by_key(|(agreeing, _)| *agreeing)
         .map_or(NO_DELIMITER, |(_, best)| best)
-}
-
-/// The place of the header among `samples`, which may begin with a title and notes.
-fn find_header(samples: &[Sample]) -> usize {
-    let mut widths: Vec<_> = samples.iter().map(Sample::used).collect();
-    widths.sort_unstable();
-    // One record with too many cells must not make a title of all the others.
-    let full = widths[widths.len() - 1 - (widths.len() > 2) as usize];
-    let has_number = |sample: &Sample| sample.cells.iter().any(|cell| has_any_number(cell));
-    let first_full = samples
-        .iter()
-        .position(|sample| sample.used() >= full)
-        .expect("that width is one of theirs");
-    let is_sure = !has_number(&samples[first_full])
-        && samples[first_full + 1..].iter().any(has_number)
-        && !samples[..first_full]
-            .iter()
-            .skip(1)
-            .any(|sample| has_number(sample) && sample.used() > 1);
-    let is_wide = |sample: &Sample| sample.used() > (full / 2).max(1);
-    samples[..first_full].iter().position(is_wide).filter(|_| !is_sure).unwrap_or(first_full)
-}
-
-fn has_any_number(cell: &str) -> bool {
-    cell.contains(|it: char| it.is_ascii_digit())
-        && [Mark::Point, Mark::Comma].iter().any(|&mark| is_number(cell.trim(), mark))
-}
-
-/// A number among `names` that suggests a record of values. Years do not, and nor does a count beside other names.
-fn stray_number(names: &[String]) -> Option<&str> {
-    let numbers: Vec<_> =
-        names.iter().map(|name| name.trim()).filter(|name| has_any_number(name)).collect();
-    let whole: Vec<i64> = numbers.iter().map_while(|number| number.parse().ok()).collect();
-    let are_years = whole.iter().all(|year| (1800..2200).contains(year));
-    let is_count =
-        whole.len() > 2 && whole.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
-    let are_names =
-        whole.len() == numbers.len() && numbers.len() < names.len() && (are_years || is_count);
-    numbers.first().copied().filter(|_| !are_names)
 }

@@ -6,6 +6,7 @@
 
 mod edges;
 mod evidence;
+mod header;
 mod layout;
 mod number;
 mod pieces;
@@ -17,7 +18,7 @@ use arrow::datatypes::DataType;
 
 use crate::error::{Result, refuse};
 
-/// How a CSV file is read or written. What is not set is found out in reading, and is the standard in writing.
+/// How a CSV file or an edge list is read, or a CSV file written. What is not set is found out in reading, and is the standard in writing.
 ///
 /// ```
 /// use isoshard_data::{Csv, arrow::datatypes::DataType};

@@ -149,7 +149,7 @@ fn scan(bytes: &[u8], delimiter: Option<u8>) -> (Option<usize>, Option<usize>) {
     }
 }
 
-fn line_breaks(bytes: &[u8]) -> usize {
+pub(super) fn line_breaks(bytes: &[u8]) -> usize {
     let lone_returns = memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
     memchr_iter(b'\n', bytes).count() + lone_returns.count()
 }

@@ -15,8 +15,8 @@ use super::evidence::{Evidence, Verdict, Witnesses};
 use super::layout::{Layout, NO_DELIMITER};
 use super::number::Mark;
 use super::pieces::{Cutter, Piece};
-use super::records::Records;
-use super::{Csv, unguarded};
+use super::records::{Records, unquoted};
+use super::{Csv, edges, unguarded};
 use crate::error::{OrKind, Result, refuse};
 use crate::files::reading;
 use crate::rows::{Chunk, make};
@@ -49,15 +49,13 @@ pub(super) fn read(
 ) -> Result<Table> {
     let attempt = || {
         let team = Team::current()?;
-        let (layout, own, count) = agree(split(&team, path, options, find))?;
-        team.check_same("files", (count, layout.names.clone()))?;
-        let (stored, witnesses): (Vec<_>, Vec<_>) = own.into_iter().unzip();
-        let (mut evidence, mut ranks) = (vec![Evidence::default(); layout.names.len()], Vec::new());
-        for (rank, pieces) in all_gather(witnesses)?.into_iter().enumerate() {
-            for piece in pieces {
-                evidence.iter_mut().zip(piece).for_each(|(evidence, later)| evidence.add(later));
-                ranks.push(rank);
-            }
+        let Share { layout, stored, mut evidence, ranks } =
+            agree(split(&team, path, options, find))?;
+        team.check_same("files", (ranks.len(), layout.names.clone()))?;
+        for witnesses in
+            all_gather(Vec::from_iter(evidence.iter_mut().map(|own| std::mem::take(own).0)))?
+        {
+            add(&mut evidence, witnesses);
         }
         let columns = judge(&layout, &evidence, options)?;
         let schema =
@@ -78,16 +76,26 @@ pub(super) fn read(
 /// A piece's first line, and its cells as text. A last column has each row's line, counted from that.
 type Cells = (usize, Stored<Chunk>);
 
-/// A piece's cells, and what each column of them shows.
-type Split = (Cells, Vec<Witnesses>);
+/// What a rank has made of a file.
+struct Share {
+    layout: Layout,
+    /// Its own pieces, and what each column of them shows.
+    stored: Vec<Cells>,
+    evidence: Vec<Evidence>,
+    /// The rank of each piece of the file.
+    ranks: Vec<usize>,
+}
 
-/// The file's layout, this rank's share of its pieces, and the number of all.
+fn add(evidence: &mut [Evidence], later: Vec<Witnesses>) {
+    evidence.iter_mut().zip(later).for_each(|(evidence, later)| evidence.add(later));
+}
+
 fn split(
     team: &Team,
     path: &Path,
     options: &Csv,
     find: &dyn Fn(&Piece) -> Result<Layout>,
-) -> Result<(Layout, Vec<Split>, usize)> {
+) -> Result<Share> {
     options.check()?;
     let facts = fs::metadata(path).or_kind(ErrorKind::Io)?;
     if team.ranks > 1 && !facts.is_file() {
@@ -100,38 +108,45 @@ fn split(
     // Cells take several times the bytes of their text.
     let size = (len / (4 * team.threads * team.ranks))
         .clamp(256 << 10, PIECE_BYTES)
-        .min(team.partition_bytes / 4);
-    let (mut own, mut wave, mut count, mut offset) = (Vec::new(), Vec::new(), 0, 0);
+        .min((team.partition_bytes / 4).max(256 * layout.names.len()));
+    let (mut stored, mut wave, mut ranks, mut offset) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    let mut evidence = vec![Evidence::default(); layout.names.len()];
     loop {
         // An error in an earlier piece comes first.
         let next = cutter.next(size, layout.delimiter);
         if wave.len() == 4 * team.threads || !matches!(next, Ok(Some(_))) {
-            own.extend(in_parallel("split cells", wave.len(), |at| {
-                split_piece(&wave[at], &layout, options)
-            })?);
+            let job = |at: usize| split_piece(&wave[at], &layout, options);
+            for (cells, witnesses) in in_parallel("split cells", wave.len(), job)? {
+                stored.push(cells);
+                add(&mut evidence, witnesses);
+            }
             wave.clear();
         }
-        let Some(piece) = next? else { return Ok((layout, own, count)) };
+        let Some(piece) = next? else { return Ok(Share { layout, stored, evidence, ranks }) };
         let rank = (offset * team.ranks / len.max(1)).min(team.ranks - 1);
-        (count, offset) = (count + 1, offset + piece.bytes.len());
+        ranks.push(rank);
+        offset += piece.bytes.len();
         wave.extend((rank == team.rank).then_some(piece));
     }
 }
 
-fn split_piece(piece: &Piece, layout: &Layout, options: &Csv) -> Result<Split> {
+fn split_piece(piece: &Piece, layout: &Layout, options: &Csv) -> Result<(Cells, Vec<Witnesses>)> {
     let width = layout.names.len();
     let mut columns: Vec<_> = (0..width).map(|_| StringBuilder::with_capacity(0, 0)).collect();
     let (mut records, mut cells) =
         (Records::new(&piece.bytes, layout.delimiter), ByteRecord::new());
     let (mut lines, mut counter) = (Vec::new(), piece.line_counter());
+    let (least_cells, mut bare) = (layout.least_cells(), ByteRecord::new());
     while let Some(place) = records.next(&mut cells) {
         let (line, found) = (counter(place.start), cells.len());
         let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
-        if layout.ends.is_some() && found == 1 && matches!(cells[0][0], b'#' | b'%') {
-            continue;
-        } else if layout.ends.is_none()
-            && (found < layout.least_cells() || !cells.iter().skip(width).all(is_blank))
-        {
+        if layout.ends.is_some() {
+            edges::strip(&cells, line, &mut bare)?;
+            std::mem::swap(&mut cells, &mut bare);
+            if cells.is_empty() {
+                continue;
+            }
+        } else if found < least_cells || !cells.iter().skip(width).all(is_blank) {
             let cause = if found < width {
                 "a note or a total may be among the rows, or the file be cut short"
             } else {
@@ -145,7 +160,7 @@ fn split_piece(piece: &Piece, layout: &Layout, options: &Csv) -> Result<Split> {
         for (at, column) in columns.iter_mut().enumerate() {
             let text =
                 str::from_utf8(cells.get(at).unwrap_or_default()).map_err(|_| not_utf8(line))?;
-            let text = if layout.is_padded { text.trim() } else { text };
+            let text = if layout.is_padded { unquoted(text.trim()) } else { text };
             column.append_option(
                 Some(if options.is_verbatim { text } else { unguarded(text) })
                     .filter(|text| !text.is_empty()),

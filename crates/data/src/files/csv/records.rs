@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use csv::{ByteRecord, ReaderBuilder};
 
+use super::pieces::line_breaks;
+
 /// Reads records, and passes over those whose cells are all blank.
 pub(super) enum Records<'a> {
     Delimited(Box<csv::Reader<&'a [u8]>>),
@@ -38,7 +40,9 @@ impl<'a> Records<'a> {
                 Records::Spaced(bytes, at) => {
                     let line =
                         bytes[*at..].split_inclusive(|byte| b"\r\n".contains(byte)).next()?;
-                    split_spaced(line, cells);
+                    cells.clear();
+                    let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+                    cells.extend(words.take_while(|word| !b"#%".contains(&word[0])));
                     std::mem::replace(at, *at + line.len())..*at
                 }
             };
@@ -49,26 +53,9 @@ impl<'a> Records<'a> {
     }
 }
 
-/// A line of an edge list. It may end in a comment, or in Python's dictionary of attributes, as NetworkX writes it.
-fn split_spaced(line: &[u8], cells: &mut ByteRecord) {
-    cells.clear();
-    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    while let Some(word) = words.next() {
-        match word[0] {
-            b'#' | b'%' => return,
-            b'{' if cells.len() == 2 => {
-                let mut rest = [word]
-                    .into_iter()
-                    .chain(words)
-                    .skip_while(|word| !word.ends_with(b"'weight':"));
-                let weight = rest.nth(1).unwrap_or_default();
-                return cells.push_field(
-                    weight.strip_suffix(b"}").or(weight.strip_suffix(b",")).unwrap_or(weight),
-                );
-            }
-            _ => cells.push_field(word),
-        }
-    }
+/// `text` without the quotes around it, which were not taken for such, since blanks came first.
+pub(super) fn unquoted(text: &str) -> &str {
+    text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text)
 }
 
 /// One of the first records of a file.
@@ -76,21 +63,26 @@ fn split_spaced(line: &[u8], cells: &mut ByteRecord) {
 pub(super) struct Sample {
     pub(super) place: Range<usize>,
     pub(super) cells: Vec<String>,
+    /// Whether a blank row parts it from the record before it.
+    pub(super) follows_a_gap: bool,
 }
 
 impl Sample {
     /// The first 200 records of `bytes`.
     pub(super) fn first_of(bytes: &[u8], delimiter: Option<u8>) -> Vec<Sample> {
         let (mut records, mut cells) = (Records::new(bytes, delimiter), ByteRecord::new());
+        let is_break = |at: &usize| b"\r\n".contains(&bytes[*at]);
+        // Where the text of the last record has ended.
+        let mut last = None;
         let next = || {
             let place = records.next(&mut cells)?;
-            Some(Sample {
-                place,
-                cells: cells
-                    .iter()
-                    .map(|cell| String::from_utf8_lossy(cell).into_owned())
-                    .collect(),
-            })
+            let (start, end) =
+                (place.clone().find(|at| !is_break(at))?, place.clone().rfind(|at| !is_break(at))?);
+            let follows_a_gap =
+                last.replace(end + 1).is_some_and(|last| line_breaks(&bytes[last..start]) > 1);
+            let cells =
+                cells.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+            Some(Sample { place, cells, follows_a_gap })
         };
         std::iter::from_fn(next).take(200).collect()
     }

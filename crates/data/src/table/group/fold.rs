@@ -16,6 +16,9 @@ use isoshard::ErrorKind;
 use crate::error::{OrKind, Result};
 use crate::rows::{Chunk, keys};
 
+/// So many terms are fetched in a loop of their own, where their loads overlap.
+const WINDOW: usize = 2048;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fold {
     Count,
@@ -108,20 +111,27 @@ impl<N: Fn(u32) -> u64> Runs<'_, N> {
         column: &ArrayRef,
         mut add: impl FnMut(&[u32], &[A::Native]) -> A::Native,
     ) -> ArrayRef {
-        // Fetched in a loop of their own, the loads overlap.
-        let values = &column.as_primitive::<A>().values()[..];
-        let terms: Vec<_> = match column.nulls().filter(|nulls| nulls.null_count() > 0) {
-            Some(nulls) => {
-                let term =
-                    |row: usize| if nulls.is_valid(row) { values[row] } else { A::Native::ZERO };
-                self.rows.iter().map(|&row| term(row as usize)).collect()
+        let (values, nulls) = (
+            &column.as_primitive::<A>().values()[..],
+            column.nulls().filter(|nulls| nulls.null_count() > 0),
+        );
+        let (mut terms, mut fetched) = (Vec::new(), 0..0);
+        let sum = |pair: &[u32]| {
+            let (start, end) = (pair[0] as usize, pair[1] as usize);
+            if end > fetched.end {
+                fetched = start..end.max(self.rows.len().min(start + WINDOW));
+                let rows = self.rows[fetched.clone()].iter().map(|&row| row as usize);
+                terms.clear();
+                match nulls {
+                    Some(nulls) => terms.extend(rows.map(|row| {
+                        if nulls.is_valid(row) { values[row] } else { A::Native::ZERO }
+                    })),
+                    None => terms.extend(rows.map(|row| values[row])),
+                }
             }
-            None => self.rows.iter().map(|&row| values[row as usize]).collect(),
+            add(&self.rows[start..end], &terms[start - fetched.start..end - fetched.start])
         };
-        let runs = self.starts.windows(2).map(|pair| pair[0] as usize..pair[1] as usize);
-        Arc::new(PrimitiveArray::<A>::from_iter_values(
-            runs.map(|run| add(&self.rows[run.clone()], &terms[run])),
-        ))
+        Arc::new(PrimitiveArray::<A>::from_iter_values(self.starts.windows(2).map(sum)))
     }
 
     fn extremes(&self, column: &ArrayRef, is_max: bool) -> Result<ArrayRef> {

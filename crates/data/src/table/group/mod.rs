@@ -7,8 +7,7 @@
 mod aggregate;
 mod condense;
 mod fold;
-
-use std::ops::Range;
+mod spans;
 
 use arrow::array::{ArrayRef, Int64Array, new_null_array};
 use arrow::compute::kernels::numeric::{mul, sub};
@@ -53,8 +52,8 @@ impl Table {
         } else {
             let rows = self.with_squares(&team, &plan)?;
             let condenser = Condenser { keys: keys.len(), measures: &plan.measures };
-            let partials = partials(&team, &rows, condenser)?;
-            shuffle::sort(&team, &partials, &Vec::from_iter(0..keys.len()), &|chunk| {
+            let partials = spans::partials(&team, &rows, condenser)?;
+            shuffle::sort(&team, &partials, (&Vec::from_iter(0..keys.len()), false), &|chunk| {
                 plan.finish(condenser.partial_rows(&chunk, ALL_ROWS)?)
             })?
         };
@@ -87,44 +86,6 @@ impl Table {
             Ok(chunk.project(0..width).with(squares.collect::<Result<Vec<_>>>()?))
         })
     }
-}
-
-/// The partial rows of `parts`. A job goes through a span of them and keeps condensing what it holds, so its memory
-/// follows the number of groups and not of rows.
-fn partials(team: &Team, parts: &[Partition], condenser: Condenser) -> Result<Vec<Partition>> {
-    let (ranges, rows, spans) = (parts.ranges(), parts.rows(), 2 * team.threads * team.ranks);
-    let span_of =
-        |at: usize| (parts[at].rank, (ranges[at].start + ranges[at].len() / 2) * spans / rows);
-    let numbers = Vec::from_iter(0..parts.len());
-    let spans: Vec<_> = numbers.chunk_by(|&a, &b| span_of(a) == span_of(b)).collect();
-    let ranks: Vec<_> = spans.iter().map(|span| parts[span[0]].rank).collect();
-    // No row follows the last, so every node that it is in is whole.
-    let open =
-        |Range { start, end }| start as u64..if end == rows { ALL_ROWS.end } else { end as u64 };
-    make(team, "group", &ranks, |number, sink| {
-        let (mut held, mut first, mut condensed) = (Vec::new(), None, 0);
-        for &at in spans[number] {
-            held.push(condenser.table_rows(&parts[at].load()?, open(ranges[at].clone()))?);
-            let (start, is_last) =
-                (*first.get_or_insert(ranges[at].start), spans[number].last() == Some(&at));
-            let (len, bytes) = held
-                .iter()
-                .fold((0, 0), |(len, bytes), chunk| (len + chunk.len, bytes + chunk.bytes()));
-            if len < 4 * condensed && bytes < sink.limit && !is_last {
-                continue;
-            } else if held.len() > 1 {
-                held = vec![
-                    condenser.partial_rows(&Chunk::concat(&held)?, open(start..ranges[at].end))?,
-                ];
-            }
-            condensed = held[0].len;
-            if is_last || held[0].bytes() > sink.limit / 2 {
-                sink.push(held.remove(0))?;
-                (first, condensed) = (None, 0);
-            }
-        }
-        Ok(())
-    })
 }
 
 /// The results for a table without rows.

@@ -4,7 +4,9 @@ use std::fs;
 use std::sync::Arc;
 
 use isoshard::{Error, ErrorKind, cluster};
-use isoshard_data::arrow::array::{ArrayRef, Date32Array, ListArray, RecordBatch};
+use isoshard_data::arrow::array::{
+    ArrayRef, Date32Array, ListArray, NullArray, RecordBatch, TimestampSecondArray,
+};
 use isoshard_data::arrow::datatypes::{DataType, Int32Type};
 use isoshard_data::{Aggregate, Csv, Table};
 use rand::Rng;
@@ -76,6 +78,14 @@ fn a_folder_is_read_in_the_order_of_its_numbers() {
         folder.write("_SUCCESS", "");
         assert_holds(Table::read_parquet(folder.path("")), &batch([("n", ints(0..12))]));
 
+        table([("n", Arc::new(NullArray::new(1)) as ArrayRef)])
+            .write_parquet(folder.path("a.parquet"))
+            .unwrap();
+        assert_holds(
+            Table::read_parquet(folder.path("")),
+            &batch([("n", ints([None].into_iter().chain((0..12).map(Some))))]),
+        );
+
         all.rename("n", "m").unwrap().write_parquet(folder.path("z.parquet")).unwrap();
         assert_refused(
             Table::read_parquet(folder.path("")),
@@ -92,7 +102,7 @@ fn a_folder_is_read_in_the_order_of_its_numbers() {
         assert_refused(
             Table::read_parquet(folder.path("")),
             ErrorKind::Format,
-            "stands for a column",
+            "may stand for a column",
         );
     });
 }
@@ -165,4 +175,11 @@ fn a_write_that_fails_leaves_what_was_there() {
             ("precious".to_owned(), 1)
         );
     });
+}
+
+#[test]
+fn a_time_is_shown_in_its_zone() {
+    let times: ArrayRef =
+        Arc::new(TimestampSecondArray::from(vec![0]).with_timezone("Europe/Oslo"));
+    assert!(table([("time", times)]).preview(1).unwrap().contains("1970-01-01T01:00:00+01:00"));
 }

@@ -78,10 +78,21 @@ fn a_sort_is_stable_with_nan_and_then_nulls_last() {
     let rank = |row: &i64| {
         keys[*row as usize].map_or((2, 0.0), |key| if key.is_nan() { (1, 0.0) } else { (0, key) })
     };
+    let mut backwards = order.clone();
     order.sort_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap());
+    backwards
+        .sort_by(|a, b| (rank(a).0 == 2, rank(b)).partial_cmp(&(rank(b).0 == 2, rank(a))).unwrap());
     anywhere(|| {
         // Under the budget this takes over 32 buckets, and so two rounds.
         let table = table([("key", floats(keys.clone())), ("row", ints(0..40_000))]);
+        assert_holds(
+            table.sort_descending(&["key"]).and_then(|sorted| sorted.select(&["row"])),
+            &batch([("row", ints(backwards.clone()))]),
+        );
+        assert_holds(
+            table.slice(0..3).sort_descending(&["row"]).and_then(|sorted| sorted.select(&["row"])),
+            &batch([("row", ints([2, 1, 0]))]),
+        );
         assert_holds(
             table.sort(&["key"]).and_then(|sorted| sorted.select(&["row"])),
             &batch([("row", ints(order.clone()))]),
