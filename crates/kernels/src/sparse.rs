@@ -8,6 +8,8 @@ use crate::{Float, Isa};
 
 /// A vector's element is asked for so many entries before its turn, which bridges the end of a row.
 const AHEAD: usize = 24;
+/// The results of so many rows are still in the cache for a second pass.
+const BATCH: usize = 1024;
 
 /// A matrix in compressed rows.
 #[derive(Clone, Copy, Debug)]
@@ -34,10 +36,8 @@ pub fn dot<T: Float>(isa: Isa, matrix: Rows<T>, (x, width): (&[T], usize), out: 
         out.len()
     );
     assert!(
-        starts.is_sorted()
-            && starts.last().is_none_or(|&end| end as usize <= columns.len())
-            && weights.is_none_or(|weights| weights.len() == columns.len()),
-        "sparse_dot: the starts, columns and weights do not fit together"
+        weights.is_none_or(|weights| weights.len() == columns.len()),
+        "sparse_dot: each entry needs a weight"
     );
     T::dispatch(isa, Product { matrix, x, width, out });
 }
@@ -52,38 +52,59 @@ struct Product<'a, T> {
 impl<T: Float> Kernel<T> for Product<'_, T> {
     fn run<S: Simd<T>>(self, simd: S) {
         let Product { matrix, x, width, out } = self;
-        simd.enter(
-            #[inline(always)]
-            || match (width, matrix.weights) {
-                (0, _) => {}
-                (1, None) => times_vector(simd, matrix, x, out, |_| std::iter::repeat(T::ONE)),
-                (1, Some(weights)) => {
-                    times_vector(simd, matrix, x, out, |leaf| weights[leaf].iter().copied())
+        if width == 1 {
+            for (number, out) in out.chunks_mut(BATCH).enumerate() {
+                let rows = Rows { starts: &matrix.starts[number * BATCH..], ..matrix };
+                match matrix.weights {
+                    Some(_) => simd.enter(
+                        #[inline(always)]
+                        || short_rows::<T, true>(simd, rows, x, out),
+                    ),
+                    None => simd.enter(
+                        #[inline(always)]
+                        || short_rows::<T, false>(simd, rows, x, out),
+                    ),
                 }
-                _ => times_matrix(matrix, (x, width), out),
-            },
-        );
+                simd.enter(
+                    #[inline(always)]
+                    || long_rows(simd, rows, x, out),
+                );
+            }
+        } else if width > 1 {
+            simd.enter(
+                #[inline(always)]
+                || times_matrix(matrix, (x, width), out),
+            );
+        }
     }
 }
 
-/// Its time goes to fetching elements of `x`, so a short row takes as few other instructions as it can.
+/// Sums the rows that are one leaf. Its time goes to fetching elements of `x`, and the fewer other instructions it has,
+/// the more of those overlap.
 #[inline(always)]
-fn times_vector<T: Float, W: Iterator<Item = T>>(
+fn short_rows<T: Float, const HAS_WEIGHTS: bool>(
     simd: impl Simd<T>,
-    Rows { starts, columns, .. }: Rows<T>,
+    matrix: Rows<T>,
     x: &[T],
     out: &mut [T],
-    weights: impl Fn(Range<usize>) -> W,
 ) {
-    let mut nodes = Vec::new();
-    for (out, row) in out.iter_mut().zip(starts.windows(2)) {
-        let (start, end) = (row[0] as usize, row[1] as usize);
-        if end - start <= LEAF {
-            *out = leaf_sum(simd, (columns, start..end), weights(start..end), x);
-            continue;
+    let matrix =
+        Rows { weights: HAS_WEIGHTS.then(|| matrix.weights.unwrap_or_default()), ..matrix };
+    for (out, row) in out.iter_mut().zip(matrix.starts.windows(2)) {
+        if row[1].wrapping_sub(row[0]) <= LEAF as u32 {
+            *out = leaf_sum(simd, matrix, x, row[0] as usize..row[1] as usize);
         }
+    }
+}
+
+/// Sums the other rows, and makes roots of all.
+#[inline(always)]
+fn long_rows<T: Float>(simd: impl Simd<T>, matrix: Rows<T>, x: &[T], out: &mut [T]) {
+    let (mut nodes, is_long) =
+        (Vec::new(), |row: &[u32]| row[1].wrapping_sub(row[0]) > LEAF as u32);
+    for (out, row) in out.iter_mut().zip(matrix.starts.windows(2)).filter(|(_, row)| is_long(row)) {
         for (number, leaf) in leaves(row).enumerate() {
-            nodes.push(leaf_sum(simd, (columns, leaf.clone()), weights(leaf), x));
+            nodes.push(leaf_sum(simd, matrix, x, leaf));
             merge(&mut nodes, 1, number.trailing_ones() as usize);
         }
         finish(&mut nodes, std::slice::from_mut(out));
@@ -92,17 +113,20 @@ fn times_vector<T: Float, W: Iterator<Item = T>>(
 }
 
 #[inline(always)]
-fn leaf_sum<T: Float>(
-    simd: impl Simd<T>,
-    (columns, leaf): (&[u32], Range<usize>),
-    mut weights: impl Iterator<Item = T>,
-    x: &[T],
-) -> T {
-    let (mut sum, own) = (T::ZERO, &columns[leaf.clone()]);
-    let coming = columns.get(leaf.start + AHEAD..leaf.end + AHEAD).unwrap_or(own);
-    for (&column, &coming) in own.iter().zip(coming) {
-        simd.prefetch(x.as_ptr().wrapping_add(coming as usize));
-        sum = weights.next().unwrap_or(T::ZERO).fma(x[column as usize], sum);
+fn leaf_sum<T: Float>(simd: impl Simd<T>, matrix: Rows<T>, x: &[T], leaf: Range<usize>) -> T {
+    let (mut sum, own) = (T::ZERO, &matrix.columns[leaf.clone()]);
+    let coming = matrix.columns.get(leaf.start + AHEAD..leaf.end + AHEAD).unwrap_or(own);
+    let terms = own.iter().zip(coming);
+    if let Some(weights) = matrix.weights {
+        for ((&column, &coming), weight) in terms.zip(&weights[leaf]) {
+            simd.prefetch(x.as_ptr().wrapping_add(coming as usize));
+            sum = weight.fma(x[column as usize], sum);
+        }
+    } else {
+        for (&column, &coming) in terms {
+            simd.prefetch(x.as_ptr().wrapping_add(coming as usize));
+            sum = sum + x[column as usize];
+        }
     }
     sum
 }
@@ -131,6 +155,7 @@ fn times_matrix<T: Float>(matrix: Rows<T>, (x, width): (&[T], usize), out: &mut 
 #[inline(always)]
 fn leaves(row: &[u32]) -> impl Iterator<Item = Range<usize>> {
     let (start, end) = (row[0] as usize, row[1] as usize);
+    assert!(start <= end, "sparse_dot: the starts must ascend");
     (start..end).step_by(LEAF).map(move |first| first..end.min(first + LEAF))
 }
 

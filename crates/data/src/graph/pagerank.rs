@@ -2,7 +2,7 @@
 
 use isoshard::cluster::agree;
 use isoshard::layout::NamedSharding;
-use isoshard::{Array, jit};
+use isoshard::{Array, DType, jit};
 
 use super::{Gather, Graph};
 use crate::error::{Result, refuse};
@@ -71,21 +71,22 @@ impl Graph {
         // A vertex with no way out sends nothing.
         let totals = Array::from_slice(&totals, &shape, sharding)?;
         let totals = totals.equal(0.0).select(f64::INFINITY, &totals);
-        let step = jit(|received: Array, totals: &Array| {
-            // All that has not come along an edge has jumped.
-            let jumps = (1.0 - received.sum(0) * damping).maximum(0.0) / count;
-            let ranks = received * damping + jumps;
-            (&ranks / totals, ranks)
-        });
-        let mut ranks = Array::full(&shape, 1.0 / count, sharding)?;
-        let mut shares = &ranks / &totals;
+        // All that has not come along an edge has jumped.
+        let ranks = |received: &Array| {
+            received * damping + (1.0 - received.sum(0) * damping).maximum(0.0) / count
+        };
+        // The ranks themselves are never stored, which spares a pass.
+        let shares = jit(|received: &Array, totals: &Array| ranks(received) / totals);
+        let change =
+            jit(|received: &Array, last: &Array| (ranks(received) - ranks(last)).abs().sum(0));
+        let mut received = Array::zeros(&shape, DType::F64, sharding)?;
         for _ in 0..iterations {
-            let (received, last) = (self.aggregate(&shares, Gather::Sum)?, ranks);
-            (shares, ranks) = step.call(received, &totals);
+            let next = self.aggregate(&shares.call(&received, &totals), Gather::Sum)?;
+            let last = std::mem::replace(&mut received, next);
             if let Some(tolerance) = tolerance
-                && (&ranks - last).abs().sum(0).item::<f64>()? < tolerance
+                && change.call(&received, &last).item::<f64>()? < tolerance
             {
-                return Ok(ranks);
+                return Ok(ranks(&received));
             }
         }
         match tolerance {
@@ -93,7 +94,7 @@ impl Graph {
                 NotConverged,
                 "pagerank: the ranks still change by {tolerance:e} or more after {iterations} iterations"
             ),
-            None => Ok(ranks),
+            None => Ok(ranks(&received)),
         }
     }
 }

@@ -4,7 +4,7 @@ use isoshard_kernels::{Isa, sparse};
 
 #[test]
 fn each_row_is_leaves_of_64_and_then_the_tree() {
-    let lens = [0, 1, 63, 64, 65, 0, 128, 129, 200, 449, 3];
+    let lens = [0, 1, 63, 64, 65, 0, 128, 129, 200, 449, 3].repeat(100);
     let starts: Vec<u32> =
         (0..=lens.len()).map(|row| 5 + lens[..row].iter().sum::<u32>()).collect();
     let value = |n: usize| ((n * n % 1009) as f32 - 500.0) / (1 + n % 97) as f32;
