@@ -115,7 +115,9 @@ def graphs(bench: Bench) -> None:
         speed = f"{ratio(times['scipy'], times['ours']):.2f}"
         building = (f"{seconds:.1f}" for _, seconds, _ in small.values())
         print_row("Weighted" if has_weights else "Plain", *medians, speed, *building)
-    print_growth([("PageRank", small, sizes(at(10 * ROWS, False)))])
+    large = sizes(at(10 * ROWS, False))
+    print_growth([("PageRank", small, large)])
+    print("\nBuilding at ten times, s:", {name: round(it[1], 1) for name, it in large.items()})
 
 
 def streams(bench: Bench) -> None:

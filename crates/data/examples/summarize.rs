@@ -39,11 +39,13 @@ pub(crate) fn summarize(options: &Options) -> Result<String, Error> {
         false => Table::read_csv(&options.file, &options.encoding.iter().fold(csv, Csv::encoding))?,
     };
 
-    let mut aggregates = vec![Aggregate::count()];
-    for field in table.schema().fields() {
-        if field.data_type().is_numeric() && !options.by.contains(field.name()) {
+    let (mut aggregates, mut notes) = (vec![Aggregate::count()], String::new());
+    for field in table.schema().fields().iter().filter(|field| !options.by.contains(field.name())) {
+        if field.data_type().is_numeric() {
             let all = [Aggregate::mean, Aggregate::variance, Aggregate::min, Aggregate::max];
             aggregates.extend(all.map(|aggregate| aggregate(field.name())));
+        } else {
+            notes += &format!("\n{:?} is left out, since not all of it is numbers", field.name());
         }
     }
     let summary = table.group_by(&options.by, &aggregates)?;
@@ -53,7 +55,7 @@ pub(crate) fn summarize(options: &Options) -> Result<String, Error> {
         Some(path) => summary.write_csv(path, &Csv::new())?,
         None => {}
     }
-    summary.preview(20)
+    Ok(summary.preview(20)? + &notes)
 }
 
 fn main() -> Result<(), Error> {

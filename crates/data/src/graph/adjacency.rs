@@ -53,7 +53,7 @@ impl Adjacency {
     /// The matrix of so many `vertices`, whose `entries` have a row, a column and perhaps a weight.
     pub(super) fn new(
         team: &Team,
-        (entries, has_weights): (&[Partition], bool),
+        (entries, has_weights): (Vec<Partition>, bool),
         vertices: usize,
     ) -> Result<Self> {
         let counts = totals(team, entries.project(&[0]), vertices)?;
@@ -91,11 +91,8 @@ impl Adjacency {
 
     pub(super) fn transposed(&self, team: &Team) -> Result<Self> {
         let turned = &[1, 0, 2][..2 + usize::from(self.has_weights)];
-        Adjacency::new(
-            team,
-            (&self.entries(team)?.project(turned), self.has_weights),
-            self.blocks.rows(),
-        )
+        let entries = self.entries(team)?.project(turned);
+        Adjacency::new(team, (entries, self.has_weights), self.blocks.rows())
     }
 
     /// The row, the column and any weight of each entry, in order.

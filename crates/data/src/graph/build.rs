@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_empty_array};
 use arrow::compute::is_not_null;
 use arrow::datatypes::{DataType, UInt32Type};
 use isoshard::DType;
@@ -12,7 +12,7 @@ use super::adjacency::{Adjacency, out_weights};
 use crate::error::{Result, refuse};
 use crate::rows::arrays::check_numeric;
 use crate::rows::{Chunk, Partition, Partitions, keys};
-use crate::table::{Table, common_type, schema_of};
+use crate::table::{Kind, Table, common_type, join, schema_of};
 use crate::team::Team;
 
 /// Whether an edge leads one way or both.
@@ -88,8 +88,7 @@ impl Graph {
         if edges.direction == Direction::Undirected {
             entries = entries.map(&team, "mirror edges", |_, chunk| mirrored(&chunk))?;
         }
-        let incoming = Adjacency::new(&team, (&entries, edges.weight.is_some()), vertices.len())?;
-        drop(entries);
+        let incoming = Adjacency::new(&team, (entries, edges.weight.is_some()), vertices.len())?;
         let out_weights = out_weights(&team, &incoming)?;
         Ok(Graph {
             vertices,
@@ -156,16 +155,13 @@ fn numbered(team: &Team, edges: &Table, vertices: &Table) -> Result<Vec<Partitio
         let numbers = UInt32Array::from_iter_values((first as u32..).take(chunk.len));
         Ok(chunk.with([Arc::new(numbers) as ArrayRef]))
     })?;
-    let mut edges = edges.clone();
-    for (end, number) in [("target", "row"), ("source", "column")] {
-        let schema = schema_of([(end, vertices.type_at(0).clone()), (number, DataType::UInt32)])?;
-        let joined = edges.inner_join(&Table::new(team, schema, numbers.clone()), &[end])?;
-        let others =
-            joined.schema.fields().iter().map(|field| field.name()).filter(|name| *name != end);
-        edges = joined.select(&Vec::from_iter(others))?;
+    let nothing = Chunk::empty(&vertices.schema).with([new_empty_array(&DataType::UInt32)]);
+    let (mut entries, width) = (edges.parts.clone(), edges.schema.fields().len());
+    // Each join takes an id from the front, and puts its number at the back.
+    for _ in 0..2 {
+        entries = join(team, (&entries, &[0], 1..width), (&numbers, nothing.clone()), Kind::Inner)?;
     }
-    let has_weights = edges.place("weight").is_ok();
-    Ok(edges.select(&["row", "column", "weight"][..2 + usize::from(has_weights)])?.parts)
+    Ok(entries.project(&[width - 1, width - 2, 0][..width]))
 }
 
 /// Each entry with its mirror image right after it, so that their order owes nothing to the partitions.

@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, Scalar, StringArray};
 use arrow::compute::kernels::cmp::eq;
+use arrow::datatypes::DataType;
 use isoshard::ErrorKind;
 use isoshard::flow::Stored;
 
@@ -61,12 +62,18 @@ impl Graph {
     /// # Errors
     /// As [`Table::read_edge_list`] and [`Graph::from_edges`].
     pub fn read(path: impl AsRef<Path>, direction: Direction) -> Result<Graph> {
-        let (table, edges) = (
-            Table::read_edge_list(path, &Csv::new())?,
-            Edges::new("source", "target").direction(direction),
-        );
-        let has_weights = table.schema().column_with_name("weight").is_some();
-        Graph::from_edges(&table, &if has_weights { edges.weight("weight") } else { edges })
+        let read = |options| Table::read_edge_list(&path, &options);
+        let (table, edges) =
+            (read(Csv::new())?, Edges::new("source", "target").direction(direction));
+        let (table, edges) = match table.place("weight") {
+            Ok(place) if table.type_at(place).is_numeric() => (table, edges.weight("weight")),
+            // This names the line of the weight that is no number.
+            Ok(_) => {
+                (read(Csv::new().column("weight", DataType::Float64))?, edges.weight("weight"))
+            }
+            Err(_) => (table, edges),
+        };
+        Graph::from_edges(&table, &edges).map_err(|error| error.about(path.as_ref().display()))
     }
 
     /// The number of vertices.

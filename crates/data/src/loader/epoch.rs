@@ -87,7 +87,7 @@ pub(super) fn start(
         .table
         .parts
         .project(&loader.table.places(&Vec::from_iter(columns.iter().map(|(name, _)| name)))?);
-    let buckets = shuffle(&team, &parts, stretches * shards, &|first_row, chunk| {
+    let buckets = shuffle(&team, parts, stretches * shards, &|first_row, chunk| {
         let (mut rows, mut places, mut buckets) = (Vec::new(), Vec::new(), Vec::new());
         for row in 0..chunk.len {
             let place = order.map_or(first_row + row, |order| order.place(first_row + row));

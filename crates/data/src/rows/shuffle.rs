@@ -22,7 +22,7 @@ const SAMPLES_FOR_A_BUCKET: usize = 32;
 /// `classify` is given a partition with the number of its first row, and gives rows with the bucket of each.
 pub(crate) fn shuffle(
     team: &Team,
-    parts: &[Partition],
+    parts: Vec<Partition>,
     count: usize,
     classify: &(dyn Fn(usize, Chunk) -> Result<(Chunk, Vec<u32>)> + Sync),
 ) -> Result<Vec<Vec<Partition>>> {
@@ -33,6 +33,7 @@ pub(crate) fn shuffle(
         let (chunk, buckets) = classify(ranges[at].start, parts[at].load()?)?;
         scatter(chunk, &buckets.into(), span, sink)
     })?;
+    drop(parts);
     while span > 1 {
         span /= FAN;
         let bundles = bundles(pieces, team.partition_bytes);
@@ -131,7 +132,7 @@ impl Splitters {
         if self.0.is_empty() {
             return transport::deal(team, vec![parts.to_vec()]);
         }
-        let buckets = shuffle(team, parts, self.0.len() + 1, &|_, chunk| {
+        let buckets = shuffle(team, parts.to_vec(), self.0.len() + 1, &|_, chunk| {
             let encoded = keys::encode(&chunk.project(keys.iter().copied()), self.1)?;
             let bucket = |key: &[u8]| self.0.partition_point(|splitter| **splitter <= *key) as u32;
             Ok((chunk, encoded.iter().map(|key| bucket(key.data())).collect()))

@@ -3,6 +3,7 @@
 //! A right side that every rank can hold is sent to all, and the left stays where it is. Otherwise both are cut by
 //! ranges of keys, and the result is sorted back into the left's order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::builder::ArrayBuilder;
@@ -19,7 +20,7 @@ use crate::rows::{Chunk, Partition, Partitions, Sink, make, transport};
 use crate::team::Team;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Inner,
     Left,
     /// An inner join in which a null matches a null, as it does within a group.
@@ -74,7 +75,7 @@ impl Table {
         let nothing = Chunk::empty(&right.schema).project(places.iter().copied());
         let parts = join(
             &team,
-            (&left.parts, &left.places(keys)?),
+            (&left.parts, &left.places(keys)?, 0..left.schema.fields().len()),
             (&right.parts.project(&places), nothing),
             kind,
         )?;
@@ -82,10 +83,10 @@ impl Table {
     }
 }
 
-/// The columns of `left`, and those of `right` after its keys, which come first there. `nothing` has their types.
-pub(super) fn join(
+/// The columns of `left` that are `kept`, and those of `right` after its keys, which come first there. `nothing` has their types.
+pub(crate) fn join(
     team: &Team,
-    (left, keys): (&[Partition], &[usize]),
+    (left, keys, kept): (&[Partition], &[usize], Range<usize>),
     (right, nothing): (&[Partition], Chunk),
     kind: Kind,
 ) -> Result<Vec<Partition>> {
@@ -94,7 +95,9 @@ pub(super) fn join(
     if right.bytes() <= team.whole_bytes || left.is_empty() {
         let whole = if left.is_empty() { None } else { transport::to_all(team, right)? };
         let lookup = agree(lookup(whole))?;
-        return make(team, "join", &left.ranks(), |at, sink| lookup.probe(left[at].load()?, sink));
+        return make(team, "join", &left.ranks(), |at, sink| {
+            lookup.probe(left[at].load()?, kept.clone(), sink)
+        });
     }
     let (width, right_keys) = (left[0].column_bytes().count(), Vec::from_iter(0..keys.len()));
     let numbered = left.map(team, "number rows", |first, chunk| {
@@ -107,12 +110,14 @@ pub(super) fn join(
     let (rights, _) = splitters.spread(team, right, &right_keys)?;
     let pairs = make(team, "join", &ranks, |at, sink| {
         let lookup = lookup(rights[at].load()?)?;
-        lefts[at].iter().try_for_each(|part| lookup.probe(part.load()?, sink))
+        lefts[at]
+            .iter()
+            .try_for_each(|part| lookup.probe(part.load()?, kept.clone().chain([width]), sink))
     })?;
     drop((lefts, rights));
-    let all = width + 1 + nothing.columns.len() - keys.len();
-    Ok(sort(team, &pairs, (&[width], false), &Ok)?
-        .project(&Vec::from_iter((0..all).filter(|&place| place != width))))
+    let (number, added) = (kept.len(), nothing.columns.len() - keys.len());
+    let others = (0..=number + added).filter(|&place| place != number);
+    Ok(sort(team, &pairs, (&[number], false), &Ok)?.project(&Vec::from_iter(others)))
 }
 
 /// Rows of the right side, by their keys.
@@ -137,8 +142,8 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    fn probe(&self, left: Chunk, sink: &mut Sink) -> Result<()> {
-        let keys = left.project(self.keys.iter().copied());
+    fn probe(&self, left: Chunk, kept: impl Iterator<Item = usize>, sink: &mut Sink) -> Result<()> {
+        let (keys, left) = (left.project(self.keys.iter().copied()), left.project(kept));
         let nulls = keys.columns.iter().fold(None, |nulls, key| {
             NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref())
         });

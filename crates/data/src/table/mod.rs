@@ -18,6 +18,7 @@ use isoshard::cluster::agree;
 
 pub use self::group::Aggregate;
 pub(crate) use self::group::beats;
+pub(crate) use self::join::{Kind, join};
 pub(crate) use self::schema::{common_type, describe, plain, plain_schema, schema_of};
 use crate::error::{OrKind, Result, refuse};
 use crate::rows::{Chunk, Partition, Partitions, even_cuts, make, transport};

@@ -106,6 +106,7 @@ fn a_title_is_told_from_the_header_of_a_narrow_table() {
         ("Prices\n\nprice\n1\n2\n", "price"),
         ("Staff, all offices\n\nname,office,role\nAnn,Oslo,dev\n", "name|office|role"),
         ("name\nSmith, John\nDoe, Jane\n", "name"),
+        ("name, born\nAnn,1990\nBob,1985\n", "name|born"),
         ("name,born\nAnn,1990\nBob,1985\n", "name|born"),
         ("a,b,\nx,y,z\nx,y,z\n", "a|b|column_3"),
     ] {
@@ -172,6 +173,11 @@ fn what_is_ambiguous_names_its_line_and_the_option_that_settles_it() {
         "line 1 and line 2 could each be the header",
     );
     assert_refused(read("picks,x\n\"1,2\",3.125\n"), ErrorKind::Format, r#"line 2: "3.125""#);
+    assert_refused(
+        read("name, town\nAnn,Oslo\nBob,Bern\n"),
+        ErrorKind::Format,
+        "could each be the header",
+    );
     assert_refused(read(" \n"), ErrorKind::Format, "it is empty");
 }
 

@@ -14,22 +14,24 @@ pub(super) fn find(samples: &[Sample]) -> Result<usize, [usize; 2]> {
     // One record with too many cells must not make a title of all the others.
     let full = widths[widths.len() - 1 - usize::from(widths.len() > 2 && widths[0] > 1)];
     let full_ones = (0..samples.len()).filter(|&at| samples[at].used() >= full);
-    let mut candidates: Vec<_> =
+    let candidates: Vec<_> =
         full_ones.clone().take_while(|&at| stray_number(&samples[at].cells).is_none()).collect();
-    if !candidates.last().is_some_and(|&last| is_prose(&samples[last])) {
-        candidates.drain(..candidates.iter().take_while(|&&at| is_prose(&samples[at])).count());
-    }
     let follows_a_gap = |at: usize| {
         samples[at].follows_a_gap && !samples.get(at + 1).is_some_and(|next| next.follows_a_gap)
     };
     let named =
         candidates.iter().take(MOST_CANDIDATES).copied().rfind(|&at| names_numbers(&samples[at..]));
-    match (candidates.first().copied(), named) {
-        (Some(first), Some(named)) if named == first || follows_a_gap(named) => Ok(named),
-        (Some(first), Some(named)) => Err([first, named]),
-        (Some(first), None) if follows_a_gap(first) || samples[..first].iter().all(is_prose) => {
-            Ok(first)
+    let are_prose_before = |at: usize| {
+        candidates.iter().take_while(|&&other| other < at).all(|&other| is_prose(&samples[other]))
+    };
+    let first_plain =
+        candidates.iter().take(MOST_CANDIDATES).copied().find(|&at| !is_prose(&samples[at]));
+    match (candidates.first().copied(), named.or(first_plain)) {
+        (Some(_), Some(at)) if follows_a_gap(at) || (named.is_some() && are_prose_before(at)) => {
+            Ok(at)
         }
+        (Some(first), Some(at)) if at != first => Err([first, at]),
+        (Some(first), _) if samples[..first].iter().all(is_prose) => Ok(first),
         (first, _) => {
             let first = first.or(full_ones.min()).expect("that width is one of theirs");
             Ok(samples[..first]

@@ -139,7 +139,16 @@ pub(super) fn guess_delimiter(text: &[u8]) -> u8 {
         let samples = Sample::first_of(text, Some(delimiter));
         let lens: Vec<_> = samples.iter().map(|sample| sample.cells.len()).collect();
         let first = lens.iter().position(|&len| len > 1)?;
-        let count = |len: usize| lens[first..].iter().filter(|&&other| other == len).count();
+        // The commas of a title say nothing, unless the whole file is written so.
+        let is_padded = samples.last().is_some_and(header::is_prose);
+        let counts = |sample: &&Sample| is_padded || !header::is_prose(sample);
+        let count = |len: usize| {
+            samples[first..]
+                .iter()
+                .filter(counts)
+                .filter(|sample| sample.cells.len() == len)
+                .count()
+        };
         let agreeing = lens[first..].iter().filter(|&&len| len > 1).map(|&len| count(len)).max()?;
         // Otherwise it is one column, some of whose values have that character.
         let is_text = |sample: &Sample| {

@@ -22,6 +22,10 @@ pub(super) struct Condenser<'a> {
 }
 
 impl Condenser<'_> {
+    pub(super) fn sums_floats(self) -> bool {
+        self.measures.iter().any(|measure| measure.fold == Fold::Sum && measure.of.is_floating())
+    }
+
     /// The partial rows for `chunk`, which has all of the table's rows `within` a range.
     pub(super) fn table_rows(self, chunk: &Chunk, within: Range<u64>) -> Result<Chunk> {
         let first = within.start;

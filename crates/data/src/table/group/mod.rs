@@ -75,16 +75,20 @@ impl Table {
             &Vec::from_iter(plan.centred.iter().map(|at| Aggregate::mean(at.to_string()))),
         )?;
         let right = (&means.parts[..], Chunk::empty(&means.schema));
-        join(team, (&table.parts, &keys), right, Kind::Grouped)?.map(team, "square", |_, chunk| {
-            let square = |(&at, mean): (&usize, &ArrayRef)| {
-                let values = keys::cast(&chunk.columns[at], mean.data_type())?;
-                sub(&values, mean)
-                    .and_then(|distance| mul(&distance, &distance))
-                    .or_kind(ErrorKind::DType)
-            };
-            let squares = plan.centred.iter().zip(&chunk.columns[width..]).map(square);
-            Ok(chunk.project(0..width).with(squares.collect::<Result<Vec<_>>>()?))
-        })
+        join(team, (&table.parts, &keys, 0..width), right, Kind::Grouped)?.map(
+            team,
+            "square",
+            |_, chunk| {
+                let square = |(&at, mean): (&usize, &ArrayRef)| {
+                    let values = keys::cast(&chunk.columns[at], mean.data_type())?;
+                    sub(&values, mean)
+                        .and_then(|distance| mul(&distance, &distance))
+                        .or_kind(ErrorKind::DType)
+                };
+                let squares = plan.centred.iter().zip(&chunk.columns[width..]).map(square);
+                Ok(chunk.project(0..width).with(squares.collect::<Result<Vec<_>>>()?))
+            },
+        )
     }
 }
 

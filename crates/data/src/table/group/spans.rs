@@ -11,6 +11,8 @@ use crate::team::Team;
 /// Rows are condensed a node of the tree at a time, which leaves one partial row for a group. A node of the first size
 /// stays in the cache, and one of the second is for groups that are too many to meet often in that.
 const NODE_ROWS: [usize; 2] = [1 << 16, 1 << 19];
+/// Without a budget, the bytes of partial rows that a job goes on merging.
+const MOST_HELD: usize = 512 << 20;
 
 /// The partial rows of `parts`, among which those of each group ascend.
 pub(super) fn partials(
@@ -21,6 +23,7 @@ pub(super) fn partials(
     let (ranges, total) = (spans(team, parts), parts.rows());
     let spans = parts.cut(ranges.iter().cloned());
     let fitting = team.partition_bytes / parts.bytes().div_ceil(total.max(1)).max(1);
+    let room = if team.has_budget { team.partition_bytes } else { MOST_HELD };
     let [small, large] = NODE_ROWS.map(|rows| rows.min(1 << fitting.max(1).ilog2()));
     make(team, "group", &Vec::from_iter(spans.iter().map(|span| span[0].rank)), |at, sink| {
         let Range { start, end } = ranges[at];
@@ -37,6 +40,7 @@ pub(super) fn partials(
             held,
             first: start,
             merged: 0,
+            room,
         };
         spans[at].iter().try_for_each(|part| part.scan(small, &mut |chunk| scan.add(chunk)))
     })
@@ -78,6 +82,8 @@ struct Scan<'a> {
     held: Vec<Chunk>,
     first: usize,
     merged: usize,
+    /// The bytes that they may take.
+    room: usize,
 }
 
 impl Scan<'_> {
@@ -107,7 +113,7 @@ impl Scan<'_> {
         self.held.push(partial);
         let len: usize = self.held.iter().map(|chunk| chunk.len).sum();
         let bytes: usize = self.held.iter().map(Chunk::bytes).sum();
-        if len < 8 * self.merged && bytes < self.sink.limit && !is_last {
+        if len < 2 * self.merged + self.node && bytes < self.room && !is_last {
             return Ok(());
         } else if self.held.len() > 1 {
             self.held = vec![
@@ -115,15 +121,19 @@ impl Scan<'_> {
             ];
         }
         self.merged = self.held[0].len;
-        if is_last || self.held[0].bytes() > self.sink.limit / 2 {
+        if is_last || self.held[0].bytes() > self.room / 2 {
             self.sink.push(self.held.remove(0))?;
             (self.first, self.merged) = (self.rows.end, 0);
         }
         Ok(())
     }
 
-    /// The rows from `start` to here. No row follows the table's last, so every node that it is in is whole.
+    /// The rows from `start` to here. No row follows the table's last, so every node that it is in is whole. Only sums of
+    /// floats need the tree at all.
     fn since(&self, start: usize) -> Range<u64> {
+        if !self.condenser.sums_floats() {
+            return ALL_ROWS;
+        }
         start as u64..if self.rows.end == self.total { ALL_ROWS.end } else { self.rows.end as u64 }
     }
 }

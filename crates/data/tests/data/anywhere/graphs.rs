@@ -223,6 +223,9 @@ fn what_has_no_answer_is_refused() {
             ErrorKind::Shape,
             "a row for each vertex",
         );
+        let folder = Folder::new();
+        let dirty = Graph::read(folder.write("edges", "1 2 3\n2 3 much\n"), Direction::Directed);
+        assert_refused(dirty, ErrorKind::Format, r#"line 2: "much""#);
         let slow = graph_of(&[(0, 1, 1.0)], 1, Edges::new("s", "t"));
         assert_refused(
             slow.pagerank(&PageRank::new().until(1e-30, 2), None),
