@@ -27,6 +27,9 @@ const IN_FLIGHT: usize = 64 << 20;
 /// What `product.c` takes of a group's memory.
 const SHARED_BYTES: u64 = 34 << 10;
 
+/// The event that ends a copy, and the bytes that it reads until then.
+type Upload = (Event, Vec<u8>);
+
 #[derive(Debug)]
 pub(crate) struct OpenCl {
     identity: Identity,
@@ -36,7 +39,7 @@ pub(crate) struct OpenCl {
     queue: CommandQueue,
     context: Context,
     /// The copies that the device may still be reading, oldest first, and their bytes in all.
-    uploads: Mutex<(VecDeque<(Event, Vec<u8>)>, usize)>,
+    uploads: Mutex<(VecDeque<Upload>, usize)>,
 }
 
 /// The devices of all platforms, GPUs first.
