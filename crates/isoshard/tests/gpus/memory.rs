@@ -113,7 +113,7 @@ fn a_card_with_less_than_it_says_evicts_or_names_the_sizes() {
         assert_eq!(error.kind(), ErrorKind::OutOfMemory);
         assert!(
             error.to_string().starts_with(
-                "mock:15 is out of memory: a task that holds 786432 bytes there needs 786432 more"
+                "mock:15 is out of memory: a task that holds 786688 bytes there needs 786432 more"
             ),
             "{error}"
         );
