@@ -38,7 +38,7 @@ pub(crate) fn bring(
                 let [from, to] = [part.rank, *to].map(|rank| f.task().on(team.device(rank)));
                 let chunk = from.name("send rows").future((), |()| part.load().map(Arc::new))?;
                 to.name("receive rows").spawn(read(&chunk), |chunk| {
-                    Stored::new(Arc::clone(chunk)).map(|stored| _ = arrival.set(stored))
+                    Stored::from_arc(Arc::clone(chunk)).map(|stored| _ = arrival.set(stored))
                 })
             })
         })?;

@@ -36,11 +36,19 @@ impl<V: Transfer> Stored<V> {
     ///
     /// # Errors
     /// If it cannot be encoded, or the disk is full.
-    pub fn new(value: impl Into<Arc<V>>) -> Result<Self, Error> {
-        let (value, mut bytes) = (value.into(), Vec::new());
+    pub fn new(value: V) -> Result<Self, Error> {
+        Stored::from_arc(Arc::new(value))
+    }
+
+    /// [`Stored::new`] for a value that is shared already.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn from_arc(value: Arc<V>) -> Result<Self, Error> {
         let Some(budget) = Runtime::current().memory_budget() else {
             return Ok(Stored(Form::Whole(value)));
         };
+        let mut bytes = Vec::new();
         value.encode(&mut bytes).map_err(|error| Error::new(ErrorKind::Io, error))?;
         drop(value);
         let tile = bytes.len().min(budget / TILES_IN_A_BUDGET).max(1);
