@@ -61,9 +61,18 @@ pub(crate) fn check_on_mocks(cases: Vec<Case>) {
 
 /// The checks of layouts on two devices of OpenCL, and on those with CPUs. Each kernel takes long to compile, so
 /// a case has one type, and mostly one layout for both. All its kernels are then compiled for CUDA too.
-pub(crate) fn check_on_opencl(cases: Vec<Case>) {
+pub(crate) fn check_on_opencl(family: &str, cases: Vec<Case>) {
+    const FLAGS: &str = "POCL_EXTRA_BUILD_FLAGS";
     if !crate::needs::has_two(isoshard_gpu::list(DeviceKind::OpenCl)) {
         return;
+    }
+    // PoCL compiles one kernel at a time in a process, so each family has its own. Its optimiser is left to the
+    // tests of conformance and of training, unless the flags are set already.
+    if std::env::var_os(FLAGS).is_none() {
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        child.args(["--exact", &format!("on_opencl::{family}")]).env(FLAGS, "-cl-opt-disable");
+        let text = crate::mpirun::printed(&child.output().unwrap());
+        return assert!(text.contains("ok. 1 passed; 0 failed"), "{text}");
     }
     for_each_case(&cases, 98, |case, rng| {
         let mixed = if rng.random_bool(0.2) { "x=2,y=2" } else { "x=2" };

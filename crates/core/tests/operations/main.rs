@@ -50,7 +50,7 @@ macro_rules! families {
             $(#[test]
             #[cfg_attr(not(feature = "opencl"), ignore = "needs the `opencl` feature")]
             fn $family() {
-                crate::harness::check_on_opencl(crate::$family::cases());
+                crate::harness::check_on_opencl(stringify!($family), crate::$family::cases());
             })*
         }
 
