@@ -253,8 +253,9 @@ pub(super) fn is_missing(cell: &str) -> bool {
 
 /// The integer that `cell` is, though it may be written as a float.
 fn integer(cell: &str, mark: Mark) -> Option<i64> {
-    let (text, is_exact) =
-        (plain(cell, mark), |number: &f64| number.fract() == 0.0 && number.abs() < 2_f64.powi(53));
+    let (text, is_exact) = (plain(cell, mark), |number: &f64| {
+        number.fract() == 0.0 && number.abs() < (1_u64 << f64::MANTISSA_DIGITS) as f64
+    });
     text.parse().ok().or_else(|| text.parse().ok().filter(is_exact).map(|number| number as i64))
 }
 
