@@ -19,7 +19,10 @@ pub(crate) struct Options {
     target: String,
     /// Split each batch over so many devices [default: one for each rank]
     #[arg(long)]
-    devices: Option<usize>,
+    shards: Option<usize>,
+    /// The kinds of those devices, such as cpu, opencl or cuda
+    #[arg(long, default_value = "cpu")]
+    devices: String,
     /// The rows in a batch
     #[arg(long, default_value_t = 32)]
     batch: usize,
@@ -42,7 +45,8 @@ pub(crate) fn fit(options: &Options) -> Result<String, Error> {
     if names.is_empty() || table.is_empty() {
         return Err(Error::new(ErrorKind::Argument, format!("{table:?} has no numbers to fit by")));
     }
-    let mesh = Mesh::new([("data", options.devices.unwrap_or(cluster::devices()))])?;
+    let mesh =
+        Mesh::new([("data", options.shards.unwrap_or(cluster::devices()))])?.on(&options.devices)?;
     let rows = NamedSharding::parse(&mesh, "data")?;
 
     // One rate suits all features once they are on one scale.

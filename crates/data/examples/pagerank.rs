@@ -18,6 +18,9 @@ pub(crate) struct Options {
     /// Also give each vertex's distance from the one with this id
     #[arg(long)]
     from: Option<String>,
+    /// The kinds of device that hold the results, such as cpu, opencl or cuda
+    #[arg(long, default_value = "cpu")]
+    devices: String,
     /// Write all vertices to this CSV file
     #[arg(long)]
     output: Option<PathBuf>,
@@ -26,7 +29,8 @@ pub(crate) struct Options {
 pub(crate) fn rank(options: &Options) -> Result<String, Error> {
     let direction = if options.undirected { Direction::Undirected } else { Direction::Directed };
     let graph = Graph::read(&options.file, direction)?;
-    let sharding = NamedSharding::parse(&Mesh::new([("x", cluster::devices())])?, "x")?;
+    let sharding =
+        NamedSharding::parse(&Mesh::new([("x", cluster::devices())])?.on(&options.devices)?, "x")?;
 
     let ranks = graph.pagerank(&PageRank::new(), &sharding)?;
     let mut results = graph.vertices().with_array(&ranks, &["pagerank"])?;

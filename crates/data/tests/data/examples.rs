@@ -44,6 +44,9 @@ fn pagerank_puts_the_hub_first() {
         "--undirected --from a",
     ))
     .unwrap();
+    let on_a_gpu =
+        pagerank::rank(&options(&folder.path("edges"), "--undirected --from a --devices mock"));
+    assert_eq!(on_a_gpu.as_ref(), Ok(&report));
     let lines: Vec<_> = report.lines().collect();
     assert_eq!(lines[0], "an undirected graph of 5 vertices and 3 edges");
     assert!(
@@ -61,7 +64,8 @@ fn fit_finds_the_line_with_the_same_bits_on_any_mesh() {
     let folder = Folder::new();
     let file = folder.write("t.csv", format!("a,b,y\n{rows}"));
     let [one, three] = [1, 3].map(|devices| {
-        fit::fit(&options(&file, &format!("--target y --devices {devices}"))).unwrap()
+        fit::fit(&options(&file, &format!("--target y --shards {devices}"))).unwrap()
     });
     assert!(one.starts_with("y = 3.0000 +2.0000 a -5.0000 b\n") && one == three, "{one}\n{three}");
+    assert_eq!(fit::fit(&options(&file, "--target y --shards 2 --devices mock,cpu")), Ok(one));
 }
