@@ -13,6 +13,7 @@ pub mod expression;
 pub mod factor;
 mod float;
 pub mod index;
+mod known_answer;
 mod loops;
 pub mod math;
 pub mod matrix;

@@ -15,7 +15,7 @@ use super::routine::{CHUNK, Call, Chunks};
 use super::stage::{self, Extent};
 use crate::Isa;
 use crate::scratch::with_scratch;
-use crate::simd::Vectorised;
+use crate::simd::{Vectorised, prefetch_outer};
 use crate::strided::Strided;
 
 /// The bytes in a chunk of the widest elements.
@@ -115,7 +115,7 @@ impl Machine<'_> {
         let arrays = leaves.map(|(source, leaf)| (source.plane, leaf.size()));
         for (plane, size) in arrays.chain([(out, self.program.dtype.size())]) {
             if plane.across == size && (plane.down != 0 || row == 0) {
-                stage::prefetch(plane.at(row, column + len), len * size);
+                prefetch_outer(plane.at(row, column + len), len * size);
             }
         }
     }

@@ -53,18 +53,6 @@ unsafe fn transfer_as<T: Pod>(isa: Isa, from: Strided<u8>, to: Strided<u8>, exte
     );
 }
 
-/// Asks for so many bytes, which need not exist, to be brought near.
-#[inline]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(super) fn prefetch(first: *const u8, bytes: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..bytes).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        // SAFETY: every x86-64 processor has it, and it touches nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(first.wrapping_add(offset).cast()) }
-    }
-}
-
 /// Fills a chunk with one element.
 ///
 /// # Safety

@@ -24,6 +24,12 @@ fn with_features<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
+#[inline(always)]
+pub(super) fn prefetch_outer(line: *const u8) {
+    // SAFETY: every x86-64 processor has it, and it touches nothing.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
+}
+
 /// The operations that differ between the element types in their names alone.
 macro_rules! lanewise {
     ($T:ty: $splat:ident $add:ident $sub:ident $mul:ident $div:ident $fma:ident $fnma:ident $min:ident

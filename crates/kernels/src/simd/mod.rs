@@ -11,6 +11,8 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 mod stored;
 
@@ -38,26 +40,26 @@ enum Token {
     Avx2(avx2::Avx2),
     #[cfg(target_arch = "x86_64")]
     Avx512(avx512::Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
 }
 
 impl Isa {
     /// Plain Rust, for any processor.
     pub const PORTABLE: Isa = Isa(Token::Portable);
 
-    /// Every instruction set that runs here, fastest last.
-    pub fn available() -> Vec<Isa> {
+    /// The tuned instruction sets that the processor claims to have, fastest last.
+    pub(crate) fn detected() -> impl Iterator<Item = Isa> {
         let tuned = [
             #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(Token::Avx2),
             #[cfg(target_arch = "x86_64")]
             avx512::Avx512::detect().map(Token::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Token::Neon),
+            None,
         ];
-        [Some(Token::Portable)].into_iter().chain(tuned).flatten().map(Isa).collect()
-    }
-
-    /// The fastest instruction set that runs here.
-    pub fn best() -> Isa {
-        Isa::available().pop().unwrap_or(Isa::PORTABLE)
+        tuned.into_iter().flatten().map(Isa)
     }
 
     /// Its name, such as `avx2+fma`.
@@ -68,6 +70,8 @@ impl Isa {
             Token::Avx2(_) => "avx2+fma",
             #[cfg(target_arch = "x86_64")]
             Token::Avx512(_) => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(_) => "neon",
         }
     }
 
@@ -81,6 +85,8 @@ impl Isa {
             Token::Avx2(simd) | Token::Avx512(avx512::Avx512(simd)) => {
                 Simd::<f32>::enter(simd, body)
             }
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(simd) => Simd::<f32>::enter(simd, body),
         }
     }
 
@@ -93,6 +99,8 @@ impl Isa {
             Token::Avx2(simd) => Simd::<f32>::enter(simd, body),
             #[cfg(target_arch = "x86_64")]
             Token::Avx512(simd) => Simd::<f32>::enter(simd, body),
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(simd) => Simd::<f32>::enter(simd, body),
         }
     }
 }
@@ -100,6 +108,17 @@ impl Isa {
 impl fmt::Display for Isa {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+/// Asks for so many bytes, which need not exist, to be brought into the second-level cache.
+#[inline]
+pub(crate) fn prefetch_outer(first: *const u8, bytes: usize) {
+    for _line in (0..bytes).step_by(64).map(|offset| first.wrapping_add(offset)) {
+        #[cfg(target_arch = "x86_64")]
+        avx2::prefetch_outer(_line);
+        #[cfg(target_arch = "aarch64")]
+        neon::prefetch_outer(_line);
     }
 }
 
@@ -283,6 +302,8 @@ macro_rules! vectorised {
                     Token::Portable => kernel.run(portable::Portable::<4>),
                     #[cfg(target_arch = "x86_64")]
                     Token::Avx2(simd) | Token::Avx512(avx512::Avx512(simd)) => kernel.run(simd),
+                    #[cfg(target_arch = "aarch64")]
+                    Token::Neon(simd) => kernel.run(simd),
                 }
             }
 
