@@ -13,7 +13,7 @@ use super::task::{Argument, Call};
 use super::{Lowering, tiles};
 use crate::Runtime;
 use crate::plan::{Kernel, Origin, Plan, Step, ValueId};
-use crate::primitive::operation::{Fold, Indices, in_order};
+use crate::primitive::operation::{Fold, Indices, dim_along, in_order};
 
 /// A box of a value that one device is to compute.
 #[derive(Clone, Copy)]
@@ -233,6 +233,6 @@ fn slab_index(fold: Fold, space: &Region) -> Option<usize> {
 
 /// The order in which to take an operand's dimensions to get the result's, if that is all it takes.
 pub(super) fn permutation(indices: &Indices, rank: usize) -> Option<Dims> {
-    let dim_of = |index| indices.iter().position(|along| *along == Some(index));
+    let dim_of = |index| dim_along(indices, index);
     (0..rank).map(dim_of).collect::<Option<_>>().filter(|_| indices.len() == rank)
 }

@@ -12,7 +12,7 @@ use smallvec::{SmallVec, smallvec};
 use super::compute::Share;
 use super::task::Argument;
 use super::{Lowering, tiles};
-use crate::primitive::operation::Indices;
+use crate::primitive::operation::{Indices, dim_along};
 use crate::runtime::halves;
 use crate::{DType, Error, Runtime};
 
@@ -145,7 +145,7 @@ impl Argument {
 
     /// The range that it holds of `index`, which it runs along.
     pub(super) fn range(&self, index: usize) -> std::ops::Range<usize> {
-        let dim = self.indices.iter().position(|along| *along == Some(index));
+        let dim = dim_along(&self.indices, index);
         self.pieces[0].0.ranges()[dim.expect("it runs along the index")].clone()
     }
 

@@ -12,7 +12,7 @@ use smallvec::smallvec;
 use super::task::{Argument, Call, Task};
 use super::{Pieces, bounded, product, tiles};
 use crate::plan::Formula;
-use crate::primitive::operation::{Fold, in_order};
+use crate::primitive::operation::{Fold, of_nodes};
 use crate::runtime::halves;
 use crate::{DType, Runtime};
 
@@ -162,7 +162,7 @@ impl<'a> Job<'a> {
     /// Finishes the trees of `out` from `nodes`, which are stacked along a first dimension.
     fn merge(self, fold: Fold, nodes: Pieces, merges: Vec<u8>, out: &Part) {
         let shape = out.shape();
-        let indices = [Some(shape.len())].into_iter().chain(in_order(shape.len())).collect();
+        let indices = of_nodes(shape.len());
         let space = shape.iter().chain([&merges.len()]).map(|&len| 0..len).collect();
         self.tiles(
             &Call::Merge(fold.merge(), merges.into()),

@@ -20,7 +20,7 @@ use super::{Lowering, Pieces, tiles};
 use crate::DType;
 use crate::dtype::with_type;
 use crate::plan::{Along, Direction, Ordered, ValueId};
-use crate::primitive::operation::{Fold, in_order};
+use crate::primitive::operation::{Fold, in_order, of_nodes};
 
 /// Sorting an element takes as long as streaming this many.
 const SORTED: usize = 32;
@@ -139,7 +139,7 @@ impl Sums<'_> {
     fn nodes(self, count: usize) -> Argument {
         let lanes = &self.terms.region().ranges()[..self.last()];
         let region: Region = [&(0..count)].into_iter().chain(lanes).cloned().collect();
-        let indices = [Some(self.last())].into_iter().chain(in_order(self.last())).collect();
+        let indices = of_nodes(self.last());
         Argument::new(&region, self.crew.allocate(&region, self.crew.dtype), indices)
     }
 

@@ -19,7 +19,7 @@ use super::{Lowering, copy, tiles};
 use crate::dtype::{Literal, with_type};
 use crate::plan::Rows;
 use crate::primitive::lookup::Limit;
-use crate::primitive::operation::in_order;
+use crate::primitive::operation::{in_order, of_nodes};
 use crate::runtime::halves;
 
 /// An element that is found by an index of its own takes as long as this many that are streamed.
@@ -248,7 +248,7 @@ impl Scatter<'_> {
             let node = whole(&tile, nodes.at(0));
             crew.clear(&node);
             by_halves(outermost, &node);
-            let along = [Some(rank)].into_iter().chain(in_order(rank)).collect();
+            let along = of_nodes(rank);
             let (nodes, table) =
                 (Argument::new(&stack, nodes, along), whole(&tile, table.within(space).part));
             return crew.add_nodes(&nodes, &Arc::from([0]), &table);

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::Pieces;
 use crate::dtype::with_type;
 use crate::plan::Formula;
-use crate::primitive::operation::Indices;
+use crate::primitive::operation::{Indices, dim_along};
 use crate::{DType, Number, Runtime};
 
 /// An input of a step on one device.
@@ -34,7 +34,7 @@ impl Argument {
 
     /// Where it starts along `index`, if it runs along that.
     pub(super) fn start(&self, index: usize) -> Option<usize> {
-        let dim = self.indices.iter().position(|along| *along == Some(index))?;
+        let dim = dim_along(&self.indices, index)?;
         Some(self.pieces[0].0.ranges()[dim].start)
     }
 

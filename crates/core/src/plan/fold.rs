@@ -15,7 +15,7 @@ use smallvec::smallvec;
 use super::builder::{Boxes, Builder};
 use super::split::Split;
 use super::{Cargo, Formula, Inputs, Kernel, Plan, Step, ValueId};
-use crate::primitive::operation::{Fold, Operation, in_order};
+use crate::primitive::operation::{Fold, Operation, in_order, of_nodes};
 
 /// How to finish a leaf of a dot product that a shard's edge cuts. Both give the same bits.
 #[derive(Clone, Copy, PartialEq)]
@@ -113,7 +113,7 @@ impl Builder<'_> {
 
         let wanted = self.place(owners, |region| Some(stacked(&(0..count), region, index)));
         let nodes = self.fetch(nodes, wanted, Cargo::Nodes);
-        let indices = [Some(index)].into_iter().chain(in_order(index)).collect();
+        let indices = of_nodes(index);
         self.compute(
             Kernel::Merge { fold, merges },
             smallvec![(nodes, indices)],

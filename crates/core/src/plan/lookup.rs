@@ -21,7 +21,7 @@ use crate::array_type::{ArrayType, common_mesh};
 use crate::dtype::Literal;
 use crate::primitive::Call;
 use crate::primitive::lookup::{Addressing, Limit, Lookup};
-use crate::primitive::operation::{Fold, Indices, in_order};
+use crate::primitive::operation::{Fold, Indices, dim_along, in_order, of_nodes};
 use crate::{DType, Error};
 
 const SHARED_INDICES: Cargo = Cargo::Other("share the indices");
@@ -101,7 +101,7 @@ impl Scatter {
         let (table, positions): (_, Dims) =
             (&call.operands[0].shape, addressing.positions().collect());
         let index_of = |dim: usize| {
-            let own = addressing.table.iter().position(|along| *along == Some(dim));
+            let own = dim_along(&addressing.table, dim);
             own.or_else(|| Some(table.len() + positions.iter().position(|&d| d == dim)?))
         };
         let lens = positions.iter().map(|&dim| addressing.shape[dim]);
@@ -190,7 +190,7 @@ impl Builder<'_> {
         let merges = (0..count).map(|owner| u8::from(owner > 0)).collect();
         let merge = Step {
             kernel: Kernel::Merge { fold: Fold::Reduce(ReduceOp::Max), merges },
-            inputs: smallvec![(rows, [Some(rank)].into_iter().chain(in_order(rank)).collect())],
+            inputs: smallvec![(rows, of_nodes(rank))],
             formula: None,
         };
         let result = self.step(merge, bits, self.place(&mergers, whole_box));

@@ -18,7 +18,7 @@ use super::split::Split;
 use super::{Cargo, Inputs, Kernel, Origin, Plan, Step, Value, ValueId};
 use crate::dtype::Literal;
 use crate::primitive::Call;
-use crate::primitive::operation::{Indices, in_order};
+use crate::primitive::operation::{Indices, dim_along, in_order};
 use crate::primitive::order::{Order, Sorting};
 use crate::{DType, Error};
 
@@ -246,7 +246,7 @@ impl<'a> Builder<'a> {
 
     /// The length of the result along the ordered index.
     fn kept(&self, lanes: &Lanes) -> usize {
-        let dim = lanes.indices.iter().position(|index| *index == Some(lanes.last));
+        let dim = dim_along(&lanes.indices, lanes.last);
         self.output.shape[dim.expect("a dimension runs along it")]
     }
 }

@@ -4,7 +4,7 @@ use isoshard_kernels::expression::Op;
 use isoshard_kernels::{Dims, ReduceOp};
 use smallvec::{SmallVec, smallvec};
 
-use super::operation::{Fold, Form, Indices, Operation, in_order};
+use super::operation::{Fold, Form, Indices, Operation, dim_along, in_batch, in_order};
 use super::{Batch, Call, Factor, Rules, Tangents, Types, Work, derivative, not_linear};
 use crate::array_type::ArrayType;
 use crate::dtype::wide;
@@ -108,7 +108,7 @@ impl Rules for Operation {
                     Factor::Linear(_) => return not_linear(self.name()),
                 },
                 (Form::Fold(Fold::Reduce(ReduceOp::Sum)), _) => {
-                    let dim_of = |index| self.indices[0].iter().position(|i| *i == Some(index));
+                    let dim_of = |index| dim_along(&self.indices[0], index);
                     return cotangent.spread_as((0..self.rank).map(dim_of).collect(), of);
                 }
                 (Form::Copy | Form::Apply(Op::Add), _)
@@ -142,10 +142,7 @@ impl Rules for Operation {
         operands: &[Array],
         is_mapped: &[bool],
     ) -> Result<Vec<Array>, Error> {
-        let indices = |(indices, &is_mapped): (&Indices, &bool)| {
-            let shifted = indices.iter().map(|index| index.map(|index| index + 1));
-            is_mapped.then_some(Some(0)).into_iter().chain(shifted).collect()
-        };
+        let indices = |(indices, &is_mapped)| in_batch(indices, is_mapped);
         let operation = Operation {
             form: self.form.clone(),
             indices: self.indices.iter().zip(is_mapped).map(indices).collect(),
@@ -218,7 +215,7 @@ fn collect(terms: &Array, indices: &Indices, of: &ArrayType) -> Result<Array, Er
     if *indices == in_order(terms.rank()) {
         return Ok(terms.clone());
     }
-    let first_dim = |index: usize| indices.iter().position(|along| *along == Some(index));
+    let first_dim = |index: usize| dim_along(indices, index);
     let repeats = || {
         (0..indices.len())
             .filter_map(|dim| Some((first_dim(indices[dim]?)?, dim)))

@@ -3,7 +3,7 @@
 use isoshard_kernels::{Dims, ReduceOp};
 use smallvec::smallvec;
 
-use super::operation::{Fold, Form, Indices};
+use super::operation::{Fold, Form, Indices, dim_along, in_batch};
 use super::{Batch, Call, Factor, Rules, Tangents, Types, Work, not_linear};
 use crate::array_type::{ArrayType, common_mesh};
 use crate::dtype::wide;
@@ -109,15 +109,11 @@ impl Addressing {
 
     /// The same for each example of a batch, which the table and the indices may each have or share.
     fn batched(&self, size: usize, [table, indices]: [bool; 2]) -> Self {
-        let shifted = |indices: &Indices, is_mapped: bool| {
-            let own = indices.iter().map(|index| index.map(|index| index + 1));
-            is_mapped.then_some(Some(0)).into_iter().chain(own).collect()
-        };
         Addressing {
             shape: [size].iter().chain(&self.shape).copied().collect(),
             dim: self.dim + usize::from(table),
-            table: shifted(&self.table, table),
-            indices: shifted(&self.indices, indices),
+            table: in_batch(&self.table, table),
+            indices: in_batch(&self.indices, indices),
             is_unique: self.is_unique,
         }
     }
@@ -215,7 +211,7 @@ impl Rules for Lookup {
                 let table = is_wanted(0).then(|| {
                     // Each device makes the zeros that it needs, so none is sent.
                     let dims = addressing.shape.iter().enumerate().map(|(dim, &len)| {
-                        let own = addressing.table.iter().position(|along| *along == Some(dim));
+                        let own = dim_along(&addressing.table, dim);
                         (len, own.map_or(&[][..], |own| cotangent.sharding().spec().axes(own)))
                     });
                     let of = ArrayType::from_dims(taken.dtype(), cotangent.of().mesh(), dims)?;

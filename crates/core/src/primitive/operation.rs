@@ -23,6 +23,23 @@ pub(crate) fn in_order(rank: usize) -> Indices {
     (0..rank).map(Some).collect()
 }
 
+/// The indices of the tree nodes for results of `rank` dimensions. They are stacked along a first
+/// dimension, which runs along the reduced index.
+pub(crate) fn of_nodes(rank: usize) -> Indices {
+    [rank].into_iter().chain(0..rank).map(Some).collect()
+}
+
+/// The indices of an operand once a batch's index leads the space. It runs along that if it `is_mapped`.
+pub(super) fn in_batch(indices: &Indices, is_mapped: bool) -> Indices {
+    let own = indices.iter().map(|index| index.map(|index| index + 1));
+    is_mapped.then_some(Some(0)).into_iter().chain(own).collect()
+}
+
+/// The first dimension that runs along `index`.
+pub(crate) fn dim_along(indices: &Indices, index: usize) -> Option<usize> {
+    indices.iter().position(|along| *along == Some(index))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Operation {
     pub(crate) form: Form,

@@ -14,7 +14,7 @@ use crate::array_type::ArrayType;
 use crate::dtype::Literal;
 use crate::linalg::Routine;
 use crate::primitive::lookup::{Addressing, Lookup};
-use crate::primitive::operation::{Form, Indices, Operation};
+use crate::primitive::operation::{Form, Indices, Operation, dim_along};
 use crate::primitive::order::{Order, Sorting};
 use crate::primitive::rearrange::{Embedding, Rearrange};
 use crate::primitive::section::{Pick, Section};
@@ -145,7 +145,7 @@ fn spanning(section: &Section, dim: usize, len: usize) -> Option<usize> {
 
 /// The dimensions of the table and of the indices that run along `dim` of a lookup's shape.
 fn lanes(addressing: &Addressing, dim: usize) -> [Option<usize>; 2] {
-    [&addressing.table, &addressing.indices].map(|own| own.iter().position(|i| *i == Some(dim)))
+    [&addressing.table, &addressing.indices].map(|own| dim_along(own, dim))
 }
 
 impl Cut {
