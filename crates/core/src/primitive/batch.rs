@@ -50,8 +50,7 @@ impl Batch {
         is_mapped: &[bool],
         shared: usize,
     ) -> Result<Vec<Array>, Error> {
-        let mapped = |(operand, &is_mapped)| self.mapped(operand, is_mapped);
-        let operands = operands.iter().zip(is_mapped).map(mapped).collect::<Result<Vec<_>, _>>()?;
+        let operands = self.all_mapped(operands, is_mapped)?;
         let types: Vec<_> = operands.iter().map(|operand| operand.of().clone()).collect();
         let mesh = common_mesh("vmap", &types)?;
         // Each has as many of the batch's mesh axes as its own dimensions leave it.
@@ -63,6 +62,15 @@ impl Batch {
             operand.placed(&ArrayType::from_dims(operand.dtype(), mesh, dims)?.sharding)
         };
         operands.iter().map(place).collect()
+    }
+
+    /// Each of `operands`, [mapped](Batch::mapped).
+    pub(crate) fn all_mapped(
+        &self,
+        operands: &[Array],
+        is_mapped: &[bool],
+    ) -> Result<Vec<Array>, Error> {
+        operands.iter().zip(is_mapped).map(|(x, &is_mapped)| self.mapped(x, is_mapped)).collect()
     }
 
     /// `operand` with the batch's dimension: as it is if it `is_mapped`, and else repeated.

@@ -27,6 +27,22 @@ pub(crate) struct Sorting {
     pub(crate) is_descending: bool,
 }
 
+impl Order {
+    /// The dimension whose order matters.
+    pub(crate) fn dim(mut self) -> usize {
+        *self.dim_mut()
+    }
+
+    fn dim_mut(&mut self) -> &mut usize {
+        let (Order::Cumsum { dim, .. }
+        | Order::Sort(Sorting { dim, .. })
+        | Order::Argsort(Sorting { dim, .. })
+        | Order::Top(Sorting { dim, .. }, _)
+        | Order::Permute(Sorting { dim, .. })) = self;
+        dim
+    }
+}
+
 impl Rules for Order {
     fn name(&self) -> &'static str {
         match self {
@@ -97,15 +113,8 @@ impl Rules for Order {
         is_mapped: &[bool],
     ) -> Result<Vec<Array>, Error> {
         let mut shifted = *self;
-        let (Order::Cumsum { dim, .. }
-        | Order::Sort(Sorting { dim, .. })
-        | Order::Argsort(Sorting { dim, .. })
-        | Order::Top(Sorting { dim, .. }, _)
-        | Order::Permute(Sorting { dim, .. })) = &mut shifted;
-        *dim += 1;
-        let mapped =
-            operands.iter().zip(is_mapped).map(|(x, &is_mapped)| batch.mapped(x, is_mapped));
-        let operands = mapped.collect::<Result<Vec<_>, _>>()?;
+        *shifted.dim_mut() += 1;
+        let operands = batch.all_mapped(operands, is_mapped)?;
         Ok(vec![Array::apply(shifted, &operands.iter().collect::<Vec<_>>())?])
     }
 }

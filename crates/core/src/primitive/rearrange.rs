@@ -193,8 +193,7 @@ impl Rules for Rearrange {
                 result: batch.type_of(&embedding.result)?,
             })),
         };
-        let operands = operands.iter().zip(is_mapped).map(|(x, &is)| batch.mapped(x, is));
-        let operands = operands.collect::<Result<Vec<_>, _>>()?;
+        let operands = batch.all_mapped(operands, is_mapped)?;
         Ok(Array::bind(batched, &operands.iter().collect::<Vec<_>>())?.into_vec())
     }
 }

@@ -15,7 +15,6 @@ use crate::dtype::Literal;
 use crate::linalg::Routine;
 use crate::primitive::lookup::{Addressing, Lookup};
 use crate::primitive::operation::{Form, Indices, Operation, dim_along};
-use crate::primitive::order::{Order, Sorting};
 use crate::primitive::rearrange::{Embedding, Rearrange};
 use crate::primitive::section::{Pick, Section};
 use crate::primitive::windows::Windows;
@@ -55,14 +54,8 @@ pub(super) fn cuts(call: &Call, rows: usize) -> Vec<Cut> {
             (0..old.len()).filter_map(|dim| of_reshape((old, dim), &result.shape, rows)).collect()
         }
         Primitive::Rearrange(Rearrange::Reverse(dims)) => all_but(dims),
-        Primitive::Rearrange(Rearrange::Roll { dim, .. })
-        | Primitive::Order(
-            Order::Cumsum { dim, .. }
-            | Order::Sort(Sorting { dim, .. })
-            | Order::Argsort(Sorting { dim, .. })
-            | Order::Top(Sorting { dim, .. }, _)
-            | Order::Permute(Sorting { dim, .. }),
-        ) => all_but(&[*dim]),
+        Primitive::Rearrange(Rearrange::Roll { dim, .. }) => all_but(&[*dim]),
+        Primitive::Order(order) => all_but(&[order.dim()]),
         Primitive::Rearrange(Rearrange::Extract(pieces)) => {
             let cut = |(index, &len): (usize, &usize)| {
                 let results = pieces.iter().map(|(section, _)| spanning(section, index, len));
