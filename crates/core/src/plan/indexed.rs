@@ -66,7 +66,8 @@ impl Builder<'_> {
 
     /// The plan in which each device fetches what its shard of the result needs.
     fn map(mut self, operation: &Operation, formula: Option<Arc<Formula>>, target: &Split) -> Plan {
-        if operation.form == Form::Copy && is_diagonal(&operation.indices[0], operation.rank) {
+        let is_spanned = |index| operation.indices[0].contains(&Some(index));
+        if operation.takes_diagonal() && (0..operation.rank).all(is_spanned) {
             return self.diagonal(operation);
         }
         let boxes = target.boxes();
@@ -123,9 +124,4 @@ impl Builder<'_> {
         };
         operation.indices.iter().enumerate().map(fetch).collect()
     }
-}
-
-/// Whether an operand runs along all of `rank` indices, and along one of them twice.
-fn is_diagonal(indices: &Indices, rank: usize) -> bool {
-    indices.iter().flatten().count() > rank && (0..rank).all(|index| indices.contains(&Some(index)))
 }

@@ -14,16 +14,9 @@ use crate::{Array, Error};
 impl Rules for Operation {
     fn name(&self) -> &'static str {
         match self.form {
-            Form::Copy => {
-                let along = || self.indices[0].iter().flatten();
-                if along().count() > self.rank {
-                    "diagonal"
-                } else if along().count() == self.rank && self.indices[0].len() == self.rank {
-                    "transpose"
-                } else {
-                    "broadcast"
-                }
-            }
+            Form::Copy if self.takes_diagonal() => "diagonal",
+            Form::Copy if self.only_permutes() => "transpose",
+            Form::Copy => "broadcast",
             Form::Apply(op) => op.name(),
             Form::Fill(_) => "full",
             Form::Iota(_) => "iota",

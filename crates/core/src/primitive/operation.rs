@@ -119,6 +119,18 @@ impl Operation {
         }
     }
 
+    /// Whether it is a copy of an operand that runs along some index twice.
+    pub(crate) fn takes_diagonal(&self) -> bool {
+        self.form == Form::Copy && self.indices[0].iter().flatten().count() > self.rank
+    }
+
+    /// Whether it is a copy that neither adds nor drops a dimension. Their order may stay the same.
+    pub(crate) fn only_permutes(&self) -> bool {
+        self.form == Form::Copy
+            && self.indices[0].len() == self.rank
+            && !self.indices[0].contains(&None)
+    }
+
     /// What it computes at each index of the space, unless that is a product or just an operand.
     pub(crate) fn expression(&self, operands: &[ArrayType]) -> Option<Expression> {
         let mut expression = Expression::default();

@@ -15,8 +15,8 @@ use smallvec::SmallVec;
 use super::{Rewrite, node};
 use crate::array_type::ArrayType;
 use crate::graph::{Graph, Id, Node};
+use crate::primitive::Primitive;
 use crate::primitive::operation::{Fold, Form, Indices, Operation, in_order};
-use crate::primitive::{Primitive, Rules};
 
 /// The most operations in one pass, and the most arrays that it reads, but for those of repeated values.
 const MOST_OPERATIONS: usize = 96;
@@ -113,8 +113,7 @@ impl Fusion<'_> {
                 let here = match &need {
                     // A transposition costs nothing unless it is fused with what comes before.
                     Need::Stored
-                        if operation.name() == "transpose"
-                            && *indices != in_order(operation.rank) =>
+                        if operation.only_permutes() && *indices != in_order(operation.rank) =>
                     {
                         Need::Stored
                     }
@@ -176,7 +175,7 @@ impl Fusion<'_> {
         match inner.form {
             Form::Fill(_) | Form::Iota(_) => true,
             // A pass that ran along an operand twice could not be cut into micro-batches.
-            Form::Copy if inner.name() == "diagonal" => false,
+            Form::Copy if inner.takes_diagonal() => false,
             Form::Copy => {
                 stays()
                     && self::stays(self.types[maker.operands[0]], &inner.indices[0], self.types[id])
