@@ -37,6 +37,12 @@ pub(crate) struct Graph {
 }
 
 impl Node {
+    /// The same call, on the value that `new` gives for each of its operands.
+    pub(crate) fn renumbered(&self, new: impl Fn(Id) -> Id) -> Node {
+        let operands = self.operands.iter().map(|&id| new(id)).collect();
+        Node { call: Arc::clone(&self.call), operands }
+    }
+
     /// Its operands among `values`.
     pub(crate) fn pick<T: Clone>(&self, values: &[T]) -> SmallVec<[T; 2]> {
         self.operands.iter().map(|&id| values[id].clone()).collect()

@@ -3,8 +3,6 @@
 //! The nodes are visited last to first. Each is linearised only then, so the factors of its derivative
 //! are computed where they are used, and fuse with the cotangent instead of waiting in memory.
 
-use std::sync::Arc;
-
 use super::{Body, Function, add_cotangent, conform, is_traced, transposed};
 use crate::array_type::ArrayType;
 use crate::error::or_panic;
@@ -91,12 +89,9 @@ fn halves(both: &Graph, original: &Graph, cut: usize) -> (Graph, Graph) {
 
     let half =
         |inputs: Vec<ArrayType>, nodes: &[Node], outputs: &[Id], renumber: &dyn Fn(Id) -> Id| {
-            let node = |node: &Node| Node {
-                call: Arc::clone(&node.call),
-                operands: node.operands.iter().map(|&id| renumber(id)).collect(),
-            };
+            let nodes = nodes.iter().map(|node| node.renumbered(renumber)).collect();
             let outputs = outputs.iter().map(|&id| renumber(id)).collect();
-            Graph { inputs, nodes: nodes.iter().map(node).collect(), outputs }
+            Graph { inputs, nodes, outputs }
         };
     let early = |id| if id < inputs { id } else { id - results };
     let late = |id| match residuals.binary_search(&id) {

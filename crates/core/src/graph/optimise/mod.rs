@@ -10,8 +10,6 @@ mod simplify;
 mod unroll;
 mod widen;
 
-use std::sync::Arc;
-
 pub(crate) use self::recompute::recomputed;
 use super::{Graph, Id, Node};
 use crate::array_type::ArrayType;
@@ -50,8 +48,7 @@ impl<'a> Rewrite<'a> {
 
     /// The next old node becomes `node`, whose operands are old values.
     fn emit(&mut self, node: &Node) {
-        let results =
-            self.push(Node { call: Arc::clone(&node.call), operands: node.pick(&self.new) });
+        let results = self.push(node.renumbered(|id| self.new[id]));
         self.new.extend(results);
     }
 

@@ -2,8 +2,6 @@
 //!
 //! A program may `unshard` all of its weights in its first line, and still holds one layer at a time.
 
-use std::sync::Arc;
-
 use super::Rewrite;
 use super::recompute::is_gather;
 use crate::graph::{Graph, Id, Node};
@@ -22,8 +20,7 @@ pub(super) fn postponed(graph: &Graph) -> Graph {
     for node in &graph.nodes {
         demand(&mut rewrite, &mut waiting, &node.operands);
         if is_gather(node) {
-            let operands = node.pick(&rewrite.new);
-            waiting.push(Some(Node { call: Arc::clone(&node.call), operands }));
+            waiting.push(Some(node.renumbered(|id| rewrite.new[id])));
             rewrite.new.push(Id::MAX);
         } else {
             rewrite.emit(node);

@@ -3,8 +3,6 @@
 //! A value is *transient* if it is internal to a `recompute`, or was gathered: fully sharded weights
 //! would otherwise all be whole at the end of the forward pass.
 
-use std::sync::Arc;
-
 use isoshard_kernels::expression::Op;
 use rustc_hash::FxHashMap;
 
@@ -27,9 +25,8 @@ pub(crate) fn recomputed(graph: &Graph) -> (Graph, Vec<bool>) {
         let is_lost = |copies: &FxHashMap<Id, Id>, id: Id| {
             ends[id].is_some_and(|end| end < turns) && !copies.contains_key(&id)
         };
-        let renewed = |node: &Node, copies: &FxHashMap<Id, Id>, new: &[Id]| Node {
-            call: Arc::clone(&node.call),
-            operands: node.operands.iter().map(|id| *copies.get(id).unwrap_or(&new[*id])).collect(),
+        let renewed = |node: &Node, copies: &FxHashMap<Id, Id>, new: &[Id]| {
+            node.renumbered(|id| *copies.get(&id).unwrap_or(&new[id]))
         };
         let mut wanted: Vec<Id> = node.operands.iter().rev().copied().collect();
         while let Some(&id) = wanted.last() {

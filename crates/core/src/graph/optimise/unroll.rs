@@ -3,8 +3,6 @@
 //! This comes after sharing and fusion, which would merge what the micro-batches repeat to save memory.
 //! They see the function once, however many micro-batches there are.
 
-use std::sync::Arc;
-
 use super::{Rewrite, optimised};
 use crate::graph::{Graph, Node};
 use crate::primitive::{Mark, Primitive};
@@ -23,7 +21,7 @@ pub(super) fn unrolled(graph: Graph) -> Graph {
         let inner = accumulation.unrolled(&optimised(&unmarked(&accumulation.graph)));
         let mut values = node.pick(&rewrite.new)[inner.outputs.len()..].to_vec();
         for node in &inner.nodes {
-            let made = Node { call: Arc::clone(&node.call), operands: node.pick(&values) };
+            let made = node.renumbered(|id| values[id]);
             values.extend(rewrite.push(made));
         }
         rewrite.new.extend(inner.pick(&values));
