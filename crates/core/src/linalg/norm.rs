@@ -5,7 +5,8 @@ use isoshard_kernels::expression::Op;
 
 use super::check_matrix;
 use crate::error::or_panic;
-use crate::{Array, Dimensions, internal};
+use crate::primitive::operation::{Fold, Form};
+use crate::{Array, Dimensions};
 
 /// A norm of elements that count as one vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +48,9 @@ pub fn vector_norm(x: &Array, norm: VectorNorm) -> Array {
             // Dividing by a power of two is exact, so this changes only sums that need it.
             let scale = largest(x, ..).unary(Op::Binade);
             let (scaled, dims) = (x / &scale, (0..x.rank()).collect::<Dims>());
-            internal::dot(&scaled, &dims, &scaled, &dims, 0).sqrt() * scale
+            let squares =
+                Array::combine("dot", Form::Fold(Fold::Dot), &[(&scaled, &dims[..]); 2], 0);
+            or_panic(squares).sqrt() * scale
         }
         VectorNorm::Infinity => largest(x, ..),
     }
