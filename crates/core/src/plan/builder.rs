@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use isoshard_kernels::Dims;
+use isoshard_kernels::expression::{Expression, Term};
 use isoshard_layout::{Placement, Region};
 
-use super::{Cargo, Inputs, Kernel, Origin, Plan, Step, Value, ValueId};
+use super::boxes::{Boxes, reached};
+use super::{Cargo, Formula, Inputs, Kernel, Origin, Plan, Step, Value, ValueId};
 use crate::array_type::ArrayType;
+use crate::dtype::Literal;
+use crate::primitive::operation::Indices;
 use crate::{DType, Error};
-
-/// The part of an index space that each position of the mesh works on.
-pub(super) type Boxes = [Option<Region>];
 
 /// A plan in the making. Its first values are the operands.
 pub(super) struct Builder<'a> {
@@ -51,6 +52,11 @@ impl<'a> Builder<'a> {
         Arc::new(Placement::new(self.result.mesh(), |position| block(boxes[position].as_ref()?)))
     }
 
+    /// The placement that gives each position what its box reaches of a value along `indices`.
+    pub(super) fn needs(&self, boxes: &Boxes, indices: &Indices) -> Arc<Placement> {
+        self.place(boxes, |region| Some(reached(region, indices)))
+    }
+
     /// `value` under `placement`.
     pub(super) fn fetch(
         &mut self,
@@ -64,6 +70,25 @@ impl<'a> Builder<'a> {
         }
         self.values.push(Value { dtype: *dtype, placement, origin: Origin::Move(value, cargo) });
         self.values.len() - 1
+    }
+
+    /// Gives each device what its box reaches of operand `number`. Unless that was never placed, what
+    /// moves is `cargo`.
+    pub(super) fn reach(
+        &mut self,
+        (number, indices): (usize, &Indices),
+        boxes: &Boxes,
+        cargo: Cargo,
+    ) -> (ValueId, Indices) {
+        let needs = self.needs(boxes, indices);
+        let cargo = match cargo {
+            _ if self.operands[number].sharding.is_unplaced() => Cargo::Placed(number),
+            Cargo::Gathered(_) if self.values[number].placement.elements_moved(&needs) == 0 => {
+                Cargo::Placed(number)
+            }
+            cargo => cargo,
+        };
+        (self.fetch(number, needs, cargo), indices.clone())
     }
 
     /// A value of the result's element type, each block of which its device computes.
@@ -80,6 +105,16 @@ impl<'a> Builder<'a> {
     pub(super) fn step(&mut self, step: Step, dtype: DType, placement: Arc<Placement>) -> ValueId {
         self.values.push(Value { dtype, placement, origin: Origin::Compute(step) });
         self.values.len() - 1
+    }
+
+    /// The plan for a result that is `value` everywhere.
+    pub(super) fn full(mut self, value: Literal) -> Plan {
+        let mut expression = Expression::default();
+        expression.push(self.output.dtype, Term::Constant(value.bits()));
+        let formula = Some(Formula::new("full", expression));
+        let step = Step { kernel: Kernel::Map, inputs: Inputs::new(), formula };
+        let result = self.step(step, self.output.dtype, Arc::clone(&self.result));
+        self.finish(result)
     }
 
     /// Ends the plan by bringing `value`, the last one, to where the result belongs.

@@ -13,8 +13,14 @@ const TERMS_PER_ELEMENT_MOVED: u128 = 64;
 const STREAMED_PER_ELEMENT_MOVED: u128 = 8;
 
 impl Plan {
+    /// The first of `plans` that costs least. With `forbid_gathers`, one that gathers is the last resort.
+    pub(super) fn cheapest(plans: impl Iterator<Item = Plan>, forbid_gathers: bool) -> Plan {
+        let rank = |plan: &Plan| (forbid_gathers && plan.gathered().is_some(), plan.cost());
+        plans.min_by_key(rank).expect("there is a candidate")
+    }
+
     /// Bytes moved, plus the busiest device's work, in the bytes that all could move meanwhile.
-    pub(super) fn cost(&self) -> u128 {
+    fn cost(&self) -> u128 {
         let mut work = vec![0; self.output.sharding.mesh().devices().len()];
         for value in &self.values {
             if let Origin::Compute(step) = &value.origin {

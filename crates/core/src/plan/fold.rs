@@ -12,7 +12,8 @@ use isoshard_kernels::tree::{self, LEAF};
 use isoshard_layout::Region;
 use smallvec::smallvec;
 
-use super::builder::{Boxes, Builder};
+use super::boxes::{Boxes, Cuts, stacked, whole_box};
+use super::builder::Builder;
 use super::split::Split;
 use super::{Cargo, Formula, Inputs, Kernel, Plan, Step, ValueId};
 use crate::primitive::operation::{Fold, Operation, in_order, of_nodes};
@@ -63,7 +64,7 @@ impl Builder<'_> {
             let owners = split.reduce(index.unwrap_or(outermost), target, *rank);
             let step = Step { kernel: Kernel::Fold(fold), inputs, formula: formula.take() };
             let value = match index {
-                Some(index) if Shards::along(index, &boxes).ranges.len() == 1 => {
+                Some(index) if Cuts::along(index, &boxes).ranges.len() == 1 => {
                     // One device has all the terms of each result, so there is nothing to merge.
                     let kept =
                         |region: &Region| Some(region.ranges()[..index].iter().cloned().collect());
@@ -93,18 +94,11 @@ impl Builder<'_> {
         boxes: &Boxes,
         owners: &Boxes,
     ) -> ValueId {
-        let len = space[index];
         let leaf = fold.leaf(index, space.len());
-        let shards = Shards::along(index, boxes);
+        let shards = Cuts::along(index, boxes);
         let carries = self.hand_on_sums(&step.inputs, &shards, leaf, boxes);
 
-        // A leaf belongs to the shard in which it ends.
-        let (mut spans, mut numbers) = (Vec::new(), Vec::new());
-        for shard in &shards.ranges {
-            let first = spans.len();
-            spans.extend(tree::nodes(shard.start / leaf * leaf..shard.end, len, leaf));
-            numbers.push(first..spans.len());
-        }
+        let [spans, numbers] = shards.nodes(space[index], leaf);
         let (count, merges) = (spans.len(), tree::merges(&spans, leaf).into());
         let held =
             self.place(boxes, |region| Some(stacked(&numbers[shards.of(region)], region, index)));
@@ -126,7 +120,7 @@ impl Builder<'_> {
     fn hand_on_sums(
         &mut self,
         inputs: &Inputs,
-        shards: &Shards,
+        shards: &Cuts,
         leaf: usize,
         boxes: &Boxes,
     ) -> Vec<ValueId> {
@@ -159,36 +153,6 @@ impl Builder<'_> {
         }
         carries
     }
-}
-
-/// The distinct ranges that devices have of one index, in order.
-pub(super) struct Shards {
-    index: usize,
-    pub(super) ranges: Vec<Range<usize>>,
-}
-
-impl Shards {
-    pub(super) fn along(index: usize, boxes: &Boxes) -> Self {
-        let mut ranges: Vec<_> =
-            boxes.iter().flatten().map(|b| b.ranges()[index].clone()).collect();
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup();
-        Shards { index, ranges }
-    }
-
-    /// The number of the shard that `region` has.
-    pub(super) fn of(&self, region: &Region) -> usize {
-        self.ranges.partition_point(|range| range.start < region.ranges()[self.index].start)
-    }
-}
-
-pub(super) fn whole_box(region: &Region) -> Option<Region> {
-    Some(region.clone())
-}
-
-/// The block with `leading` before the first `kept` ranges of `region`.
-pub(super) fn stacked(leading: &Range<usize>, region: &Region, kept: usize) -> Region {
-    [leading].into_iter().chain(&region.ranges()[..kept]).cloned().collect()
 }
 
 /// `boxes`, with each edge along the last index moved to the nearer end of the leaf that it cuts.

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use isoshard_kernels::ReduceOp;
-use isoshard_kernels::expression::{Expression, Term};
 use isoshard_layout::Region;
 
-use super::builder::{Boxes, Builder};
+use super::boxes::{Boxes, mapped};
+use super::builder::Builder;
 use super::fold::CutLeaf;
-use super::rearrange::mapped;
 use super::split::Split;
 use super::{Cargo, Formula, Inputs, Kernel, Plan, Step};
 use crate::Error;
@@ -48,22 +47,11 @@ impl Plan {
                 let plans = CutLeaf::choices(fold, operation, &split).into_iter().map(plan);
                 plans.min_by_key(Plan::bytes_moved).map(spanning)
             });
-        let rank = |plan: &Plan| (forbid_gathers && plan.gathered().is_some(), plan.cost());
-        Ok(plans.min_by_key(rank).expect("there is a candidate"))
+        Ok(Plan::cheapest(plans, forbid_gathers))
     }
 }
 
 impl Builder<'_> {
-    /// The plan for a result that is `value` everywhere.
-    pub(super) fn full(mut self, value: Literal) -> Plan {
-        let mut expression = Expression::default();
-        expression.push(self.output.dtype, Term::Constant(value.bits()));
-        let formula = Some(Formula::new("full", expression));
-        let step = Step { kernel: Kernel::Map, inputs: Inputs::new(), formula };
-        let result = self.step(step, self.output.dtype, Arc::clone(&self.result));
-        self.finish(result)
-    }
-
     /// The plan in which each device fetches what its shard of the result needs.
     fn map(mut self, operation: &Operation, formula: Option<Arc<Formula>>, target: &Split) -> Plan {
         let is_spanned = |index| operation.indices[0].contains(&Some(index));
@@ -106,21 +94,15 @@ impl Builder<'_> {
     ) -> Inputs {
         let is_asked_for = operation.form == Form::Copy && operation.sharding.is_some();
         let fetch = |(number, indices): (usize, &Indices)| {
-            let needs = |builder: &Self, boxes: &Boxes| {
-                builder.place(boxes, |region: &Region| {
-                    let range =
-                        |index: &Option<usize>| index.map_or(0..1, |i| region.ranges()[i].clone());
-                    Some(indices.iter().map(range).collect())
-                })
-            };
             let cargo = if is_asked_for || self.operands[number].sharding.is_unplaced() {
                 Cargo::Placed(number)
-            } else if self.values[number].placement.elements_moved(&needs(self, split)) > 0 {
+            } else if self.values[number].placement.elements_moved(&self.needs(split, indices)) > 0
+            {
                 Cargo::Gathered(number)
             } else {
                 Cargo::LeafTerms(number)
             };
-            (self.fetch(number, needs(self, boxes), cargo), indices.clone())
+            (self.fetch(number, self.needs(boxes, indices), cargo), indices.clone())
         };
         operation.indices.iter().enumerate().map(fetch).collect()
     }

@@ -13,10 +13,10 @@ use isoshard_kernels::{Dims, ReduceOp, tree};
 use isoshard_layout::Region;
 use smallvec::smallvec;
 
-use super::builder::{Boxes, Builder};
-use super::fold::{Shards, stacked, whole_box};
+use super::boxes::{Cuts, stacked, whole_box};
+use super::builder::Builder;
 use super::split::Split;
-use super::{Cargo, Inputs, Kernel, Plan, Step, ValueId};
+use super::{Cargo, Inputs, Kernel, Plan, Step};
 use crate::array_type::{ArrayType, common_mesh};
 use crate::dtype::Literal;
 use crate::primitive::Call;
@@ -81,8 +81,7 @@ impl Plan {
                 let scatter = Scatter::new(addressing, call);
                 let (nodes, sources) =
                     (start.fresh().scatter_nodes(&scatter), start.scatter(&scatter, true));
-                let rank = |plan: &Plan| (forbid_gathers && plan.gathered().is_some(), plan.cost());
-                [sources].into_iter().chain(nodes).min_by_key(rank).expect("there is a plan")
+                Plan::cheapest([sources].into_iter().chain(nodes), forbid_gathers)
             }
         })
     }
@@ -115,38 +114,9 @@ impl Scatter {
 }
 
 impl Builder<'_> {
-    /// Gives each device what its box reaches of operand `number`. Unless that was never placed, what
-    /// moves is `cargo`.
-    pub(super) fn reach(
-        &mut self,
-        (number, indices): (usize, &Indices),
-        boxes: &Boxes,
-        cargo: Cargo,
-    ) -> (ValueId, Indices) {
-        let needs = self.place(boxes, |region| {
-            let range = |index: &Option<usize>| index.map_or(0..1, |i| region.ranges()[i].clone());
-            Some(indices.iter().map(range).collect())
-        });
-        let cargo = match cargo {
-            _ if self.operands[number].sharding.is_unplaced() => Cargo::Placed(number),
-            Cargo::Gathered(_) if self.values[number].placement.elements_moved(&needs) == 0 => {
-                Cargo::Placed(number)
-            }
-            cargo => cargo,
-        };
-        (self.fetch(number, needs, cargo), indices.clone())
-    }
-
-    /// The split of `space` whose first indices are the result's dimensions, and are cut as those.
-    pub(super) fn target<'s>(output: &'s ArrayType, space: &'s [usize]) -> Split<'s> {
-        let (mut split, rank) = (Split::whole(output.mesh(), space), output.shape.len());
-        split.follow((output, &in_order(rank)), rank);
-        split
-    }
-
     fn check(mut self, limit: Limit) -> Plan {
         let shape = &self.output.shape;
-        let boxes = Self::target(self.output, shape).boxes();
+        let boxes = Split::onto(self.output, shape).boxes();
         let inputs = [(0, &in_order(shape.len())), (1, &Indices::new())]
             .map(|operand| self.reach(operand, &boxes, SHARED_INDICES));
         let kernel = Kernel::Rows(Rows::Check(limit));
@@ -169,7 +139,7 @@ impl Builder<'_> {
             self.reach((0, &along), &boxes, Cargo::Gathered(0)),
             self.reach((1, &addressing.indices), &boxes, SHARED_INDICES),
         ];
-        let owners = Shards::along(rank, &boxes);
+        let owners = Cuts::along(rank, &boxes);
         let count = owners.ranges.len();
         let kernel = Kernel::Rows(Rows::Take { is_partial: count > 1 });
         if count == 1 {
@@ -184,7 +154,7 @@ impl Builder<'_> {
         let number = |region: &Region| owners.of(region)..owners.of(region) + 1;
         let held = self.place(&boxes, |region| Some(stacked(&number(region), region, rank)));
         let rows = self.step(Step { kernel, inputs, formula: None }, bits, held);
-        let mergers = split.reduce(rank, &Self::target(output, &space), rank);
+        let mergers = split.reduce(rank, &Split::onto(output, &space), rank);
         let wanted = self.place(&mergers, |region| Some(stacked(&(0..count), region, rank)));
         let rows = self.fetch(rows, wanted, Cargo::Other("contribute rows"));
         let merges = (0..count).map(|owner| u8::from(owner > 0)).collect();
@@ -201,7 +171,7 @@ impl Builder<'_> {
     fn scatter(mut self, scatter: &Scatter, adds: bool) -> Plan {
         let Scatter { space, dim, indices, sources } = scatter;
         let (rank, is_idle) = (self.output.shape.len(), space.contains(&0));
-        let boxes = Self::target(self.output, if is_idle { &space[..rank] } else { space }).boxes();
+        let boxes = Split::onto(self.output, if is_idle { &space[..rank] } else { space }).boxes();
         let mut inputs: Inputs =
             smallvec![self.reach((0, &in_order(rank)), &boxes, Cargo::Placed(0))];
         if is_idle {
@@ -234,13 +204,9 @@ impl Builder<'_> {
         split.follow((output, &in_order(rank)), rank);
         let boxes = split.boxes();
         let cut =
-            (rank..space.len()).rfind(|&index| Shards::along(index, &boxes).ranges.len() > 1)?;
-        let (shards, mut spans, mut numbers) = (Shards::along(cut, &boxes), Vec::new(), Vec::new());
-        for shard in &shards.ranges {
-            let first = spans.len();
-            spans.extend(tree::nodes(shard.clone(), space[cut], 1));
-            numbers.push(first..spans.len());
-        }
+            (rank..space.len()).rfind(|&index| Cuts::along(index, &boxes).ranges.len() > 1)?;
+        let shards = Cuts::along(cut, &boxes);
+        let [spans, numbers] = shards.nodes(space[cut], 1);
         let replicas = self.result.holding() / self.result.distinct();
         let fetched = space[cut..].iter().product::<usize>().saturating_mul(replicas);
         if spans.len().saturating_mul(space[*dim]) > fetched {
@@ -262,7 +228,7 @@ impl Builder<'_> {
         let kernel = Kernel::Rows(Rows::Nodes { dim: *dim, spans: spans.into() });
         let nodes = self.compute(kernel, inputs, held);
 
-        let target = Self::target(output, space);
+        let target = Split::onto(output, space);
         let owners =
             (rank..space.len()).rfold(Vec::new(), |_, index| split.reduce(index, &target, rank));
         let wanted = self.place(&owners, |region| {

@@ -4,6 +4,7 @@
 //! every device works on its own blocks alone; only a `Move` crosses devices. The list does not grow
 //! with the mesh, and a `Move` yields its transfers on demand, so plans are cheap to cost.
 
+mod boxes;
 mod builder;
 mod cost;
 mod fold;

@@ -12,8 +12,8 @@ use isoshard_kernels::index::sort::{Format, network};
 use isoshard_layout::Region;
 use smallvec::smallvec;
 
-use super::builder::{Boxes, Builder};
-use super::fold::Shards;
+use super::boxes::{Boxes, Cuts, extended, reboxed};
+use super::builder::Builder;
 use super::split::Split;
 use super::{Cargo, Inputs, Kernel, Origin, Plan, Step, Value, ValueId};
 use crate::dtype::Literal;
@@ -95,7 +95,7 @@ impl Plan {
         let lanes = &lanes(dim);
         let split = start.split(lanes);
         let boxes = split.boxes();
-        if Shards::along(lanes.last, &boxes).ranges.len() == 1 {
+        if Cuts::along(lanes.last, &boxes).ranges.len() == 1 {
             return Ok(start.sort(lanes, &boxes, format));
         } else if matches!(order, Order::Top(..)) {
             return Ok(start.top(lanes, &boxes, format));
@@ -155,14 +155,14 @@ impl<'a> Builder<'a> {
     /// A step whose value has the dimensions of each box in `boxes` along `indices`.
     fn along(&mut self, task: Along, inputs: Inputs, of: (DType, &Indices), boxes: &Boxes) -> Held {
         let (dtype, indices) = (of.0, of.1.clone());
-        let placement = self.place(boxes, |region| Some(reached(region, &indices)));
+        let placement = self.needs(boxes, &indices);
         let kernel = Kernel::Ordered(Ordered { task, indices: indices.clone() });
         (self.step(Step { kernel, inputs, formula: None }, dtype, placement), indices)
     }
 
     /// `held`, with each device given its box in `boxes`.
     fn send(&mut self, (value, indices): &Held, boxes: &Boxes, cargo: Cargo) -> Held {
-        let placement = self.place(boxes, |region| Some(reached(region, indices)));
+        let placement = self.needs(boxes, indices);
         (self.fetch(*value, placement, cargo), indices.clone())
     }
 
@@ -179,7 +179,7 @@ impl<'a> Builder<'a> {
     fn cumsum(mut self, lanes: &Lanes, direction: Direction) -> Plan {
         let (boxes, last) = (self.split(lanes).boxes(), lanes.last);
         let mut inputs = self.operands_in(lanes, &boxes);
-        let mut shards = Shards::along(last, &boxes).ranges;
+        let mut shards = Cuts::along(last, &boxes).ranges;
         shards.sort_by_key(|shard| direction.turns(shard.clone()).start);
         for pair in shards.windows(2) {
             let nodes = 0..direction.turns(pair[0].clone()).end.count_ones() as usize;
@@ -202,14 +202,16 @@ impl<'a> Builder<'a> {
 
     fn top(mut self, lanes: &Lanes, boxes: &Boxes, format: Format) -> Plan {
         let (inputs, kept, last) = (self.operands_in(lanes, boxes), self.kept(lanes), lanes.last);
-        let (shards, mut ends) = (Shards::along(last, boxes).ranges, vec![0]);
-        shards.iter().for_each(|shard| ends.push(ends[ends.len() - 1] + shard.len().min(kept)));
+        let (shards, mut ends) = (Cuts::along(last, boxes), vec![0]);
+        for shard in &shards.ranges {
+            ends.push(ends[ends.len() - 1] + shard.len().min(kept));
+        }
         let numbers = reboxed(boxes, last, |shard| {
-            let number = shards.partition_point(|other| other.start < shard.start);
+            let number = shards.number(shard);
             Some(ends[number]..ends[number + 1])
         });
         let candidates = self.runs(Along::Sort(format), inputs, format, &numbers);
-        let all = records(&reboxed(boxes, last, |_| Some(0..ends[shards.len()])), format);
+        let all = records(&reboxed(boxes, last, |_| Some(0..ends[ends.len() - 1])), format);
         let inputs = smallvec![self.send(&candidates, &all, Cargo::Other("share the candidates"))];
         self.end(Along::Merge(format), inputs, lanes, &reboxed(boxes, last, |_| Some(0..kept)))
     }
@@ -217,20 +219,19 @@ impl<'a> Builder<'a> {
     fn merge_runs(mut self, lanes: &Lanes, boxes: &Boxes, format: Format) -> Plan {
         let (last, len) = (lanes.last, lanes.space[lanes.last]);
         // The network needs runs of one length, which shards over several mesh axes may not have.
-        let shards = Shards::along(last, boxes).ranges;
-        let each = shards[0].len();
+        let shards = Cuts::along(last, boxes);
+        let each = shards.ranges[0].len();
         let run = |number: usize| (number * each).min(len)..((number + 1) * each).min(len);
-        let number_of =
-            |shard: &Range<usize>| shards.partition_point(|other| other.start < shard.start);
-        let own = reboxed(boxes, last, |shard| Some(run(number_of(shard))));
+
+        let own = reboxed(boxes, last, |shard| Some(run(shards.number(shard))));
         let (mut task, mut inputs) = (Along::Sort(format), self.operands_in(lanes, &own));
         for round in network(len.div_ceil(each)) {
-            let mut partners = vec![None; shards.len()];
+            let mut partners = vec![None; shards.ranges.len()];
             for (low, high) in round {
                 (partners[low], partners[high]) = (Some(run(high)), Some(run(low)));
             }
             let runs = self.runs(task, inputs, format, &own);
-            let other = reboxed(boxes, last, |shard| partners[number_of(shard)].clone());
+            let other = reboxed(boxes, last, |shard| partners[shards.number(shard)].clone());
             let other =
                 self.send(&runs, &records(&other, format), Cargo::Other("exchange sorted runs"));
             (task, inputs) = (Along::Merge(format), smallvec![runs, other]);
@@ -253,27 +254,6 @@ impl<'a> Builder<'a> {
 
 /// A value, and the indices that it runs along.
 type Held = (ValueId, Indices);
-
-fn reached(region: &Region, indices: &Indices) -> Region {
-    indices.iter().flatten().map(|&index| region.ranges()[index].clone()).collect()
-}
-
-fn extended(region: &Region, range: Range<usize>) -> Region {
-    region.ranges().iter().cloned().chain([range]).collect()
-}
-
-/// `boxes`, with what `range` makes of the range of each along `index`.
-fn reboxed(
-    boxes: &Boxes,
-    index: usize,
-    range: impl Fn(&Range<usize>) -> Option<Range<usize>>,
-) -> Vec<Option<Region>> {
-    let changed = |region: &Region| Some(region.with(index, range(&region.ranges()[index])?));
-    boxes
-        .iter()
-        .map(|region| changed(region.as_ref()?).filter(|region| !region.is_empty()))
-        .collect()
-}
 
 /// `boxes`, with a last index for the words of records.
 fn records(boxes: &Boxes, format: Format) -> Vec<Option<Region>> {

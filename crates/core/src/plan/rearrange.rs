@@ -4,8 +4,9 @@
 use std::sync::Arc;
 
 use isoshard_kernels::Dims;
-use isoshard_layout::{Placement, Region};
+use isoshard_layout::Placement;
 
+use super::boxes::mapped;
 use super::builder::Builder;
 use super::{Cargo, Kernel, Plan, ValueId};
 use crate::Error;
@@ -48,14 +49,6 @@ impl Plan {
         };
         Ok(builder.finish(value))
     }
-}
-
-/// The placement in which each position has what `block` makes of its block in `placement`.
-pub(super) fn mapped(
-    placement: &Placement,
-    block: impl Fn(&Region) -> Option<Region>,
-) -> Arc<Placement> {
-    Arc::new(Placement::new(placement.mesh(), |position| block(placement.block(position)?)))
 }
 
 impl Builder<'_> {

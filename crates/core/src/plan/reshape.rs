@@ -10,8 +10,8 @@ use std::sync::Arc;
 use isoshard_kernels::Dims;
 use isoshard_layout::{Mesh, Placement, Region};
 
+use super::boxes::mapped;
 use super::builder::Builder;
-use super::rearrange::mapped;
 use super::{Cargo, Transport, ValueId};
 use crate::Error;
 use crate::array_type::ArrayType;

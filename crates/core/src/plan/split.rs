@@ -8,7 +8,7 @@ use super::grid::Grid;
 use crate::Error;
 use crate::array_type::{ArrayType, common_mesh};
 use crate::primitive::Rules;
-use crate::primitive::operation::{Fold, Indices, Operation};
+use crate::primitive::operation::{Fold, Indices, Operation, in_order};
 
 /// A grid has shorter runs than whole rows do, so it must spare the busiest owner one part in this many.
 const LEAST_GAIN: u128 = 64;
@@ -115,6 +115,13 @@ impl<'a> Split<'a> {
 
     pub(super) fn whole(mesh: &'a Mesh, space: &'a [usize]) -> Self {
         Split { mesh, space, axes: vec![Vec::new(); space.len()] }
+    }
+
+    /// The split of `space` whose first indices are the dimensions of `output`, and are cut as those.
+    pub(super) fn onto(output: &'a ArrayType, space: &'a [usize]) -> Self {
+        let (mut split, rank) = (Split::whole(output.mesh(), space), output.shape.len());
+        split.follow((output, &in_order(rank)), rank);
+        split
     }
 
     /// Cuts the first `indices` indices as `operand` does, where they and the mesh axes are free.
