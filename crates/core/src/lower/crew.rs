@@ -13,7 +13,6 @@ use super::compute::Share;
 use super::task::Argument;
 use super::{Lowering, tiles};
 use crate::primitive::operation::{Indices, dim_along};
-use crate::runtime::halves;
 use crate::{DType, Error, Runtime};
 
 /// As `with_type!`, with the type that sums elements of a [`DType`] that is `f32`, `f64` or an integer.
@@ -179,23 +178,4 @@ impl Reads<'_, Operand> {
     pub(super) fn spread_operand(&self, number: usize, shape: &[usize]) -> Operand {
         self.0[number].spread(&self.1[number], shape)
     }
-}
-
-/// Halves `space` along the index that `pick` names for as long as it names one, and visits the boxes
-/// that remain in order.
-pub(super) fn halve(
-    space: Region,
-    pick: &impl Fn(&Region) -> Option<usize>,
-    visit: &mut impl FnMut(Region),
-) {
-    let Some(index) = pick(&space) else { return visit(space) };
-    for half in halves(&space.ranges()[index], 1) {
-        halve(space.with(index, half), pick, visit);
-    }
-}
-
-/// The longest of `indices` in `space`, if it can be halved.
-pub(super) fn longest(space: &Region, indices: impl Iterator<Item = usize>) -> Option<usize> {
-    let len = |index: &usize| space.ranges()[*index].len();
-    indices.max_by_key(len).filter(|index| len(index) > 1)
 }

@@ -42,7 +42,7 @@ pub(super) fn lower(
             reads.push((owner.is_none() || part.owner() == owner).then_some(part)?);
         }
         let shape: Dims = block.shape().collect();
-        let corner: Dims = block.ranges().iter().map(|range| range.start).collect();
+        let corner = tiles::corner(block);
         let of = (&shape[..], result.dtype.size(), owner);
         shards.push(
             position,

@@ -13,7 +13,6 @@ use super::task::{Argument, Call, Task};
 use super::{Pieces, bounded, product, tiles};
 use crate::plan::Formula;
 use crate::primitive::operation::{Fold, of_nodes};
-use crate::runtime::halves;
 use crate::{DType, Runtime};
 
 /// The making of one block on `device`, beside others that the same threads work on.
@@ -143,8 +142,10 @@ impl<'a> Job<'a> {
             });
         }
         let leaf = fold.leaf(index, space.ranges().len());
-        let (spans, slot): (_, Dims) =
-            (halves(&space.ranges()[index], leaf), [1].iter().chain(&shape).copied().collect());
+        let (spans, slot): (_, Dims) = (
+            tiles::halves(&space.ranges()[index], leaf),
+            [1].iter().chain(&shape).copied().collect(),
+        );
         let nodes = [(0, carried), (1, 0)].map(|(half, carried)| {
             let node = self.runtime.allocate(&slot, self.dtype, self.device);
             job.fold(
@@ -224,7 +225,7 @@ impl<'a> Job<'a> {
 /// Calls `visit` with each half of `space` along `index`, and the share of `out` that it gives.
 fn for_each_half(space: &Region, index: usize, out: &Part, mut visit: impl FnMut(&Region, &Part)) {
     let whole = Region::whole(&out.shape());
-    for half in halves(&whole.ranges()[index], 1) {
+    for half in tiles::halves(&whole.ranges()[index], 1) {
         let tile = whole.with(index, half);
         visit(&tiles::shifted(&tile, space), &out.slice(&tile));
     }

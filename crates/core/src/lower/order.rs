@@ -13,7 +13,7 @@ use isoshard_layout::Region;
 use isoshard_runtime::Part;
 
 use super::compute::Share;
-use super::crew::{Crew, halve, longest, with_addend};
+use super::crew::{Crew, with_addend};
 use super::job::Job;
 use super::task::{Argument, untyped};
 use super::{Lowering, Pieces, tiles};
@@ -110,9 +110,9 @@ impl Crew<'_> {
     ) {
         let lanes: Region = of.region().ranges()[..rank].iter().cloned().collect();
         let shape: Dims = lanes.shape().collect();
-        let pick = |lanes: &Region| longest(lanes, 0..rank).filter(|_| lanes.len() > most);
+        let pick = |lanes: &Region| tiles::longest(lanes, 0..rank).filter(|_| lanes.len() > most);
         for tile in tiles::cut(&shape, self.tasks(&shape, work), |_| true) {
-            halve(tiles::shifted(&tile, &lanes), &pick, &mut visit);
+            tiles::halve(tiles::shifted(&tile, &lanes), &pick, &mut visit);
         }
     }
 }

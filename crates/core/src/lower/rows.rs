@@ -13,14 +13,13 @@ use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::{Part, Write};
 
 use super::compute::Share;
-use super::crew::{Crew, Reads, halve, longest, with_addend};
+use super::crew::{Crew, Reads, with_addend};
 use super::task::Argument;
 use super::{Lowering, copy, tiles};
 use crate::dtype::{Literal, with_type};
 use crate::plan::Rows;
 use crate::primitive::lookup::Limit;
 use crate::primitive::operation::{in_order, of_nodes};
-use crate::runtime::halves;
 
 /// An element that is found by an index of its own takes as long as this many that are streamed.
 const SCATTERED: usize = 8;
@@ -93,10 +92,11 @@ impl Crew<'_> {
     ) {
         let (shape, rank) = (out.pieces[0].1.shape(), out.indices.len());
         let pick = |space: &Region| {
-            longest(space, 0..rank).filter(|_| out.elements(space).saturating_mul(each) > self.room)
+            tiles::longest(space, 0..rank)
+                .filter(|_| out.elements(space).saturating_mul(each) > self.room)
         };
         for tile in tiles::cut(&shape, self.shares(&shape, work), |_| true) {
-            halve(tiles::shifted(&tile, space), &pick, &mut visit);
+            tiles::halve(tiles::shifted(&tile, space), &pick, &mut visit);
         }
     }
 
@@ -136,10 +136,10 @@ impl Crew<'_> {
         let work = region.len().saturating_add(SCATTERED * indices.elements(&space));
         let pick = |space: &Region| {
             let own = table.indices.iter().flatten().copied();
-            longest(space, own).filter(|_| table.elements(space) > self.room)
+            tiles::longest(space, own).filter(|_| table.elements(space) > self.room)
         };
         self.for_each_tile((&space, out), (work, 1), |tile| {
-            halve(tile, &pick, &mut |space| {
+            tiles::halve(tile, &pick, &mut |space| {
                 let held = space.ranges()[rank].clone();
                 let is_first = held.start == rows.start;
                 let clears = is_first && (is_partial || held != rows);
@@ -229,12 +229,12 @@ impl Scatter<'_> {
         let (rank, dtype) = (table.indices.len(), crew.dtype);
         let shape: Dims = space.shape().collect();
         let by_halves = |index: usize, table: &Argument| {
-            for half in halves(&space.ranges()[index], 1) {
+            for half in tiles::halves(&space.ranges()[index], 1) {
                 self.submit(&space.with(index, half), table, work);
             }
         };
         if table.elements(space) > crew.room {
-            return by_halves(longest(space, 0..rank).expect("one element has room"), table);
+            return by_halves(tiles::longest(space, 0..rank).expect("one element has room"), table);
         } else if operands[1].elements(space) > crew.room {
             let outermost = (rank..shape.len()).find(|&index| shape[index] > 1);
             let outermost = outermost.expect("one position has no more sources than the table");

@@ -10,7 +10,7 @@ use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::{Access, Part, Read, Weight, Write};
 use smallvec::SmallVec;
 
-use super::Pieces;
+use super::{Pieces, tiles};
 use crate::dtype::with_type;
 use crate::plan::Formula;
 use crate::primitive::operation::{Indices, dim_along};
@@ -135,7 +135,7 @@ impl Task {
         let terms = |formula: &Formula| Terms {
             function: formula.printed(),
             inputs: reads.iter().zip(slabs).map(spread).collect(),
-            corner: space.ranges().iter().map(|range| range.start).collect(),
+            corner: tiles::corner(&space),
         };
         let rank = out.shape().len();
         match call {
@@ -166,7 +166,7 @@ impl Task {
 
     fn run(&self, isa: Isa, inputs: &Inputs, out: &mut Write) {
         let dtype = self.dtype;
-        let corner = || self.space.ranges().iter().map(|range| range.start).collect::<Dims>();
+        let corner = || tiles::corner(&self.space);
         match &self.call {
             Call::Copy => {
                 with_type!(sized T = dtype => kernels::copy::<T>(isa, &inputs.whole(0), out.view()))

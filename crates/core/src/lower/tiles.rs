@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use isoshard_kernels::{Dims, for_each_index};
+use isoshard_kernels::{Dims, for_each_index, tree};
 use isoshard_layout::Region;
 use isoshard_runtime::{Part, Weight};
 use smallvec::{SmallVec, smallvec};
 
 use crate::Runtime;
+use crate::plan::prime_factors;
 
 /// Results are cut to about this many elements even when threads do not ask for it: it costs a
 /// product nothing, and smaller tasks even out threads that run at different speeds.
@@ -135,6 +136,36 @@ pub(super) fn shifted(tile: &Region, space: &Region) -> Region {
     space.ranges().iter().enumerate().map(narrow).collect()
 }
 
+/// The first index of `region`.
+pub(super) fn corner(region: &Region) -> Dims {
+    region.ranges().iter().map(|range| range.start).collect()
+}
+
+/// The two subtrees of `range`, which has more than one `leaf`.
+pub(super) fn halves(range: &Range<usize>, leaf: usize) -> [Range<usize>; 2] {
+    let middle = range.start + tree::left_len(range.len(), leaf);
+    [range.start..middle, middle..range.end]
+}
+
+/// Halves `space` along the index that `pick` names for as long as it names one, and visits the boxes
+/// that remain in order.
+pub(super) fn halve(
+    space: Region,
+    pick: &impl Fn(&Region) -> Option<usize>,
+    visit: &mut impl FnMut(Region),
+) {
+    let Some(index) = pick(&space) else { return visit(space) };
+    for half in halves(&space.ranges()[index], 1) {
+        halve(space.with(index, half), pick, visit);
+    }
+}
+
+/// The longest of `indices` in `space`, if it can be halved.
+pub(super) fn longest(space: &Region, indices: impl Iterator<Item = usize>) -> Option<usize> {
+    let len = |index: &usize| space.ranges()[*index].len();
+    indices.max_by_key(len).filter(|index| len(index) > 1)
+}
+
 /// The length of the subtrees into which to cut the first reduced index of `space`, if `tasks` tasks
 /// do better to share the terms than the results. It is a power of two times `leaf`.
 pub(super) fn subtree_len(
@@ -158,19 +189,4 @@ pub(super) fn stripe_len(runtime: &Runtime, space: &Region, tasks: usize) -> Opt
     let rows = space.ranges().last()?.len();
     let len = (runtime.grain() / (space.len() / rows)).max(64).next_power_of_two();
     (tasks > 1 && rows >= 4 * tasks * len).then_some(len)
-}
-
-/// Largest first.
-fn prime_factors(mut number: usize) -> impl Iterator<Item = usize> {
-    let mut factors = SmallVec::<[usize; 8]>::new();
-    let mut factor = 2;
-    while number > 1 {
-        if number.is_multiple_of(factor) {
-            factors.push(factor);
-            number /= factor;
-        } else {
-            factor += 1;
-        }
-    }
-    factors.into_iter().rev()
 }

@@ -11,7 +11,6 @@ use super::compute::Share;
 use super::{Lowering, Pieces, tiles};
 use crate::dtype::with_type;
 use crate::primitive::windows::Windows;
-use crate::runtime::halves;
 use crate::{DType, Runtime};
 
 impl Lowering<'_> {
@@ -56,7 +55,7 @@ impl Job<'_> {
         let others = (0..space.ranges().len()).filter(|dim| !taps.contains(dim));
         let dim = others.chain(taps.clone().find(|dim| len(dim) > 1)).rev().max_by_key(len);
         let dim = dim.expect("a large space has a dimension");
-        for half in halves(&space.ranges()[dim], 1) {
+        for half in tiles::halves(&space.ranges()[dim], 1) {
             self.submit(space.with(dim, half));
         }
     }
@@ -64,7 +63,7 @@ impl Job<'_> {
     fn spawn(&self, space: &Region, reach: Option<Region>, block: &Region) {
         let read = |(piece, part): &(Region, Part)| {
             let wanted = reach.as_ref()?.intersection(piece)?;
-            Some((corner(&wanted), part.slice(&wanted.within(piece))))
+            Some((tiles::corner(&wanted), part.slice(&wanted.within(piece))))
         };
         let (corners, reads): (Vec<_>, Vec<_>) = self.pieces.iter().filter_map(read).unzip();
         let taps = space.ranges()[self.windows.taps(space)].to_vec();
@@ -76,7 +75,7 @@ impl Job<'_> {
             Windows::Overlap(..) => access.named("add_windows"),
         };
         let (windows, dtype, isa, corner) =
-            (Arc::clone(self.windows), self.dtype, self.runtime.isa(), corner(block));
+            (Arc::clone(self.windows), self.dtype, self.runtime.isa(), tiles::corner(block));
         self.runtime.executor().spawn_kernel(access, self.weight, move |reads, writes| {
  match &*windows {
             Windows::Unfold(slides, padding) => with_type!(sized T = dtype => {
@@ -93,10 +92,6 @@ impl Job<'_> {
 Ok(())
         });
     }
-}
-
-fn corner(region: &Region) -> Dims {
-    region.ranges().iter().map(|range| range.start).collect()
 }
 
 fn blocks<'a, T: bytemuck::Pod>(corners: &[Dims], reads: &'a [Read]) -> Vec<Block<View<'a, T>>> {

@@ -1,6 +1,7 @@
 //! Sharing a box among more devices than any one of its sides has use for.
 
 use isoshard_layout::Region;
+use smallvec::SmallVec;
 
 /// Into how many pieces each side of a box is cut.
 pub(super) struct Grid {
@@ -18,7 +19,7 @@ impl Grid {
         let largest = |counts: &[usize]| -> u128 {
             shape.iter().zip(counts).map(|(len, &count)| len.div_ceil(count) as u128).product()
         };
-        for factor in prime_factors(devices).into_iter().rev() {
+        for factor in prime_factors(devices) {
             let cut = |side: usize| {
                 let mut counts = counts.clone();
                 counts[side] *= factor;
@@ -44,12 +45,17 @@ impl Grid {
     }
 }
 
-/// In ascending order.
-fn prime_factors(mut number: usize) -> Vec<usize> {
-    let mut factors = Vec::new();
-    while let Some(factor) = (2..=number).find(|&factor| number.is_multiple_of(factor)) {
-        factors.push(factor);
-        number /= factor;
+/// Largest first.
+pub(crate) fn prime_factors(mut number: usize) -> impl Iterator<Item = usize> {
+    let mut factors = SmallVec::<[usize; 8]>::new();
+    let mut factor = 2;
+    while number > 1 {
+        if number.is_multiple_of(factor) {
+            factors.push(factor);
+            number /= factor;
+        } else {
+            factor += 1;
+        }
     }
-    factors
+    factors.into_iter().rev()
 }

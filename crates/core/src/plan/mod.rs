@@ -26,6 +26,7 @@ use isoshard_kernels::expression::{Compiled, Expression};
 use isoshard_layout::Placement;
 use smallvec::SmallVec;
 
+pub(crate) use self::grid::prime_factors;
 pub(crate) use self::lookup::{Rows, taken_type};
 pub(crate) use self::order::{Along, Direction, Ordered};
 pub(crate) use self::rearrange::Transport;

@@ -21,7 +21,7 @@ pub use self::cost_model::CostModel;
 use self::gpus::Cards;
 pub use self::ranks::seat;
 pub(crate) use self::ranks::{IS_ALONE, current_cluster, or_exit};
-pub(crate) use self::room::{Room, halves};
+pub(crate) use self::room::Room;
 pub use self::timeline::Timeline;
 use crate::DType;
 

@@ -1,7 +1,5 @@
 //! How large tiles and tasks may be under a memory budget. None of this can change a result.
 
-use std::ops::Range;
-
 use isoshard_kernels::{Dims, tree};
 
 /// The size of a tile, and of each operand of a task, under some budget.
@@ -42,10 +40,4 @@ impl Room {
         }
         tile
     }
-}
-
-/// The two subtrees of `range`, which has more than one `leaf`.
-pub(crate) fn halves(range: &Range<usize>, leaf: usize) -> [Range<usize>; 2] {
-    let middle = range.start + tree::left_len(range.len(), leaf);
-    [range.start..middle, middle..range.end]
 }
