@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use isoshard_kernels::Dims;
-use isoshard_kernels::tree::LEAF;
 use isoshard_layout::{Region, Transfer};
 use isoshard_runtime::Part;
 use smallvec::SmallVec;
 
 use super::job::Job;
 use super::task::{Argument, Call};
-use super::{Lowering, tiles};
+use super::{Lowering, product, tiles};
 use crate::Runtime;
 use crate::plan::{Kernel, Origin, Plan, Step, ValueId};
 use crate::primitive::operation::{Fold, Indices, dim_along, in_order};
@@ -213,10 +212,9 @@ pub(super) fn streamed_source<'a>(
     None
 }
 
-/// Whether a product does well to take `block` as the `transfers` bring it, in slabs along `dim`. It packs
-/// slab by slab, which is slow for thin ones.
+/// Whether a product does well to take `block` as the `transfers` bring it, in slabs along `dim`.
 pub(super) fn lies_in_slabs(transfers: &[Transfer], block: &Region, dim: usize) -> bool {
-    transfers.len() <= (block.ranges()[dim].len() / LEAF).clamp(3, 64)
+    transfers.len() <= product::most_slabs(block.ranges()[dim].len())
         && are_slabs(transfers, block, dim)
 }
 

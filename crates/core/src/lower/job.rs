@@ -236,7 +236,7 @@ fn work(call: &Call, arguments: &[Argument], space: &Region) -> usize {
     match call {
         Call::Dot(..) => {
             let operands = arguments.iter().map(|argument| argument.elements(space));
-            operands.fold(space.len() / 16, usize::saturating_add)
+            product::work(space.len(), operands)
         }
         Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => {
             space.len().saturating_mul(formula.work())

@@ -15,6 +15,18 @@ const FEW_ROWS: usize = 16;
 /// The fewest terms in a share: enough for merging its nodes to cost little.
 const LEAST_TERMS: usize = 256;
 
+/// Roughly how long a product over so many `points` takes, in elements streamed, if it reads so many
+/// elements of each of its `operands`.
+pub(super) fn work(points: usize, operands: impl Iterator<Item = usize>) -> usize {
+    operands.fold(points / 16, usize::saturating_add)
+}
+
+/// The most slabs in which a product does well to take `len` terms. It packs slab by slab, which is slow
+/// for thin ones.
+pub(super) fn most_slabs(len: usize) -> usize {
+    (len / tree::LEAF).clamp(3, 64)
+}
+
 /// Cuts the result of a product of `arguments`, which has the given shape, into about `count` tiles.
 pub(super) fn cut(shape: &[usize], count: usize, arguments: &[Argument]) -> SmallVec<[Region; 2]> {
     tiles::cut_by(shape, count, choice([0, 1].map(|side| &arguments[side].indices)))

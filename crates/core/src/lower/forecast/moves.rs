@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use isoshard_kernels::Dims;
-use isoshard_kernels::tree::LEAF;
 
 use super::{Forecast, Unit};
 use crate::lower::compute::streamed_source;
-use crate::lower::tiles;
+use crate::lower::{product, tiles};
 use crate::plan::{Kernel, Origin, ValueId};
 use crate::primitive::operation::Fold;
 
@@ -32,7 +31,7 @@ impl Forecast<'_> {
             let local = held.and_then(|held| held.intersection(wanted)).map_or(0, |it| it.len());
             let stays = count == 1
                 || slabs.is_some_and(|(dim, is_merge)| {
-                    let most = (wanted.ranges()[dim].len() / LEAF).clamp(3, 64);
+                    let most = product::most_slabs(wanted.ranges()[dim].len());
                     pieces[dim] == count && (is_merge || count <= most)
                 });
             let (elements, count) = match stays && local > 0 {

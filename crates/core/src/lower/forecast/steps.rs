@@ -122,7 +122,7 @@ impl Forecast<'_> {
     fn work(&self, share: Share, space: &[usize]) -> usize {
         let reach = |(_, indices): &(ValueId, _)| self::reach(indices, space) as usize;
         let operands = share.step.inputs.iter().map(reach);
-        operands.fold(Region::whole(space).len() / 16, usize::saturating_add)
+        product::work(Region::whole(space).len(), operands)
     }
 
     /// A product over `space`, whose first `rank` indices are kept.
