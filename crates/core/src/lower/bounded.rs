@@ -7,7 +7,7 @@ use isoshard_kernels::Dims;
 use isoshard_layout::Region;
 use isoshard_runtime::Part;
 
-use super::task::Argument;
+use super::argument::Argument;
 use crate::Runtime;
 use crate::primitive::operation::Fold;
 

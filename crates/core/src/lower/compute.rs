@@ -7,8 +7,9 @@ use isoshard_layout::{Region, Transfer};
 use isoshard_runtime::Part;
 use smallvec::SmallVec;
 
+use super::argument::Argument;
 use super::job::Job;
-use super::task::{Argument, Call};
+use super::task::KernelCall;
 use super::{Lowering, product, tiles};
 use crate::Runtime;
 use crate::plan::{Kernel, Origin, Plan, Step, ValueId};
@@ -52,7 +53,7 @@ impl<'a> Lowering<'a> {
                 let call = step
                     .formula
                     .clone()
-                    .map_or(Call::Copy, |formula| Call::Evaluate(formula, replaced));
+                    .map_or(KernelCall::Copy, |formula| KernelCall::Evaluate(formula, replaced));
                 self.job(share).tiles(&call, &arguments, region, &out);
             }
             Kernel::Transport(transport) => self.transport(share, transport, &out),
@@ -68,7 +69,12 @@ impl<'a> Lowering<'a> {
                 self.nodes(share, *fold, spans, carries, &out)
             }
             Kernel::Merge { fold, merges } => {
-                self.merge(share, &Call::Merge(fold.merge(), merges.clone()), merges.len(), &out);
+                self.merge(
+                    share,
+                    &KernelCall::Merge(fold.merge(), merges.clone()),
+                    merges.len(),
+                    &out,
+                );
             }
         }
         out
@@ -111,7 +117,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Finishes the trees of `share` from their `count` nodes.
-    fn merge(&mut self, share: Share, call: &Call, count: usize, out: &Part) {
+    fn merge(&mut self, share: Share, call: &KernelCall, count: usize, out: &Part) {
         let (kept, (nodes, indices)) = (share.region.ranges(), &share.step.inputs[0]);
         let space =
             |kept: &[Range<usize>]| kept.iter().cloned().chain(std::iter::once(0..count)).collect();

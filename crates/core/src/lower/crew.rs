@@ -7,12 +7,12 @@ use isoshard_kernels::{Dims, Isa, View};
 use isoshard_layout::{Device, Region};
 use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::{Access, Cause, Part, Read, Write};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
+use super::argument::{Argument, Spread};
 use super::compute::Share;
-use super::task::Argument;
 use super::{Lowering, tiles};
-use crate::primitive::operation::{Indices, dim_along};
+use crate::primitive::operation::Indices;
 use crate::{DType, Error, Runtime};
 
 /// As `with_type!`, with the type that sums elements of a [`DType`] that is `f32`, `f64` or an integer.
@@ -38,12 +38,6 @@ pub(super) struct Crew<'a> {
     blocks: usize,
 }
 
-/// A part of a task, and the indices that its dimensions run along.
-pub(super) struct Spread {
-    pub(super) part: Part,
-    indices: Indices,
-}
-
 /// What a running task reads.
 pub(super) struct Reads<'a, R = Read>(&'a [R], &'a [Indices]);
 
@@ -61,7 +55,7 @@ impl<'a> Lowering<'a> {
         let arguments: SmallVec<[_; 3]> =
             share.step.inputs.iter().filter(is_held).map(whole).collect();
         let (runtime, value) = (self.runtime, &self.plan.values[share.id]);
-        let room = runtime.room_for(arguments.iter().map(|argument| &argument.pieces[0].1));
+        let room = runtime.room_for(arguments.iter().map(|argument| argument.part()));
         let crew = Crew {
             runtime,
             dtype: value.dtype,
@@ -133,26 +127,6 @@ impl Crew<'_> {
         );
         let access = Access::new(parts, [out]).named(name);
         (if overwrites { access.overwriting() } else { access }, indices)
-    }
-}
-
-impl Argument {
-    /// `part`, which holds `region`, with its dimensions along `indices`.
-    pub(super) fn new(region: &Region, part: Part, indices: Indices) -> Self {
-        Argument { pieces: smallvec![(region.clone(), part)], indices }
-    }
-
-    /// The range that it holds of `index`, which it runs along.
-    pub(super) fn range(&self, index: usize) -> std::ops::Range<usize> {
-        let dim = dim_along(&self.indices, index);
-        self.pieces[0].0.ranges()[dim.expect("it runs along the index")].clone()
-    }
-
-    /// What `space` reaches of it.
-    pub(super) fn within(&self, space: &Region) -> Spread {
-        let (region, part) = &self.pieces[0];
-        let reach = self.reach(region, space).expect("it holds what the space reaches");
-        Spread { part: part.slice(&reach.within(region)), indices: self.indices.clone() }
     }
 }
 

@@ -9,7 +9,8 @@ use isoshard_layout::{Device, Region};
 use isoshard_runtime::Part;
 use smallvec::smallvec;
 
-use super::task::{Argument, Call, Task};
+use super::argument::Argument;
+use super::task::{KernelCall, Task};
 use super::{Pieces, bounded, product, tiles};
 use crate::plan::Formula;
 use crate::primitive::operation::{Fold, of_nodes};
@@ -39,10 +40,10 @@ impl<'a> Job<'a> {
         Job { terms, factors, ..self }
     }
 
-    fn reduction(self, fold: Fold, carried: usize) -> Call {
+    fn reduction(self, fold: Fold, carried: usize) -> KernelCall {
         match fold {
-            Fold::Dot => Call::Dot(carried, self.factors),
-            Fold::Reduce(op) => Call::Reduce(op, self.terms.cloned()),
+            Fold::Dot => KernelCall::Dot(carried, self.factors),
+            Fold::Reduce(op) => KernelCall::Reduce(op, self.terms.cloned()),
         }
     }
 
@@ -166,7 +167,7 @@ impl<'a> Job<'a> {
         let indices = of_nodes(shape.len());
         let space = shape.iter().chain([&merges.len()]).map(|&len| 0..len).collect();
         self.tiles(
-            &Call::Merge(fold.merge(), merges.into()),
+            &KernelCall::Merge(fold.merge(), merges.into()),
             &[Argument { pieces: nodes, indices }],
             &space,
             out,
@@ -174,7 +175,13 @@ impl<'a> Job<'a> {
     }
 
     /// Submits `call` over `space`, in tiles of `out`.
-    pub(super) fn tiles(self, call: &Call, arguments: &[Argument], space: &Region, out: &Part) {
+    pub(super) fn tiles(
+        self,
+        call: &KernelCall,
+        arguments: &[Argument],
+        space: &Region,
+        out: &Part,
+    ) {
         if let Some(index) = bounded::index_to_halve(self.runtime, None, (arguments, space), out) {
             return for_each_half(space, index, out, |space, out| {
                 self.among_many().tiles(call, arguments, space, out)
@@ -203,7 +210,7 @@ impl<'a> Job<'a> {
     /// arguments. A stripe fits the cache, and one thread takes it through all such passes in turn.
     fn stripes(
         self,
-        call: &Call,
+        call: &KernelCall,
         arguments: &[Argument],
         space: &Region,
         shape: &[usize],
@@ -232,13 +239,13 @@ fn for_each_half(space: &Region, index: usize, out: &Part, mut visit: impl FnMut
 }
 
 /// Roughly how long `call` takes over `space`, in elements streamed.
-fn work(call: &Call, arguments: &[Argument], space: &Region) -> usize {
+fn work(call: &KernelCall, arguments: &[Argument], space: &Region) -> usize {
     match call {
-        Call::Dot(..) => {
+        KernelCall::Dot(..) => {
             let operands = arguments.iter().map(|argument| argument.elements(space));
             product::work(space.len(), operands)
         }
-        Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => {
+        KernelCall::Evaluate(formula, _) | KernelCall::Reduce(_, Some(formula)) => {
             space.len().saturating_mul(formula.work())
         }
         _ => space.len(),

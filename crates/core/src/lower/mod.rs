@@ -10,6 +10,7 @@
 //! it, and the runtime brings the data to wherever it runs.
 
 mod across;
+mod argument;
 mod bounded;
 mod compute;
 mod copy;

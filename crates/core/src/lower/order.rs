@@ -12,15 +12,16 @@ use isoshard_kernels::{Dims, ReduceOp, tree};
 use isoshard_layout::Region;
 use isoshard_runtime::Part;
 
+use super::argument::Argument;
 use super::compute::Share;
 use super::crew::{Crew, with_addend};
 use super::job::Job;
-use super::task::{Argument, untyped};
+use super::task::untyped;
 use super::{Lowering, Pieces, tiles};
 use crate::DType;
 use crate::dtype::with_type;
 use crate::plan::{Along, Direction, Ordered, ValueId};
-use crate::primitive::operation::{Fold, in_order, of_nodes};
+use crate::primitive::operation::{Fold, of_nodes};
 
 /// Sorting an element takes as long as streaming this many.
 const SORTED: usize = 32;
@@ -68,37 +69,10 @@ impl Lowering<'_> {
     }
 }
 
-impl Argument {
-    /// The same elements, transposed so that its dimensions are the first indices.
-    fn in_order(&self) -> Argument {
-        let mut order: Dims = (0..self.indices.len()).collect();
-        order.sort_by_key(|&dim| self.indices[dim]);
-        let (region, part) = &self.pieces[0];
-        let region = order.iter().map(|&dim| region.ranges()[dim].clone()).collect();
-        Argument::new(&region, part.transpose(&order), in_order(order.len()))
-    }
-
-    fn region(&self) -> &Region {
-        &self.pieces[0].0
-    }
-
-    /// Its box for the given `lanes`, which are its first indices.
-    fn on(&self, lanes: &Region) -> Region {
-        let others = &self.region().ranges()[lanes.ranges().len()..];
-        lanes.ranges().iter().chain(others).cloned().collect()
-    }
-
-    /// What it has of `range` along `index`.
-    fn narrowed(&self, index: usize, range: Range<usize>) -> Argument {
-        let region = self.region().with(index, range);
-        Argument::new(&region, self.within(&region).part, self.indices.clone())
-    }
-}
-
 impl Crew<'_> {
     /// A new buffer for `region`.
     fn fresh(self, region: &Region, dtype: DType) -> Argument {
-        Argument::new(region, self.allocate(region, dtype), in_order(region.ranges().len()))
+        Argument::leading(region, self.allocate(region, dtype))
     }
 
     /// Cuts the first `rank` indices of `of` for the threads, and until no more than `most` are left.
@@ -191,7 +165,7 @@ impl Sums<'_> {
         let (nodes, last, dtype) = (self.nodes(spans.len()), self.last(), crew.dtype);
         for (slot, span) in spans.iter().enumerate() {
             let space = terms.region().with(last, direction.turns(span.clone()));
-            let (sum, out) = (Fold::Reduce(ReduceOp::Sum), nodes.pieces[0].1.at(slot));
+            let (sum, out) = (Fold::Reduce(ReduceOp::Sum), nodes.part().at(slot));
             job.fold(sum, std::slice::from_ref(terms), &space, 0, &out);
         }
         let (nodes, start) = (nodes.in_order(), turns.start);

@@ -6,7 +6,7 @@ use isoshard_kernels::tree;
 use isoshard_layout::Region;
 use smallvec::SmallVec;
 
-use super::task::Argument;
+use super::argument::Argument;
 use super::tiles;
 use crate::primitive::operation::Indices;
 

@@ -12,14 +12,14 @@ use isoshard_layout::Region;
 use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::{Part, Write};
 
+use super::argument::Argument;
 use super::compute::Share;
 use super::crew::{Crew, Reads, with_addend};
-use super::task::Argument;
 use super::{Lowering, copy, tiles};
 use crate::dtype::{Literal, with_type};
 use crate::plan::Rows;
 use crate::primitive::lookup::Limit;
-use crate::primitive::operation::{in_order, of_nodes};
+use crate::primitive::operation::of_nodes;
 
 /// An element that is found by an index of its own takes as long as this many that are streamed.
 const SCATTERED: usize = 8;
@@ -27,21 +27,23 @@ const SCATTERED: usize = 8;
 impl Lowering<'_> {
     pub(super) fn rows(&mut self, share: Share, rows: &Rows, out: &Part) {
         let ((crew, arguments), region) = (self.crew(share), share.region);
-        if rows.updates() && !arguments[0].pieces[0].1.shares_buffer(out) {
+        if rows.updates() && !arguments[0].part().shares_buffer(out) {
             copy(self.runtime, crew.dtype, &arguments[0].within(region).part, out, false);
         }
         match *rows {
-            Rows::Check(limit) => crew.check(limit, &arguments, &whole(region, out.clone())),
+            Rows::Check(limit) => {
+                crew.check(limit, &arguments, &Argument::leading(region, out.clone()))
+            }
             Rows::Take { is_partial: false } => {
-                crew.take(&arguments, &whole(region, out.clone()), false);
+                crew.take(&arguments, &Argument::leading(region, out.clone()), false);
             }
             Rows::Take { is_partial: true } => {
                 let unstacked = region.ranges()[1..].iter().cloned().collect();
-                crew.take(&arguments, &whole(&unstacked, out.at(0)), true);
+                crew.take(&arguments, &Argument::leading(&unstacked, out.at(0)), true);
             }
             Rows::Scatter { dim, adds } => {
                 let scatter = Scatter { crew, dim, adds, operands: &arguments[1..] };
-                scatter.share_out(&scatter.space(region), &whole(region, out.clone()));
+                scatter.share_out(&scatter.space(region), &Argument::leading(region, out.clone()));
             }
             Rows::Nodes { dim, ref spans } => {
                 let (scatter, rank) = (
@@ -51,8 +53,10 @@ impl Lowering<'_> {
                 let (stack, table) = region.ranges().split_at(region.ranges().len() - rank);
                 let table: Region = table.iter().cloned().collect();
                 for_each_index(&out.shape()[..stack.len()], |slot| {
-                    let node =
-                        whole(&table, slot.iter().fold(out.clone(), |part, &slot| part.at(slot)));
+                    let node = Argument::leading(
+                        &table,
+                        slot.iter().fold(out.clone(), |part, &slot| part.at(slot)),
+                    );
                     let narrow = |space: Region, depth: usize| {
                         let at = stack[depth].start + slot[depth];
                         space.with(
@@ -65,15 +69,10 @@ impl Lowering<'_> {
                 });
             }
             Rows::AddNodes { ref merges } => {
-                crew.add_nodes(&arguments[1], merges, &whole(region, out.clone()));
+                crew.add_nodes(&arguments[1], merges, &Argument::leading(region, out.clone()));
             }
         }
     }
-}
-
-/// `part`, which holds `region` of the first indices.
-fn whole(region: &Region, part: Part) -> Argument {
-    Argument::new(region, part, in_order(region.ranges().len()))
 }
 
 impl Crew<'_> {
@@ -90,7 +89,7 @@ impl Crew<'_> {
         (work, each): (usize, usize),
         mut visit: impl FnMut(Region),
     ) {
-        let (shape, rank) = (out.pieces[0].1.shape(), out.indices.len());
+        let (shape, rank) = (out.part().shape(), out.indices.len());
         let pick = |space: &Region| {
             tiles::longest(space, 0..rank)
                 .filter(|_| out.elements(space).saturating_mul(each) > self.room)
@@ -101,7 +100,7 @@ impl Crew<'_> {
     }
 
     fn check(self, limit: Limit, arguments: &[Argument], out: &Argument) {
-        let region = &out.pieces[0].0;
+        let region = out.region();
         self.for_each_tile((region, out), (region.len(), 1), |space| {
             let ([indices, largest], out) =
                 ([0, 1].map(|number| arguments[number].within(&space)), out.within(&space).part);
@@ -129,7 +128,7 @@ impl Crew<'_> {
     }
 
     fn take(self, arguments: &[Argument], out: &Argument, is_partial: bool) {
-        let (table, indices, region) = (&arguments[0], &arguments[1], &out.pieces[0].0);
+        let (table, indices, region) = (&arguments[0], &arguments[1], out.region());
         let (rank, dtype) = (region.ranges().len(), self.dtype);
         let rows = table.range(rank);
         let space: Region = region.ranges().iter().chain([&rows]).cloned().collect();
@@ -167,7 +166,7 @@ impl Crew<'_> {
 
     /// Makes `node` one that has received nothing.
     fn clear(self, node: &Argument) {
-        let (region, dtype) = (&node.pieces[0].0, self.dtype);
+        let (region, dtype) = (node.region(), self.dtype);
         self.for_each_tile((region, node), (region.len(), 1), |tile| {
             let out = (node.within(&tile).part, true);
             let body = move |_, _: Reads, out: &mut Write| with_addend!(T = dtype => kernels::fill(T::NOTHING, out.view()));
@@ -177,7 +176,7 @@ impl Crew<'_> {
     }
 
     fn add_nodes(self, nodes: &Argument, merges: &Arc<[u8]>, table: &Argument) {
-        let (region, dtype) = (&table.pieces[0].0, self.dtype);
+        let (region, dtype) = (table.region(), self.dtype);
         let stack = (table.indices.len()..nodes.indices.len()).map(|index| nodes.range(index));
         let space: Region = region.ranges().iter().cloned().chain(stack).collect();
         self.for_each_tile((&space, table), (space.len(), merges.len()), |tile| {
@@ -218,7 +217,7 @@ impl Scatter<'_> {
     /// Gives each thread a piece of the table. Those that share an index all read it, so rows are cut
     /// only where there is little else to cut.
     fn share_out(self, space: &Region, table: &Argument) {
-        let (shape, work) = (table.pieces[0].1.shape(), self.work(space));
+        let (shape, work) = (table.part().shape(), self.work(space));
         for tile in tiles::cut(&shape, self.crew.shares(&[], work), |dim| dim != self.dim) {
             self.submit(&tiles::shifted(&tile, space), table, work);
         }
@@ -245,12 +244,14 @@ impl Scatter<'_> {
             let tile: Region = space.ranges()[..rank].iter().cloned().collect();
             let stack: Region = [&(0..1)].into_iter().chain(tile.ranges()).cloned().collect();
             let nodes = crew.allocate(&stack, dtype);
-            let node = whole(&tile, nodes.at(0));
+            let node = Argument::leading(&tile, nodes.at(0));
             crew.clear(&node);
             by_halves(outermost, &node);
             let along = of_nodes(rank);
-            let (nodes, table) =
-                (Argument::new(&stack, nodes, along), whole(&tile, table.within(space).part));
+            let (nodes, table) = (
+                Argument::new(&stack, nodes, along),
+                Argument::leading(&tile, table.within(space).part),
+            );
             return crew.add_nodes(&nodes, &Arc::from([0]), &table);
         }
 

@@ -10,42 +10,16 @@ use isoshard_runtime::gpu::Operand;
 use isoshard_runtime::{Access, Part, Read, Weight, Write};
 use smallvec::SmallVec;
 
-use super::{Pieces, tiles};
+use super::argument::Argument;
+use super::tiles;
 use crate::dtype::with_type;
 use crate::plan::Formula;
-use crate::primitive::operation::{Indices, dim_along};
+use crate::primitive::operation::Indices;
 use crate::{DType, Number, Runtime};
 
-/// An input of a step on one device.
+/// The kernel that a task calls, with all but its arrays.
 #[derive(Clone)]
-pub(super) struct Argument {
-    pub(super) pieces: Pieces,
-    pub(super) indices: Indices,
-}
-
-impl Argument {
-    /// The box of `piece` that `space` reaches.
-    pub(super) fn reach(&self, piece: &Region, space: &Region) -> Option<Region> {
-        let ranges = self.indices.iter().zip(piece.ranges());
-        let wanted: Region =
-            ranges.map(|(index, all)| index.map_or(all, |i| &space.ranges()[i]).clone()).collect();
-        wanted.intersection(piece)
-    }
-
-    /// Where it starts along `index`, if it runs along that.
-    pub(super) fn start(&self, index: usize) -> Option<usize> {
-        let dim = dim_along(&self.indices, index)?;
-        Some(self.pieces[0].0.ranges()[dim].start)
-    }
-
-    /// How many of its elements `space` reaches.
-    pub(super) fn elements(&self, space: &Region) -> usize {
-        self.pieces.iter().filter_map(|(piece, _)| self.reach(piece, space)).map(|r| r.len()).sum()
-    }
-}
-
-#[derive(Clone)]
-pub(super) enum Call {
+pub(super) enum KernelCall {
     Copy,
     /// With the argument that the result replaces, if it is computed in place.
     Evaluate(Arc<Formula>, Option<usize>),
@@ -55,26 +29,26 @@ pub(super) enum Call {
     Merge(ReduceOp, Arc<[u8]>),
 }
 
-impl Call {
+impl KernelCall {
     /// What traces and learned costs know its tasks by.
     fn name(&self) -> &'static str {
         match self {
-            Call::Copy => "copy",
-            Call::Evaluate(formula, _) | Call::Reduce(_, Some(formula)) => formula.name,
-            Call::Dot(..) => "dot",
-            Call::Reduce(op, None) => op.name(),
-            Call::Merge(..) => "merge",
+            KernelCall::Copy => "copy",
+            KernelCall::Evaluate(formula, _) | KernelCall::Reduce(_, Some(formula)) => formula.name,
+            KernelCall::Dot(..) => "dot",
+            KernelCall::Reduce(op, None) => op.name(),
+            KernelCall::Merge(..) => "merge",
         }
     }
 
     pub(super) fn is_dot(&self) -> bool {
-        matches!(self, Call::Dot(..))
+        matches!(self, KernelCall::Dot(..))
     }
 }
 
 /// A call over a box of the index space.
 pub(super) struct Task {
-    pub(super) call: Call,
+    pub(super) call: KernelCall,
     pub(super) dtype: DType,
     pub(super) space: Region,
 }
@@ -95,7 +69,8 @@ impl Task {
         weight: Weight,
     ) {
         let (mut reads, mut slabs) = (SmallVec::<[Part; 2]>::new(), SmallVec::<[Slab; 2]>::new());
-        let replaced = if let Call::Evaluate(_, replaced) = self.call { replaced } else { None };
+        let replaced =
+            if let KernelCall::Evaluate(_, replaced) = self.call { replaced } else { None };
         for (number, argument) in arguments.iter().enumerate().filter(|(n, _)| Some(*n) != replaced)
         {
             for (piece, part) in &argument.pieces {
@@ -139,24 +114,24 @@ impl Task {
         };
         let rank = out.shape().len();
         match call {
-            Call::Copy => Operation::Copy(whole(0)),
-            Call::Evaluate(formula, replaced) => {
+            KernelCall::Copy => Operation::Copy(whole(0)),
+            KernelCall::Evaluate(formula, replaced) => {
                 let mut terms = terms(&formula);
                 replaced.inspect(|&number| terms.inputs.insert(number, out.clone()));
                 Operation::Evaluate(terms)
             }
-            Call::Reduce(op, None) => Operation::Reduce { op, dtype, x: whole(0) },
-            Call::Reduce(op, Some(formula)) => Operation::ReduceTerms {
+            KernelCall::Reduce(op, None) => Operation::Reduce { op, dtype, x: whole(0) },
+            KernelCall::Reduce(op, Some(formula)) => Operation::ReduceTerms {
                 op,
                 terms: terms(&formula),
                 len: space.ranges()[rank].len(),
             },
-            Call::Dot(carried, dtypes) => Operation::Dot {
+            KernelCall::Dot(carried, dtypes) => Operation::Dot {
                 factors: [0, 1]
                     .map(|side| Factor { dtype: dtypes[side], slabs: of(side).collect() }),
                 carry: of(2).next().map(|sums| (sums.at(rank, 0), carried)),
             },
-            Call::Merge(op, merges) => {
+            KernelCall::Merge(op, merges) => {
                 let nodes = of(0)
                     .flat_map(|slab| (0..slab.shape()[rank]).map(move |node| slab.at(rank, node)));
                 Operation::Merge { op, dtype, nodes: nodes.collect(), merges }
@@ -168,10 +143,10 @@ impl Task {
         let dtype = self.dtype;
         let corner = || tiles::corner(&self.space);
         match &self.call {
-            Call::Copy => {
+            KernelCall::Copy => {
                 with_type!(sized T = dtype => kernels::copy::<T>(isa, &inputs.whole(0), out.view()))
             }
-            Call::Evaluate(formula, replaced) => {
+            KernelCall::Evaluate(formula, replaced) => {
                 let mut inputs = inputs.untyped();
                 replaced.inspect(|&number| inputs.insert(number, Input::Output));
                 expression::evaluate(
@@ -182,10 +157,10 @@ impl Task {
                     untyped(out, dtype),
                 );
             }
-            Call::Reduce(op, None) => {
+            KernelCall::Reduce(op, None) => {
                 expression::reduce_any(isa, dtype, *op, &inputs.untyped()[0], untyped(out, dtype));
             }
-            Call::Reduce(op, Some(terms)) => {
+            KernelCall::Reduce(op, Some(terms)) => {
                 let (space, out) = (
                     (&corner()[..], &self.space.shape().collect::<Dims>()[..]),
                     untyped(out, dtype),
@@ -199,11 +174,11 @@ impl Task {
                     out,
                 );
             }
-            &Call::Dot(terms, _) if dtype == DType::F64 => {
+            &KernelCall::Dot(terms, _) if dtype == DType::F64 => {
                 let (out, [lhs, rhs]) = (out.view::<f64>(), [0, 1].map(|side| inputs.slabs(side)));
                 kernels::dot(isa, &lhs, &rhs, inputs.carry(terms, out.shape()).as_ref(), out);
             }
-            &Call::Dot(terms, [left, right]) => inputs.with_factor(0, left, &mut |lhs| {
+            &KernelCall::Dot(terms, [left, right]) => inputs.with_factor(0, left, &mut |lhs| {
                 inputs.with_factor(1, right, &mut |rhs| {
                     let out = out.view();
                     kernels::dot_widening(
@@ -215,7 +190,7 @@ impl Task {
                     );
                 });
             }),
-            Call::Merge(op, merges) => with_type!(sized T = dtype => {
+            KernelCall::Merge(op, merges) => with_type!(sized T = dtype => {
                 let (rank, slabs) = (self.space.ranges().len() - 1, inputs.slabs::<T>(0));
                 let nodes = slabs.iter().flat_map(|slab| {
                     (0..slab.shape()[rank]).map(move |node| slab.clone().at(rank, node).into())
