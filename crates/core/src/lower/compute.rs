@@ -69,12 +69,8 @@ impl<'a> Lowering<'a> {
                 self.nodes(share, *fold, spans, carries, &out)
             }
             Kernel::Merge { fold, merges } => {
-                self.merge(
-                    share,
-                    &KernelCall::Merge(fold.merge(), merges.clone()),
-                    merges.len(),
-                    &out,
-                );
+                let call = KernelCall::Merge(fold.merge(), merges.clone());
+                self.merge(share, &call, merges.len(), &out);
             }
         }
         out

@@ -55,7 +55,7 @@ impl<'a> Lowering<'a> {
         let arguments: SmallVec<[_; 3]> =
             share.step.inputs.iter().filter(is_held).map(whole).collect();
         let (runtime, value) = (self.runtime, &self.plan.values[share.id]);
-        let room = runtime.room_for(arguments.iter().map(|argument| argument.part()));
+        let room = runtime.room_for(arguments.iter().map(Argument::part));
         let crew = Crew {
             runtime,
             dtype: value.dtype,

@@ -143,10 +143,8 @@ impl<'a> Job<'a> {
             });
         }
         let leaf = fold.leaf(index, space.ranges().len());
-        let (spans, slot): (_, Dims) = (
-            tiles::halves(&space.ranges()[index], leaf),
-            [1].iter().chain(&shape).copied().collect(),
-        );
+        let spans = tiles::halves(&space.ranges()[index], leaf);
+        let slot: Dims = [1].iter().chain(&shape).copied().collect();
         let nodes = [(0, carried), (1, 0)].map(|(half, carried)| {
             let node = self.runtime.allocate(&slot, self.dtype, self.device);
             job.fold(

@@ -30,12 +30,11 @@ impl Lowering<'_> {
         if rows.updates() && !arguments[0].part().shares_buffer(out) {
             copy(self.runtime, crew.dtype, &arguments[0].within(region).part, out, false);
         }
+        let whole = || Argument::leading(region, out.clone());
         match *rows {
-            Rows::Check(limit) => {
-                crew.check(limit, &arguments, &Argument::leading(region, out.clone()))
-            }
+            Rows::Check(limit) => crew.check(limit, &arguments, &whole()),
             Rows::Take { is_partial: false } => {
-                crew.take(&arguments, &Argument::leading(region, out.clone()), false);
+                crew.take(&arguments, &whole(), false);
             }
             Rows::Take { is_partial: true } => {
                 let unstacked = region.ranges()[1..].iter().cloned().collect();
@@ -43,7 +42,7 @@ impl Lowering<'_> {
             }
             Rows::Scatter { dim, adds } => {
                 let scatter = Scatter { crew, dim, adds, operands: &arguments[1..] };
-                scatter.share_out(&scatter.space(region), &Argument::leading(region, out.clone()));
+                scatter.share_out(&scatter.space(region), &whole());
             }
             Rows::Nodes { dim, ref spans } => {
                 let (scatter, rank) = (
@@ -53,10 +52,8 @@ impl Lowering<'_> {
                 let (stack, table) = region.ranges().split_at(region.ranges().len() - rank);
                 let table: Region = table.iter().cloned().collect();
                 for_each_index(&out.shape()[..stack.len()], |slot| {
-                    let node = Argument::leading(
-                        &table,
-                        slot.iter().fold(out.clone(), |part, &slot| part.at(slot)),
-                    );
+                    let node = slot.iter().fold(out.clone(), |part, &slot| part.at(slot));
+                    let node = Argument::leading(&table, node);
                     let narrow = |space: Region, depth: usize| {
                         let at = stack[depth].start + slot[depth];
                         space.with(
@@ -69,7 +66,7 @@ impl Lowering<'_> {
                 });
             }
             Rows::AddNodes { ref merges } => {
-                crew.add_nodes(&arguments[1], merges, &Argument::leading(region, out.clone()));
+                crew.add_nodes(&arguments[1], merges, &whole());
             }
         }
     }
@@ -247,11 +244,8 @@ impl Scatter<'_> {
             let node = Argument::leading(&tile, nodes.at(0));
             crew.clear(&node);
             by_halves(outermost, &node);
-            let along = of_nodes(rank);
-            let (nodes, table) = (
-                Argument::new(&stack, nodes, along),
-                Argument::leading(&tile, table.within(space).part),
-            );
+            let nodes = Argument::new(&stack, nodes, of_nodes(rank));
+            let table = Argument::leading(&tile, table.within(space).part);
             return crew.add_nodes(&nodes, &Arc::from([0]), &table);
         }
 

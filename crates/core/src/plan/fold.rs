@@ -107,12 +107,8 @@ impl Builder<'_> {
 
         let wanted = self.place(owners, |region| Some(stacked(&(0..count), region, index)));
         let nodes = self.fetch(nodes, wanted, Cargo::Nodes);
-        let indices = of_nodes(index);
-        self.compute(
-            Kernel::Merge { fold, merges },
-            smallvec![(nodes, indices)],
-            self.place(owners, whole_box),
-        )
+        let inputs = smallvec![(nodes, of_nodes(index))];
+        self.compute(Kernel::Merge { fold, merges }, inputs, self.place(owners, whole_box))
     }
 
     /// Has each shard that ends within a leaf send that leaf's running sums to the next. A leaf may

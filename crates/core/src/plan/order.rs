@@ -222,7 +222,6 @@ impl<'a> Builder<'a> {
         let shards = Cuts::along(last, boxes);
         let each = shards.ranges[0].len();
         let run = |number: usize| (number * each).min(len)..((number + 1) * each).min(len);
-
         let own = reboxed(boxes, last, |shard| Some(run(shards.number(shard))));
         let (mut task, mut inputs) = (Along::Sort(format), self.operands_in(lanes, &own));
         for round in network(len.div_ceil(each)) {
