@@ -16,10 +16,21 @@ pub struct Error {
     task_error: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
-/// The broad cause of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
+/// Declares the kinds, and lists them by the codes that other ranks know them by.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident,)*) => {
+        /// The broad cause of an [`Error`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        const KINDS: &[ErrorKind] = &[$(ErrorKind::$kind),*];
+    };
+}
+
+kinds! {
     /// A mesh, a partition spec, or the two together.
     Layout,
     /// Sizes or dimensions that do not fit.
@@ -56,33 +67,7 @@ pub enum ErrorKind {
     Ranks,
     /// A GPU is missing, cannot keep the numerics contract, or has failed.
     Device,
-    // A new kind goes into `KINDS` too.
 }
-
-/// Every kind, by the code that other ranks know it by.
-const KINDS: [ErrorKind; 18] = {
-    use ErrorKind::*;
-    [
-        Layout,
-        Shape,
-        DType,
-        Argument,
-        Index,
-        Gather,
-        Format,
-        Io,
-        OutOfMemory,
-        Traced,
-        NotPositiveDefinite,
-        Singular,
-        NotFinite,
-        NotConverged,
-        Task,
-        Cancelled,
-        Ranks,
-        Device,
-    ]
-};
 
 /// A body's error reaches other ranks as its message, and with its kind if it is one of these.
 pub(crate) const ERRORS: ErrorCodec = ErrorCodec {
@@ -120,8 +105,7 @@ impl Error {
     }
 
     pub(crate) fn to_parts(&self) -> (usize, String) {
-        let code = KINDS.iter().position(|kind| *kind == self.kind);
-        (code.expect("every kind has a code"), self.to_string())
+        (self.kind as usize, self.to_string())
     }
 
     pub(crate) fn from_parts(code: usize, message: String) -> Self {
@@ -199,6 +183,10 @@ pub fn conclusion_error(conclusion: Conclusion) -> Error {
 /// The error of finding or opening a GPU.
 pub fn gpu_error(cause: Cause) -> Error {
     Error::new(ErrorKind::Device, cause)
+}
+
+pub(crate) fn io_error(error: std::io::Error) -> Error {
+    Error::new(ErrorKind::Io, error)
 }
 
 pub(crate) fn ranks_error(reason: String) -> Error {

@@ -14,11 +14,12 @@ pub use crate::array::{
     Wanted, array_type, as_checkpoint, as_team, read_arrays, stored_type, within_runtime,
 };
 use crate::array_type::ArrayType;
+pub use crate::byte_size::ByteSize;
+pub use crate::cluster::opening::{check_same, open_together};
 use crate::dtype::{Literal, with_type};
 use crate::error::or_panic;
 pub use crate::error::{checkpoint_error, conclusion_error, flow_error, gpu_error};
-pub use crate::explanation::ByteSize;
-pub use crate::file::{check_same, display_path, link_target, open_together, write_atomically};
+pub use crate::file::{StagedFile, display_path, link_target, write_atomically};
 use crate::graph::Function;
 pub use crate::npy::peek_npy;
 use crate::primitive::Primitive;

@@ -44,7 +44,6 @@ extern crate self as isoshard;
 pub mod advise;
 pub mod checkpoint;
 pub mod cluster;
-mod explain;
 pub mod flow;
 pub mod gpu;
 pub mod linalg;
@@ -67,15 +66,14 @@ pub use isoshard_core::{Dimension, Padding, Position, Slice, Sliding, Subscript,
 
 #[doc(no_inline)]
 pub use crate::cluster::is_leader;
-pub use crate::explain::explain;
 pub use crate::mesh::Mesh;
 pub use crate::shape::axis::{Axis, Name, Prime, Sharded};
 pub use crate::shape::mesh_axis::MeshAxis;
 pub use crate::tensor::{Construct, IntoLayout, Layout, Tensor, TensorLike, Unsigned};
 #[doc(no_inline)]
 pub use crate::transform::{
-    accumulate, custom_jvp, custom_vjp, grad, hessian, jacobian, jacobian_forward, jit, jvp,
-    recompute, scan, stop_gradient, value_and_grad, vjp, vmap,
+    accumulate, custom_jvp, custom_vjp, explain, grad, hessian, jacobian, jacobian_forward, jit,
+    jvp, recompute, scan, stop_gradient, value_and_grad, vjp, vmap,
 };
 pub use crate::tree::{Arguments, Stacked, Tree};
 

@@ -34,7 +34,9 @@ fn trusted(digests: impl Fn(Isa) -> [u64; 2]) -> Vec<Isa> {
         let is_right = digests(isa) == ANSWERS;
         if !is_right {
             // Nothing else would tell the user why all is so much slower.
-            eprintln!("isoshard: the {isa} kernels failed their known-answer test and are not used");
+            eprintln!(
+                "isoshard: the {isa} kernels failed their known-answer test and are not used"
+            );
         }
         is_right
     };

@@ -35,7 +35,7 @@ fn main() -> Result<()> {
             let times = cluster::all_gather(start.elapsed().as_secs_f64())?;
             best = best.min(times.into_iter().fold(0.0, f64::max));
             let own = sum.local_shards()?.remove(0);
-            let last = own.data().slice(len - 1).item::<f32>()?;
+            let last = own.data().subscript(len - 1).item::<f32>()?;
             let expected = ranks * (ranks - 1) / 2 + ranks * ((len - 1) % 1000);
             ensure!(own.data().len() == len && last == expected as f32, "the sum is wrong");
         }

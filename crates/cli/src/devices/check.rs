@@ -84,7 +84,7 @@ fn factor(sharding: &NamedSharding) -> Result<Fingerprint, Error> {
 fn gradient(sharding: &NamedSharding) -> Result<Fingerprint, Error> {
     let tokens: Vec<u32> = (0..101).map(|place| place * place % 37).collect();
     let [given, wanted] =
-        [&tokens[..100], &tokens[1..]].map(|tokens| Array::from_slice(tokens, &[100], sharding));
+        [&tokens[..100], &tokens[1..]].map(|tokens| Array::from_slice(&[100], tokens, sharding));
     let gradient = jit(|table: Array, given: Array, wanted: Array| {
         grad(&table, |table| {
             table

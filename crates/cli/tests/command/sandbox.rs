@@ -28,7 +28,7 @@ impl Sandbox {
     }
 
     pub(crate) fn save<T: Element>(&self, name: &str, values: &[T], shape: &[usize]) {
-        Array::from_slice(values, shape, None).unwrap().save_npy(self.path(name)).unwrap();
+        Array::from_slice(shape, values, None).unwrap().save_npy(self.path(name)).unwrap();
     }
 
     pub(crate) fn load(&self, name: &str) -> Array {

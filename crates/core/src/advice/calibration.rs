@@ -6,8 +6,9 @@ use serde_json::{Map, json};
 use strum::VariantArray;
 
 use super::{Estimate, probes};
+use crate::document::read_document;
 use crate::error::refuse;
-use crate::file::{display_path, read_document, write_atomically};
+use crate::file::{display_path, write_atomically};
 use crate::lower::forecast::{Rates, Unit};
 use crate::{Error, Explanation, Runtime, cluster};
 

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use super::{Calibration, Estimate};
+use crate::byte_size::ByteSize;
 use crate::error::refuse;
-use crate::explanation::ByteSize;
 use crate::{Error, Explanation};
 
 /// What a ranking must stay within.

@@ -10,8 +10,8 @@ use isoshard_runtime::Access;
 use super::host::narrowed;
 use super::{Array, Data};
 use crate::array_type::ArrayType;
+use crate::byte_size::ByteSize;
 use crate::error::{refuse, task_error};
-use crate::explanation::ByteSize;
 use crate::lower::{self, Shards};
 use crate::runtime::Room;
 use crate::{Element, Error, Runtime};
@@ -28,13 +28,7 @@ impl Blank {
         let placement = Placement::of(&of.sharding, &of.shape)?;
         check_fits(&of, runtime)?;
         let runtime = &*runtime.on(of.mesh());
-        let shards = Shards::new(runtime, &placement, |position, block| {
-            runtime.allocate(
-                &block.shape().collect::<Dims>(),
-                of.dtype,
-                of.mesh().devices()[position],
-            )
-        });
+        let shards = Shards::allocated(runtime, &placement, of.dtype);
         Ok(Blank { of, placement, shards })
     }
 

@@ -54,6 +54,24 @@ impl Array {
         })
     }
 
+    /// Whether all elements [equal](Array::equal) their partners.
+    ///
+    /// # Panics
+    /// If the [operands do not fit](Array#operands).
+    #[track_caller]
+    pub fn all_equal(&self, other: impl ArrayLike) -> Array {
+        self.equal(other).all(..)
+    }
+
+    /// Whether all elements [are close](Array::is_close) to their partners.
+    ///
+    /// # Panics
+    /// As [`Array::is_close`].
+    #[track_caller]
+    pub fn all_close(&self, other: impl ArrayLike, relative: f64, absolute: f64) -> Array {
+        self.is_close(other, relative, absolute).all(..)
+    }
+
     /// Whether each element is NaN.
     ///
     /// # Panics

@@ -28,8 +28,8 @@ impl Array {
     ///
     /// ```
     /// # use isoshard_core::{Array, Padding, Sliding};
-    /// let x = Array::from_slice(&[1.0_f32, 2.0, 4.0, 8.0], &[1, 4], None)?;
-    /// let difference = Array::from_slice(&[-1.0_f32, 1.0], &[1, 1, 2], None)?;
+    /// let x = Array::from_slice(&[1, 4], &[1.0_f32, 2.0, 4.0, 8.0], None)?;
+    /// let difference = Array::from_slice(&[1, 1, 2], &[-1.0_f32, 1.0], None)?;
     /// let causal = Sliding::new().padding(Padding::Causal);
     /// assert_eq!(x.conv(&difference, &causal).to_vec::<f32>()?, [1.0, 1.0, 2.0, 4.0]);
     /// assert_eq!(x.max_pool(&[2], &Sliding::new()).to_vec::<f32>()?, [2.0, 8.0]);

@@ -17,7 +17,7 @@ impl Array {
     /// ```
     /// # use isoshard_core::{Array, DType};
     /// assert_eq!(Array::arange(-1..2, DType::I8, None)?.to_vec::<i8>()?, [-1, 0, 1]);
-    /// assert_eq!(Array::linspace(1.0, 2.0, 3, None)?.to_vec::<f64>()?, [1.0, 1.5, 2.0]);
+    /// assert_eq!(Array::linspace(3, 1.0, 2.0, None)?.to_vec::<f64>()?, [1.0, 1.5, 2.0]);
     /// assert_eq!(Array::eye(&[2, 2], DType::U8, None)?.to_vec::<u8>()?, [1, 0, 0, 1]);
     /// # Ok::<(), isoshard_core::Error>(())
     /// ```
@@ -40,7 +40,7 @@ impl Array {
     ///
     /// # Errors
     /// If there is no such dimension, and as [`Array::full`].
-    pub fn broadcasted_iota<'a>(
+    pub fn iota<'a>(
         shape: &[usize],
         dim: impl Dimension,
         dtype: DType,
@@ -48,7 +48,7 @@ impl Array {
     ) -> Result<Array, Error> {
         let of = ArrayType::new(dtype, shape, sharding.into())?;
         let Some(dim) = super::dimensions::from_front(dim, shape.len()) else {
-            refuse!(Shape, "broadcasted_iota: {of} has no dimension {dim}");
+            refuse!(Shape, "iota: {of} has no dimension {dim}");
         };
         counted(of, |index| index(dim))
     }
@@ -59,9 +59,9 @@ impl Array {
     /// # Errors
     /// As [`Array::full`].
     pub fn linspace<'a, T: Float>(
+        count: usize,
         first: T,
         last: T,
-        count: usize,
         sharding: impl Into<Option<&'a NamedSharding>>,
     ) -> Result<Array, Error> {
         let (first, last, steps): (f64, f64, _) = (first.into(), last.into(), count.max(2) - 1);

@@ -16,8 +16,8 @@ impl Array {
     /// # Errors
     /// If their number does not fit the shape, and as [`Array::full`].
     pub fn from_slice<'a, T: Element>(
-        values: &[T],
         shape: &[usize],
+        values: &[T],
         sharding: impl Into<Option<&'a NamedSharding>>,
     ) -> Result<Array, Error> {
         let of = ArrayType::new(T::DTYPE, shape, sharding.into())?;
@@ -30,6 +30,18 @@ impl Array {
             chunk.copy_from_slice(rest.split_off(..chunk.len()).expect("the values were counted"));
             Ok(())
         })
+    }
+
+    /// [`from_slice`](Array::from_slice) of a vector.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn from_vec<'a, T: Element>(
+        shape: &[usize],
+        values: Vec<T>,
+        sharding: impl Into<Option<&'a NamedSharding>>,
+    ) -> Result<Array, Error> {
+        Array::from_slice(shape, &values, sharding)
     }
 
     /// An array of what `element` returns for each index. It is called once for each, in row-major

@@ -17,7 +17,7 @@ impl Array {
     ///
     /// ```
     /// # use isoshard_core::Array;
-    /// let x = Array::from_slice(&[1, 2, 3, 4], &[2, 2], None)?;
+    /// let x = Array::from_slice(&[2, 2], &[1, 2, 3, 4], None)?;
     /// assert_eq!(x.tril(0, 1, 0).to_vec::<i32>()?, [1, 0, 3, 4]);
     /// assert_eq!(x.band(0, 1, 1.., -1).to_vec::<i32>()?, [-1, 2, -1, -1]);
     /// assert_eq!(x.diagonal(0, 1).diag().to_vec::<i32>()?, [1, 0, 0, 4]);
@@ -99,7 +99,7 @@ impl Array {
         let ([rows, columns], fill) =
             (self.matrix_dims(name, dims)?, literal(name, fill.weak(), self.dtype())?);
         Ok(Array::composed([self], |[x]| {
-            let offset = x.iota(columns) - x.iota(rows);
+            let offset = x.indices_along(columns) - x.indices_along(rows);
             let above = match offsets.start_bound() {
                 Bound::Included(&least) => Some(offset.greater_equal(least)),
                 Bound::Excluded(&below) => Some(offset.greater(below)),
@@ -124,7 +124,7 @@ impl Array {
         let dims = self.matrix_dims(name, dims)?;
         let len = self.shape()[dims[0]].min(self.shape()[dims[1]]);
         let longer = dims.into_iter().find(|&dim| self.shape()[dim] > len);
-        let square = longer.map_or(self.clone(), |dim| self.slice_along(dim, ..len));
+        let square = longer.map_or(self.clone(), |dim| self.slice(dim, ..len));
         let index = |dim| match dims.contains(&dim) {
             true => self.rank() - 2,
             false => dim - dims.iter().filter(|&&other| other < dim).count(),

@@ -129,6 +129,12 @@ impl Array {
         Array::perform(&or_panic(call), &[], innermost([self])).remove(0)
     }
 
+    /// `0..len` as `i64`, whole on each device, [beside](Array::beside) this array.
+    pub(crate) fn counting(&self, len: usize) -> Result<Array, Error> {
+        let of = ArrayType::from_dims(DType::I64, self.of().mesh(), [(len, &[][..])])?;
+        Ok(self.beside(Form::Iota(0), &of))
+    }
+
     /// `value` everywhere in an array of the type `of`, [beside](Array::beside) this one.
     pub(crate) fn full_of(&self, value: f64, of: &ArrayType) -> Array {
         self.beside(Form::Fill(Literal::nearest(value, of.dtype)), of)
@@ -172,7 +178,7 @@ impl Array {
     }
 
     /// The index along `dim` as an `i64`, split as this array's. The other dimensions have size 1.
-    pub(crate) fn iota(&self, dim: usize) -> Array {
+    pub(crate) fn indices_along(&self, dim: usize) -> Array {
         let dims =
             self.of().dims().enumerate().map(|(d, own)| if d == dim { own } else { (1, &[][..]) });
         self.beside(

@@ -16,10 +16,10 @@ impl Array {
     ///
     /// ```
     /// # use isoshard_core::Array;
-    /// let x = Array::from_slice(&[1_u8, 2], &[2], None)?;
+    /// let x = Array::from_slice(&[2], &[1_u8, 2], None)?;
     /// assert_eq!(Array::concatenate(&[&x, &x.flip(0)], 0).to_vec::<u8>()?, [1, 2, 2, 1]);
     /// assert_eq!(Array::stack(&[&x, &x], -1).to_vec::<u8>()?, [1, 1, 2, 2]);
-    /// assert_eq!(x.pad(&[(1, 2)], 9).to_vec::<u8>()?, [9, 1, 2, 9, 9]);
+    /// assert_eq!(x.pad(0, (1, 2), 9).to_vec::<u8>()?, [9, 1, 2, 9, 9]);
     /// # Ok::<(), isoshard_core::Error>(())
     /// ```
     ///
@@ -46,14 +46,18 @@ impl Array {
         or_panic(join("stack", &arrays, dim, true))
     }
 
-    /// Puts `value` so many times before and after the elements of each dimension.
+    /// Puts `value` so many times before and after the elements along `dim`.
     ///
     /// # Panics
-    /// Unless there is a pair of widths for each dimension, and the element type can hold `value`.
+    /// If there is no such dimension, or the element type cannot hold `value`.
     #[track_caller]
-    pub fn pad(&self, widths: &[(usize, usize)], value: impl Element) -> Array {
-        let widths: Vec<_> = widths.iter().map(|&(before, after)| (before, after, 0)).collect();
-        self.pad_interior(&widths, value)
+    pub fn pad(
+        &self,
+        dim: impl Dimension,
+        (before, after): (usize, usize),
+        value: impl Element,
+    ) -> Array {
+        self.pad_interior(dim, (before, after, 0), value)
     }
 
     /// [`pad`](Array::pad), with a third width for the gaps between neighbours.
@@ -61,9 +65,25 @@ impl Array {
     /// # Panics
     /// As [`Array::pad`].
     #[track_caller]
-    pub fn pad_interior(&self, widths: &[(usize, usize, usize)], value: impl Element) -> Array {
-        let value = or_panic(literal("pad", value.weak(), self.dtype()));
-        or_panic(self.padded(widths, value))
+    pub fn pad_interior(
+        &self,
+        dim: impl Dimension,
+        widths: (usize, usize, usize),
+        value: impl Element,
+    ) -> Array {
+        let mut all = vec![(0, 0, 0); self.rank()];
+        all[or_panic(self.resolve_one("pad", dim))] = widths;
+        or_panic(self.padded(&all, or_panic(literal("pad", value.weak(), self.dtype()))))
+    }
+
+    /// [`pad`](Array::pad) along every dimension in one pass, as NumPy's `pad`.
+    ///
+    /// # Panics
+    /// Unless there is a pair of widths for each dimension, and the element type can hold `value`.
+    #[track_caller]
+    pub fn pad_each(&self, widths: &[(usize, usize)], value: impl Element) -> Array {
+        let widths: Vec<_> = widths.iter().map(|&(before, after)| (before, after, 0)).collect();
+        or_panic(self.padded(&widths, or_panic(literal("pad", value.weak(), self.dtype()))))
     }
 
     pub(super) fn padded(

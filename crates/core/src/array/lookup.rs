@@ -4,7 +4,7 @@ use isoshard_kernels::Dims;
 use isoshard_kernels::expression::Op;
 
 use super::{Array, Dimension, Domain, size_mismatch};
-use crate::array_type::{ArrayType, common_mesh};
+use crate::array_type::common_mesh;
 use crate::error::{or_panic, refuse};
 use crate::primitive::lookup::{Addressing, Limit};
 use crate::primitive::operation::{Form, Indices};
@@ -30,8 +30,8 @@ impl Array {
     ///
     /// ```
     /// # use isoshard_core::Array;
-    /// let table = Array::from_slice(&[0.0, 0.5, 1.0, 1.5, 2.0, 2.5], &[3, 2], None)?;
-    /// let rows = table.take(0, &Array::from_slice(&[2, 0], &[2], None)?);
+    /// let table = Array::from_slice(&[3, 2], &[0.0, 0.5, 1.0, 1.5, 2.0, 2.5], None)?;
+    /// let rows = table.take(0, &Array::from_slice(&[2], &[2, 0], None)?);
     /// assert_eq!(rows.to_vec::<f64>()?, [2.0, 2.5, 0.0, 0.5]);
     /// let error = table.take_list(0, &[3]).wait().unwrap_err();
     /// assert_eq!(error.to_string(), "take: index 3 is out of range for size 3");
@@ -359,6 +359,5 @@ pub(super) fn checked(
 
 /// `0..len` as `u64`, on each device of `beside`.
 fn counting(beside: &Array, len: usize) -> Result<Array, Error> {
-    let of = ArrayType::from_dims(DType::I64, beside.of().mesh(), [(len, &[][..])])?;
-    Ok(beside.beside(Form::Iota(0), &of).convert(DType::U64))
+    Ok(beside.counting(len)?.convert(DType::U64))
 }

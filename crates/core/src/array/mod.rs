@@ -56,6 +56,7 @@ pub(crate) use self::stored::read_own;
 pub use self::stored::{Wanted, array_type, read_arrays, stored_type, within_runtime};
 pub use self::subscripts::{Position, Slice, Subscript, Subscripts, count};
 use crate::array_type::ArrayType;
+use crate::error::or_panic;
 use crate::graph::{Id, Trace};
 use crate::lower::Shards;
 use crate::{DType, Error, runtime};
@@ -172,6 +173,15 @@ impl Array {
         &self.0.of.shape
     }
 
+    /// The size of one dimension, over all shards. A negative one counts from the end.
+    ///
+    /// # Panics
+    /// If there is no such dimension.
+    #[track_caller]
+    pub fn size(&self, dim: impl Dimension) -> usize {
+        self.shape()[or_panic(self.resolve_one("size", dim))]
+    }
+
     /// The number of dimensions.
     pub fn rank(&self) -> usize {
         self.shape().len()
@@ -190,6 +200,12 @@ impl Array {
     /// How it is laid over its mesh.
     pub fn sharding(&self) -> &NamedSharding {
         &self.0.of.sharding
+    }
+}
+
+impl AsRef<Array> for Array {
+    fn as_ref(&self) -> &Array {
+        self
     }
 }
 

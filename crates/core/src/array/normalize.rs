@@ -70,7 +70,7 @@ impl Array {
         Array::composed([self, &labels], |[x, labels]| {
             // Unlike a lookup, a mask has a gradient that fuses with that of the exponentials.
             let labels = or_panic(labels.aligned(&others, x.rank()));
-            let is_label = x.iota(dim).cast(labels.dtype()).equal(labels);
+            let is_label = x.indices_along(dim).cast(labels.dtype()).equal(labels);
             let shifted = below_largest(&x.convert(wide(common)), &over.kept());
             (shifted.exp().sum(over).log() - is_label.select(shifted, 0).sum(over)).convert(common)
         })
@@ -154,7 +154,9 @@ impl Array {
             // The scores have the keys where the operands have features.
             let scores = dot(queries, keys, &columns) / (queries.shape()[feature] as f64).sqrt();
             let cached = keys.shape()[position] - queries.shape()[position];
-            let is_seen = scores.iota(key).less_equal(scores.iota(position) + cached as i64);
+            let is_seen = scores
+                .indices_along(key)
+                .less_equal(scores.indices_along(position) + cached as i64);
             let weights = is_seen.select(scores, f64::NEG_INFINITY).softmax(key);
             dot(&weights, values, &along(summed, feature))
         })

@@ -29,7 +29,7 @@ impl Array {
     ///
     /// ```
     /// # use isoshard_core::Array;
-    /// let x = Array::from_slice(&[3.0, 1.0, 4.0, 1.0], &[4], None)?;
+    /// let x = Array::from_slice(&[4], &[3.0, 1.0, 4.0, 1.0], None)?;
     /// assert_eq!(x.sort(0).to_vec::<f64>()?, [1.0, 1.0, 3.0, 4.0]);
     /// assert_eq!(x.argsort_descending(0).to_vec::<i64>()?, [2, 0, 1, 3]);
     /// assert_eq!(x.top_k(0, 2).0.to_vec::<f64>()?, [4.0, 3.0]);

@@ -213,8 +213,9 @@ impl Array {
         let Some((&first, others)) = dims.split_first() else {
             return self.literal(Literal::ZERO, DType::I64);
         };
-        let step = |outer: Array, &dim: &usize| outer * self.shape()[dim] as i64 + self.iota(dim);
-        others.iter().fold(self.iota(first), step)
+        let step =
+            |outer: Array, &dim: &usize| outer * self.shape()[dim] as i64 + self.indices_along(dim);
+        others.iter().fold(self.indices_along(first), step)
     }
 }
 

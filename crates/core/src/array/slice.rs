@@ -1,7 +1,7 @@
 //! Taking sections out of an array, and replacing them, at indices that are known beforehand.
 
 use super::subscripts::sealed::Written;
-use super::{Array, Dimension, Subscript, Subscripts};
+use super::{Array, Dimension, Position, Slice, Subscript, Subscripts};
 use crate::Error;
 use crate::array_type::{ArrayType, common_mesh};
 use crate::error::{or_panic, refuse};
@@ -9,62 +9,74 @@ use crate::primitive::rearrange::{Rearrange, section_type};
 use crate::primitive::section::{Pick, Section};
 
 impl Array {
-    /// The elements at `subscripts`, which stand for the first dimensions. An index drops its
-    /// dimension. A range keeps it, split over the same mesh axes; only the elements that this puts on
+    /// The elements in `range` of `dim`. Negative ends count from the end, and a [`Slice`] can have a step.
+    ///
+    /// The dimension stays split over the same mesh axes, and only the elements that this puts on
     /// another device move. Where none does, the result shares this array's memory.
     ///
     /// ```
     /// # use isoshard_core::{Array, Slice};
     /// let x = Array::from_fn(&[3, 4], None, |at| (10 * at[0] + at[1]) as u32)?;
-    /// assert_eq!(x.slice((-1, 1..3)).to_vec::<u32>()?, [21, 22]);
-    /// assert_eq!(x.slice((Slice::from(..).step_by(2), 0)).to_vec::<u32>()?, [0, 20]);
+    /// assert_eq!(x.slice(1, 1..3).at(0, -1).to_vec::<u32>()?, [21, 22]);
+    /// assert_eq!(x.subscript((Slice::from(..).step_by(2), 0)).to_vec::<u32>()?, [0, 20]);
     /// # Ok::<(), isoshard_core::Error>(())
     /// ```
     ///
     /// # Panics
-    /// If there are more subscripts than dimensions, or one is out of range or reversed.
+    /// If there is no such dimension, or the range is reversed or reaches outside it.
     #[track_caller]
-    pub fn slice(&self, subscripts: impl Subscripts) -> Array {
-        let section = or_panic(self.section("slice", 0, &subscripts.list()));
-        or_panic(self.extract([section])).remove(0)
+    pub fn slice(&self, dim: impl Dimension, range: impl Into<Slice>) -> Array {
+        or_panic(self.extract_one(self.section_along("slice", dim, range.into())))
     }
 
-    /// [`slice`](Array::slice) along one dimension.
+    /// The elements at `index` of `dim`, without that dimension. A negative index counts from the end.
     ///
     /// # Panics
-    /// If there is no such dimension, or `subscript` is out of range or reversed.
+    /// If there is no such dimension, or the index is out of range.
     #[track_caller]
-    pub fn slice_along(&self, dim: impl Dimension, subscript: impl Subscript) -> Array {
-        let dim = or_panic(self.resolve_one("slice", dim));
-        let section = or_panic(self.section("slice", dim, &[subscript.written()]));
-        or_panic(self.extract([section])).remove(0)
+    pub fn at(&self, dim: impl Dimension, index: impl Position) -> Array {
+        or_panic(self.extract_one(self.section_along("at", dim, index)))
     }
 
-    /// This array, with `update` in place of [`slice(subscripts)`](Array::slice). `update` broadcasts,
+    /// [`slice`](Array::slice) or [`at`](Array::at) in each of the first dimensions: NumPy's `x[-1, 1:3]`
+    /// is `x.subscript((-1, 1..3))`.
+    ///
+    /// # Panics
+    /// If there are more subscripts than dimensions, or one is out of range or reversed.
+    #[track_caller]
+    pub fn subscript(&self, subscripts: impl Subscripts) -> Array {
+        or_panic(self.extract_one(self.section("subscript", 0, &subscripts.list())))
+    }
+
+    /// This array, with `update` in place of [`slice(dim, range)`](Array::slice). `update` broadcasts,
     /// and only it moves.
     ///
     /// # Panics
     /// If `update` has another element type or mesh or does not broadcast, and as [`Array::slice`].
     #[track_caller]
-    pub fn set_slice(&self, subscripts: impl Subscripts, update: &Array) -> Array {
-        let section = or_panic(self.section("set_slice", 0, &subscripts.list()));
-        or_panic(self.replace(section, update))
+    pub fn set_slice(&self, dim: impl Dimension, range: impl Into<Slice>, update: &Array) -> Array {
+        let section = or_panic(self.section_along("set_slice", dim, range.into()));
+        or_panic(self.replace("set_slice", section, update))
     }
 
-    /// [`set_slice`](Array::set_slice) along one dimension.
+    /// This array, with `update` in place of [`at(dim, index)`](Array::at).
     ///
     /// # Panics
-    /// As [`Array::set_slice`] and [`Array::slice_along`].
+    /// As [`Array::set_slice`] and [`Array::at`].
     #[track_caller]
-    pub fn set_slice_along(
-        &self,
-        dim: impl Dimension,
-        subscript: impl Subscript,
-        update: &Array,
-    ) -> Array {
-        let dim = or_panic(self.resolve_one("set_slice", dim));
-        let section = or_panic(self.section("set_slice", dim, &[subscript.written()]));
-        or_panic(self.replace(section, update))
+    pub fn set_at(&self, dim: impl Dimension, index: impl Position, update: &Array) -> Array {
+        let section = or_panic(self.section_along("set_at", dim, index));
+        or_panic(self.replace("set_at", section, update))
+    }
+
+    /// This array, with `update` in place of [`subscript(subscripts)`](Array::subscript).
+    ///
+    /// # Panics
+    /// As [`Array::set_slice`] and [`Array::subscript`].
+    #[track_caller]
+    pub fn set_subscript(&self, subscripts: impl Subscripts, update: &Array) -> Array {
+        let section = or_panic(self.section("set_subscript", 0, &subscripts.list()));
+        or_panic(self.replace("set_subscript", section, update))
     }
 
     /// Consecutive slices along `dim` with the given `sizes`. This undoes
@@ -123,6 +135,19 @@ impl Array {
         Ok(section)
     }
 
+    fn section_along(
+        &self,
+        name: &str,
+        dim: impl Dimension,
+        subscript: impl Subscript,
+    ) -> Result<Section, Error> {
+        self.section(name, self.resolve_one(name, dim)?, &[subscript.written()])
+    }
+
+    fn extract_one(&self, section: Result<Section, Error>) -> Result<Array, Error> {
+        Ok(self.extract([section?])?.remove(0))
+    }
+
     fn extract_along(
         &self,
         dim: usize,
@@ -140,21 +165,15 @@ impl Array {
         Ok(Array::bind(Rearrange::Extract(pieces), &[self])?.into_vec())
     }
 
-    fn replace(&self, section: Section, update: &Array) -> Result<Array, Error> {
+    fn replace(&self, name: &str, section: Section, update: &Array) -> Result<Array, Error> {
         let (types, shape) = ([self.of().clone(), update.of().clone()], section.shape());
         if update.dtype() != self.dtype() {
-            refuse!(DType, "set_slice: the elements of {update} are not those of {self}");
+            refuse!(DType, "{name}: the elements of {update} are not those of {self}");
         } else if !update.broadcasts_to(&shape) {
-            refuse!(
-                Shape,
-                "set_slice: {update} does not broadcast to the slice {shape:?} of {self}"
-            );
+            refuse!(Shape, "{name}: {update} does not broadcast to the slice {shape:?} of {self}");
         }
-        let result = ArrayType::from_dims(
-            self.dtype(),
-            common_mesh("set_slice", &types)?,
-            self.of().dims(),
-        )?;
+        let result =
+            ArrayType::from_dims(self.dtype(), common_mesh(name, &types)?, self.of().dims())?;
         self.overlaid([(section, &update.broadcast_to(&shape))], result)
     }
 }

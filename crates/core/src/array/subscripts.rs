@@ -41,10 +41,12 @@ impl From<RangeFull> for Slice {
 pub trait Subscript: sealed::One {}
 impl<T: sealed::One> Subscript for T {}
 
-/// One index: a `usize`, or an `isize` or `i32` that may count from the end.
+/// One index: a `usize`, or an `isize`, `i32` or `i64` that may count from the end.
 ///
 /// This trait is sealed.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a `usize`, an `isize` or an `i32`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `usize`, an `isize`, an `i32` or an `i64`"
+)]
 pub trait Position: Subscript + Copy {}
 
 /// What to take of the first dimensions: one [`Subscript`], a tuple of up to six, or `&[Slice]`.
@@ -151,7 +153,7 @@ macro_rules! subscripts_of {
         }
     )*};
 }
-subscripts_of!(i32, isize, usize);
+subscripts_of!(i32, i64, isize, usize);
 
 impl<T: sealed::One> sealed::List for T {
     fn list(self) -> Vec<Written> {

@@ -1,5 +1,6 @@
 //! The ranks that run one program, as the program sees them.
 
+pub(crate) mod opening;
 mod simulation;
 
 use isoshard_layout::Device;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use isoshard_runtime::ranks::{self, Membership, Resources, Seat, What};
 use parking_lot::Mutex;
 
+use crate::error::io_error;
 use crate::error::{ERRORS, or_panic, task_error};
-use crate::file::io_error;
 use crate::{Error, Runtime};
 
 /// Ranks that are threads of this process, to test a program without MPI. Their messages are delayed and

@@ -2,7 +2,8 @@
 
 use isoshard_layout::Region;
 
-use super::{ByteSize, Explanation};
+use super::Explanation;
+use crate::byte_size::ByteSize;
 use crate::plan::{Cargo, Kernel, Origin, Plan, Step, Value};
 use crate::primitive::operation::Fold;
 

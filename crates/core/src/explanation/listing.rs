@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{ByteSize, Explanation, PlannedTransfer, bytes_of, transfers};
+use super::{Explanation, PlannedTransfer, bytes_of, transfers};
+use crate::byte_size::ByteSize;
 use crate::linalg::{self, Movement};
 use crate::plan::{Cargo, Kernel, Origin, Plan, Value};
 use crate::primitive::{Call, Work};

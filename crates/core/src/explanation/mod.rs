@@ -5,7 +5,6 @@ mod estimate;
 mod listing;
 mod usage;
 
-use std::fmt;
 use std::sync::Arc;
 
 use isoshard_layout::{Device, Region};
@@ -122,17 +121,4 @@ fn transfers<'a>(from: &'a Value, to: &'a Value) -> impl Iterator<Item = Planned
         bytes: transfer.region.len() as u64 * from.dtype.size() as u64,
         region: transfer.region,
     })
-}
-
-/// A number of bytes that prints in binary units: `512 B`, `1.5 MiB`.
-#[derive(Clone, Copy, Debug)]
-pub struct ByteSize(pub u64);
-
-impl fmt::Display for ByteSize {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let power = self.0.max(1).ilog2() / 10;
-        let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
-        let decimals = usize::from(power > 0);
-        f.pad(&format!("{:.decimals$} {unit}", self.0 as f64 / (1_u64 << (10 * power)) as f64))
-    }
 }

@@ -154,9 +154,7 @@ impl Batched {
 /// New shards for an array of the type `of`. Replicas share one, unless devices have private memory.
 fn allocated(of: &ArrayType, runtime: &Runtime) -> (Arc<Placement>, Shards) {
     let placement = of.placement();
-    let shards = Shards::new(runtime, &placement, |position, block| {
-        runtime.allocate(&block.shape().collect::<Dims>(), of.dtype, of.mesh().devices()[position])
-    });
+    let shards = Shards::allocated(runtime, &placement, of.dtype);
     (Arc::new(placement), shards)
 }
 

@@ -115,12 +115,12 @@ pub(super) fn diagonal(a: &Array) -> Array {
 
 /// The leading rows and columns.
 pub(super) fn corner(a: &Array, shape: &[usize]) -> Array {
-    a.slice((..shape[0], ..shape[1]))
+    a.subscript((..shape[0], ..shape[1]))
 }
 
 /// `a` as the [`corner`] of a matrix of zeros.
 pub(super) fn widened(a: &Array, shape: &[usize]) -> Array {
-    a.pad(&[(0, shape[0] - a.shape()[0]), (0, shape[1] - a.shape()[1])], 0.0)
+    a.pad_each(&[(0, shape[0] - a.shape()[0]), (0, shape[1] - a.shape()[1])], 0.0)
 }
 
 fn lower(a: &Array) -> Array {
@@ -139,6 +139,6 @@ fn upper(a: &Array) -> Array {
 fn within(a: &Array, triangle: Triangle, diagonal: Diagonal) -> Array {
     let [small, large] = if triangle == Triangle::Lower { [1, 0] } else { [0, 1] };
     let order = if diagonal == Diagonal::Unit { Op::Less } else { Op::LessEqual };
-    let is_stored = Array::elementwise(order, &[&a.iota(small), &a.iota(large)]);
+    let is_stored = Array::elementwise(order, &[&a.indices_along(small), &a.indices_along(large)]);
     Array::elementwise(Op::Select, &[&is_stored, a, &a.scalar(0.0)])
 }

@@ -110,7 +110,7 @@ mod tests {
     /// The bits that `values` have once they have left their array.
     fn copied_out<T: Element>(values: [T; 2]) -> [u16; 2] {
         let (runtime, array) =
-            (Runtime::current(), Array::from_slice(&values, &[2], None).unwrap());
+            (Runtime::current(), Array::from_slice(&[2], &values, None).unwrap());
         let out = runtime.allocate(&[2], T::DTYPE, Device::cpu(0));
         copy_out(&runtime, T::DTYPE, array.parts().next().unwrap(), &out);
         Access::new([out], []).run(|reads, _| [0, 1].map(|at| reads[0].view().get(&[at]))).unwrap()

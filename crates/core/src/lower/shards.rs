@@ -1,10 +1,11 @@
 //! What a process holds of an array.
 
+use isoshard_kernels::Dims;
 use isoshard_layout::{Placement, Region};
 use isoshard_runtime::Part;
 use smallvec::SmallVec;
 
-use crate::Runtime;
+use crate::{DType, Runtime};
 
 /// The shards that are in this process and are not empty, in the order of their positions.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,14 @@ impl Shards {
             );
         }
         shards
+    }
+
+    /// This process's shards under `placement`, with no values yet.
+    pub(crate) fn allocated(runtime: &Runtime, placement: &Placement, dtype: DType) -> Self {
+        Shards::new(runtime, placement, |position, block| {
+            let device = placement.mesh().devices()[position];
+            runtime.allocate(&block.shape().collect::<Dims>(), dtype, device)
+        })
     }
 
     /// Adds the shard of a position after all so far.

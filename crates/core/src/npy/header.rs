@@ -2,8 +2,8 @@
 
 use std::io::{ErrorKind, Read};
 
+use crate::error::io_error;
 use crate::error::refuse;
-use crate::file::io_error;
 use crate::{DType, Error};
 
 const MAGIC: &[u8] = b"\x93NUMPY";

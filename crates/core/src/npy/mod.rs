@@ -14,8 +14,9 @@ use self::header::{Header, read_exactly};
 use crate::array::Audience;
 use crate::array_type::ArrayType;
 use crate::dtype::with_type;
+use crate::error::io_error;
 use crate::error::refuse;
-use crate::file::{display_path, io_error, write_atomically};
+use crate::file::{display_path, write_atomically};
 use crate::{Array, DType, Error, ErrorKind, Runtime};
 
 impl Array {

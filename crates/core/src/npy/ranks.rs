@@ -18,8 +18,10 @@ use super::{decode, in_stored_order, open};
 use crate::array::{Audience, Wanted, as_checkpoint, as_team, read_own};
 use crate::array::{stored_type, within_runtime};
 use crate::array_type::ArrayType;
+use crate::cluster::opening::open_together;
+use crate::error::io_error;
 use crate::error::refuse;
-use crate::file::{display_path, io_error, open_together};
+use crate::file::display_path;
 use crate::{Array, Error, cluster};
 
 /// What messages call the one tensor.

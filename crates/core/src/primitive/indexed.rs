@@ -234,7 +234,10 @@ fn collect(terms: &Array, indices: &Indices, of: &ArrayType) -> Result<Array, Er
     let mut sums =
         Array::apply(sum, &[&terms.convert(dtype)])?.convert(of.dtype).broadcast_as(of)?;
     for (first, again) in repeats() {
-        let is_diagonal = Array::elementwise(Op::Equal, &[&sums.iota(first), &sums.iota(again)]);
+        let is_diagonal = Array::elementwise(
+            Op::Equal,
+            &[&sums.indices_along(first), &sums.indices_along(again)],
+        );
         sums = Array::elementwise(Op::Select, &[&is_diagonal, &sums, &sums.scalar(0.0)]);
     }
     Ok(sums)

@@ -87,13 +87,15 @@ impl Key {
         self.child(data.into())
     }
 
-    /// [`fold_in`](Key::fold_in) for a number that may be traced, such as that of a training step.
+    /// [`fold_in`](Key::fold_in) for a number in an array or a tensor, which may be traced, such as that
+    /// of a training step.
     ///
     /// # Panics
     /// Unless `data` is an integer without dimensions, or if it and the key lie on different meshes.
     #[must_use]
     #[track_caller]
-    pub fn fold_in_array(&self, data: &Array) -> Key {
+    pub fn fold_in_array(&self, data: &impl AsRef<Array>) -> Key {
+        let data = data.as_ref();
         let is_number = data.dtype().is_integer() && data.rank() == 0;
         assert!(is_number, "fold_in_array: {data} is not an integer without dimensions");
         let operands = [&self.to_array(), &data.convert(DType::U64)];

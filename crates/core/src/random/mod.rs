@@ -17,10 +17,8 @@ pub use self::gamma::log_gamma;
 pub use self::key::{Key, unchecked_key};
 pub use self::law::{Law, Odds};
 pub use self::vector::factor_and_inverse;
-use crate::array_type::ArrayType;
+use crate::Array;
 use crate::error::or_panic;
-use crate::primitive::operation::Form;
-use crate::{Array, DType};
 
 /// `log(2π) / 2`.
 const HALF_LOG_TAU: f64 = 0.918_938_533_204_672_8;
@@ -34,6 +32,5 @@ fn with_last(array: &Array) -> Array {
 
 /// The numbers below `count`, whole on each device of `near`.
 fn indices(near: &Array, count: usize) -> Array {
-    let of = ArrayType::from_dims(DType::I64, near.of().mesh(), [(count, &[][..])]);
-    near.beside(Form::Iota(0), &or_panic(of))
+    or_panic(near.counting(count))
 }

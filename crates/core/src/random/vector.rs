@@ -86,14 +86,14 @@ pub fn factor_and_inverse(factor: &Array) -> Result<[Array; 2], Error> {
     if !matches!(factor.shape(), [rows, columns] if rows == columns) {
         refuse!(Shape, "MultivariateNormal: {factor} is not a square matrix");
     }
-    let (row, column) = (factor.iota(0), factor.iota(1));
+    let (row, column) = (factor.indices_along(0), factor.indices_along(1));
     let identity = row.equal(&column).convert(factor.dtype());
     let inverse = solve_triangular(factor, &identity, Triangular::LOWER)?;
     Ok([row.less(column).select(0, factor), inverse])
 }
 
 pub(super) fn log_multivariate_normal(x: &Array, [mean, factor, inverse]: [&Array; 3]) -> Array {
-    let is_diagonal = factor.iota(0).equal(factor.iota(1));
+    let is_diagonal = factor.indices_along(0).equal(factor.indices_along(1));
     let diagonal = is_diagonal.select(factor, 0).sum(1);
     let constant = diagonal.abs().log().sum(0) + factor.shape()[0] as f64 * HALF_LOG_TAU;
     times_matrix(&(x - mean), inverse).square().sum(-1) * -0.5 - constant

@@ -11,8 +11,9 @@ use isoshard_runtime::{Budget, Executor, Monitor, Schedule};
 
 use super::{CostModel, Runtime, Shared, current_cluster};
 use crate::Error;
+use crate::error::io_error;
 use crate::error::{gpu_error, refuse};
-use crate::file::{display_path, io_error};
+use crate::file::display_path;
 
 const MAX_THREADS: usize = 1024;
 

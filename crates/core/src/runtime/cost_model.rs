@@ -6,8 +6,9 @@ use isoshard_runtime::{Costs, Link, LinkCost, TaskCost};
 use serde_json::{Value, json};
 
 use crate::Error;
+use crate::document::read_document;
 use crate::error::refuse;
-use crate::file::{display_path, read_document, write_atomically};
+use crate::file::{display_path, write_atomically};
 
 const FORMAT: &str = "isoshard-costs";
 const VERSION: u64 = 1;

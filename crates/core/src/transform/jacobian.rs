@@ -59,7 +59,12 @@ fn over_basis(mut pass: Graph) -> Result<Graph, Error> {
     Trace::graph("jacobian", others.to_vec(), |_, mut inputs| {
         let Some(anchor) = inputs.first() else { return Ok(Vec::new()) };
         let (grid, rank) = (anchor.zeros_of(basis), seed.shape.len());
-        let agree = |dim| Array::elementwise(Op::Equal, &[&grid.iota(dim), &grid.iota(rank + dim)]);
+        let agree = |dim| {
+            Array::elementwise(
+                Op::Equal,
+                &[&grid.indices_along(dim), &grid.indices_along(rank + dim)],
+            )
+        };
         let start = grid.full_of(1.0, &ArrayType { dtype: DType::Bool, ..basis.clone() });
         let is_unit =
             (0..rank).map(agree).fold(start, |all, one| Array::elementwise(Op::And, &[&all, &one]));

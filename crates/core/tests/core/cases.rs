@@ -7,7 +7,7 @@ use crate::support::{assert_holds, isolated, run_and_explain, sharding};
 
 fn counting(shape: &[usize], mesh: &str, spec: &str) -> Array {
     let values: Vec<_> = (0..shape.iter().product()).map(|value: usize| value as f32).collect();
-    Array::from_slice(&values, shape, &sharding(mesh, spec)).unwrap()
+    Array::from_slice(shape, &values, &sharding(mesh, spec)).unwrap()
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_row_does_not_depend_on_its_batch() {
 #[test]
 fn cancellation_gives_what_the_tree_gives() {
     for mesh in ["x=1", "x=2", "x=4"] {
-        let x = Array::from_slice(&[1e8_f32, 1.0, -1e8, 1.0], &[4], &sharding(mesh, "x")).unwrap();
+        let x = Array::from_slice(&[4], &[1e8_f32, 1.0, -1e8, 1.0], &sharding(mesh, "x")).unwrap();
         assert_holds(&isolated().run(|| x.sum(..)), &[], &[0_f32], mesh);
     }
 }
@@ -78,8 +78,8 @@ fn decoding_with_a_cache_gives_the_logits_of_a_prefill() {
     };
     let prefill = logits(&q, &k, &v).to_vec::<f32>().unwrap();
     for at in [0, 1, 6, 63, 64, LEN - 1] {
-        let step =
-            isolated().run(|| logits(&q.slice(at..=at), &k.slice(..at + 1), &v.slice(..at + 1)));
+        let step = isolated()
+            .run(|| logits(&q.subscript(at..=at), &k.subscript(..at + 1), &v.subscript(..at + 1)));
         assert_holds(&step, &[1, 11], &prefill[at * 11..][..11], &format!("position {at}"));
     }
 }
@@ -148,11 +148,11 @@ fn mixed_floats_promote() {
 
 #[test]
 fn every_nan_leaves_as_the_one_nan() {
-    let odd = Array::from_slice(&[f32::from_bits(0xff80_0123), -0.0], &[2], &sharding("x=2", "x"))
+    let odd = Array::from_slice(&[2], &[f32::from_bits(0xff80_0123), -0.0], &sharding("x=2", "x"))
         .unwrap();
     let plain = [f32::from_bits(0x7fc0_0000), -0.0];
     assert_holds(&odd, &[2], &plain, "NaN");
-    assert_eq!(odd.fingerprint(), Array::from_slice(&plain, &[2], None).unwrap().fingerprint());
+    assert_eq!(odd.fingerprint(), Array::from_slice(&[2], &plain, None).unwrap().fingerprint());
 }
 
 #[test]

@@ -124,7 +124,7 @@ impl Case {
             "causal_attention" => x.causal_attention(other(), &inputs[2], [-2, -1]),
             "cross_entropy" => x.cross_entropy(1, other()).mean(..),
             "rosenbrock" => {
-                let (head, tail) = (x.slice(..-1), x.slice(1..));
+                let (head, tail) = (x.subscript(..-1), x.subscript(1..));
                 (100 * (tail - head.square()).square() + (1 - head).square()).sum(..)
             }
             "matmul" => x.matmul(other()),
@@ -139,9 +139,11 @@ impl Case {
             "slice" => {
                 let [start, stop, step] = ["start", "stop", "step"].map(list);
                 let along = |dim: usize| Slice::from(start[dim]..stop[dim]).step_by(step[dim]);
-                x.slice(&(0..x.rank()).map(along).collect::<Vec<_>>()[..])
+                x.subscript(&(0..x.rank()).map(along).collect::<Vec<_>>()[..])
             }
-            "pad" => x.pad(&from_value::<Vec<_>>(attribute("widths")).unwrap(), float("value")),
+            "pad" => {
+                x.pad_each(&from_value::<Vec<_>>(attribute("widths")).unwrap(), float("value"))
+            }
             "transpose" => x.transpose(&list("axes")[..]),
             "reshape" => x.reshape(&list("shape")),
             "broadcast_to" => x.broadcast_to(&list("shape")),

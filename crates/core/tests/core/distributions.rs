@@ -20,7 +20,7 @@ fn recorded(section: &str) -> Vec<Case> {
     let cases: Vec<BTreeMap<String, Recorded>> = from_value(cases).unwrap();
     assert!(!cases.is_empty());
     let array = |(key, (shape, values)): (String, Recorded)| {
-        (key, Array::from_slice(&values, &shape, None).unwrap())
+        (key, Array::from_slice(&shape, &values, None).unwrap())
     };
     cases.into_iter().map(|case| case.into_iter().map(array).collect()).collect()
 }
@@ -59,7 +59,7 @@ fn numbers(array: &Array) -> Vec<f64> {
 }
 
 fn array(values: &[f64]) -> Array {
-    Array::from_slice(values, &[values.len()], None).unwrap()
+    Array::from_slice(&[values.len()], values, None).unwrap()
 }
 
 fn sample(law: Law, parameters: &[Array], shape: &[usize]) -> Array {

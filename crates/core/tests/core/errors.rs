@@ -67,7 +67,7 @@ fn bad_subscripts_are_refused() {
 fn bad_constructions_are_refused() {
     let rows = sharding("x=2", "x");
     assert_fails(
-        Array::from_slice(&[1_f32; 3], &[2, 2], None),
+        Array::from_slice(&[2, 2], &[1_f32; 3], None),
         ErrorKind::Shape,
         "takes 4 values, not 3",
     );

@@ -51,7 +51,7 @@ fn every_layout_gives_the_golden_fingerprint() {
                 let place = |dense: &Dense<f64>| {
                     let random = random_sharding(rng, &mesh, dense.shape.len());
                     let sharding = if trial == 0 { NamedSharding::unplaced() } else { random };
-                    Array::from_slice(&dense.values, &dense.shape, &sharding)
+                    Array::from_slice(&dense.shape, &dense.values, &sharding)
                         .unwrap()
                         .cast(case.dtype)
                 };
@@ -74,7 +74,7 @@ fn the_twin_gives_it_too() {
         let output = case.subscripts.split_once("->").unwrap().1;
         let result = if case.dtype == DType::F64 {
             let result = twin::einsum(&case.operands, output);
-            Array::from_slice(&result.values, &result.shape, None)
+            Array::from_slice(&result.shape, &result.values, None)
         } else {
             let narrow = |Dense { letters, shape, values }: Dense<f64>| Dense {
                 letters,
@@ -83,7 +83,7 @@ fn the_twin_gives_it_too() {
             };
             let result =
                 twin::einsum(&case.operands.into_iter().map(narrow).collect::<Vec<_>>(), output);
-            Array::from_slice(&result.values, &result.shape, None)
+            Array::from_slice(&result.shape, &result.values, None)
         };
         assert_eq!(result.unwrap().fingerprint().unwrap().to_string(), case.fingerprint);
     }

@@ -58,7 +58,7 @@ fn saved_arrays_come_back_and_leave_nothing_else() {
     let path = folder.path().join("é b.npy");
     for (shape, spec) in [(&[][..], ""), (&[5], "x"), (&[0, 3], "x"), (&[2, 7], "None,x")] {
         let values: Vec<u16> = (0..shape.iter().product::<usize>() as u16).collect();
-        Array::from_slice(&values, shape, &sharding("x=3", spec)).unwrap().save_npy(&path).unwrap();
+        Array::from_slice(shape, &values, &sharding("x=3", spec)).unwrap().save_npy(&path).unwrap();
         assert_eq!(std::fs::metadata(&path).unwrap().len(), 128 + 2 * values.len() as u64);
         assert_holds(&Array::load_npy(&path, None).unwrap(), shape, &values, spec);
     }

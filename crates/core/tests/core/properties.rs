@@ -59,7 +59,7 @@ fn check<T: Number>(
         runtime.run(|| {
             let place = |dense: &Dense<T>| {
                 let sharding = random_sharding(rng, &mesh, dense.shape.len());
-                Array::from_slice(&dense.values, &dense.shape, &sharding).unwrap()
+                Array::from_slice(&dense.shape, &dense.values, &sharding).unwrap()
             };
             let arrays: Vec<_> = operands.iter().map(place).collect();
             let (result, explanation) = run_and_explain(&arrays, is_isolated, &operation);
@@ -212,7 +212,7 @@ fn transposing_resharding_and_reassembling() {
             moved
         });
 
-        let whole = Array::from_slice(&expected.values, &expected.shape, &target).unwrap();
+        let whole = Array::from_slice(&expected.shape, &expected.values, &target).unwrap();
         let shards: Vec<_> =
             whole.local_shards().unwrap().iter().map(|s| s.data().clone()).collect();
         let again = Array::from_shards(&shards, &target).unwrap();

@@ -91,7 +91,7 @@ fn permutations_are_even_and_shuffle_alike() {
 #[test]
 fn no_device_holds_all_the_rows_that_are_shuffled() {
     let (shape, rows) = ([64, 256], sharding("x=8", "x"));
-    let x = Array::broadcasted_iota(&shape, 0, DType::I64, &rows).unwrap();
+    let x = Array::iota(&shape, 0, DType::I64, &rows).unwrap();
     let order = Array::permutation(KEY, 64, None).unwrap().repeat(0, 256).to_vec::<i64>().unwrap();
     let (shuffled, plan) = isolated()
         .run(|| run_and_explain(std::slice::from_ref(&x), true, |x| x[0].shuffle(0, KEY)));

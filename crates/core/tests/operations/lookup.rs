@@ -62,7 +62,7 @@ pub(crate) fn cases() -> Vec<Case> {
 }
 
 fn shaped<T: Element>(values: &[T], shape: &[usize]) -> Array {
-    Array::from_slice(values, shape, None).unwrap()
+    Array::from_slice(shape, values, None).unwrap()
 }
 
 fn vector<T: Element>(values: &[T]) -> Array {
@@ -194,7 +194,7 @@ fn lanes_slices_and_one_hot_have_their_values() {
 fn an_index_out_of_range_gives_one_error_on_every_layout() {
     let assert_fails = |result: Array, message: &str| {
         // Even a part that the index has no bearing on.
-        for result in [result.slice_along(0, 0..1), result] {
+        for result in [result.slice(0, 0..1), result] {
             let error = result.wait().unwrap_err();
             assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Index, message));
         }
@@ -205,7 +205,7 @@ fn an_index_out_of_range_gives_one_error_on_every_layout() {
         |[x, large, negative]| {
             assert_fails(x.take(0, large), "take: index 100 is out of range for size 7");
             assert_fails(x.take(0, negative), "take: index -1 is out of range for size 7");
-            let sources = x.slice_along(0, 0..5);
+            let sources = x.slice(0, 0..5);
             assert_fails(
                 x.scatter(0, large, &sources),
                 "scatter: index 100 is out of range for size 7",
@@ -215,7 +215,7 @@ fn an_index_out_of_range_gives_one_error_on_every_layout() {
                 "one_hot: index 100 is out of range for size 100",
             );
             assert_fails(
-                x.update_slice_at(0, &large.slice_along(0, 4), &sources),
+                x.update_slice_at(0, &large.at(0, 4), &sources),
                 "update_slice_at: a slice of length 5 at offset 3 is out of range for size 7",
             );
             let sum = |x: Vec<Array>| vec![x[0].take(0, large).sum(..)];
@@ -236,7 +236,7 @@ fn operands_that_do_not_fit_are_named() {
     );
     assert_panics(|| x.take(0, &x), "take: indices must be integers, not float32[3, 2]");
     assert_panics(|| x.take(2, &at), "has no dimension 2");
-    assert_panics(|| x.slice_along(0, 0..0).take(0, &at), "is empty, so no index is in range");
+    assert_panics(|| x.slice(0, 0..0).take(0, &at), "is empty, so no index is in range");
     assert_panics(|| x.take_along_axis(0, &at), "do not have the rank of float32[3, 2]");
     assert_panics(
         || x.take_along_axis(1, &at.expand_dims(1)),

@@ -41,7 +41,7 @@ pub(crate) fn cases() -> Vec<Case> {
 
 /// `lanes` of equal length as the rows of a matrix.
 fn matrix<T: Element>(values: &[T], lanes: usize) -> Array {
-    Array::from_slice(values, &[lanes, values.len() / lanes], None).unwrap()
+    Array::from_slice(&[lanes, values.len() / lanes], values, None).unwrap()
 }
 
 /// `operation` along the rows of `x`, applied to a copy in which those are columns.
@@ -195,7 +195,7 @@ fn quantiles_interpolate_as_numpy_does() {
     assert_same(&nearly_one, &[f32::NEG_INFINITY]);
     assert_eq!(x.median(Keep(0)).shape(), [1, 4]);
     assert_panics(|| x.quantile(0, 50.0), "quantile: q must be between 0 and 1, not 50");
-    assert_panics(|| x.slice_along(0, 0..0).median(0), "median: dimension 0 of float64[0, 4]");
+    assert_panics(|| x.slice(0, 0..0).median(0), "median: dimension 0 of float64[0, 4]");
     assert_panics(|| vector(&[1, 2]).median(0), "median: the elements must be floats, not int32");
     assert_panics(|| x.top_k(0, 5), "has fewer than 5 elements");
 }

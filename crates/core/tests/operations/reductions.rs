@@ -82,7 +82,7 @@ pub(crate) fn cases() -> Vec<Case> {
 }
 
 fn matrix(values: &[f64], rows: usize) -> Array {
-    Array::from_slice(values, &[rows, values.len() / rows], &sharding("x=3", "None,x")).unwrap()
+    Array::from_slice(&[rows, values.len() / rows], values, &sharding("x=3", "None,x")).unwrap()
 }
 
 #[test]

@@ -30,27 +30,27 @@ pub(crate) fn cases() -> Vec<Case> {
     let mut cases: Vec<_> = reshapes.map(reshape).into();
     cases.extend([
         case("flatten transposed", [floats(&[5, 4, 3])], |x| x[0].swap_axes(0, -1).flatten(1, 2)),
-        case("unflatten slice", [floats(&[9, 12])], |x| x[0].slice(2..8).unflatten(1, &[3, 4])),
+        case("unflatten slice", [floats(&[9, 12])], |x| x[0].subscript(2..8).unflatten(1, &[3, 4])),
         case("squeeze", [floats(&[1, 5, 1])], |x| x[0].squeeze(0).expand_dims(-1).square()),
         case("broadcast_to", [floats(&[5, 1])], |x| x[0].broadcast_to(&[3, 5, 4])),
         case("flip", [floats(&[7, 3, 20])], |x| x[0].flip([0, 2]) * x[0].flip(1)),
         case("roll", [floats(&[11, 6])], |x| x[0].roll(0, 3).roll(1, -1)),
         case("tile", [floats(&[5, 3])], |x| x[0].tile(0, 3).repeat(1, 2)),
-        case("slice", [floats(&[19, 23])], move |x| x[0].slice((every(2), every(3)))),
-        case("slice index", [floats(&[5, 7, 6])], |x| x[0].slice((1..4, -2))),
-        case("slice scalar", [floats(&[9])], |x| x[0].slice(4)),
-        case("slice empty", [floats(&[9, 2])], |x| x[0].slice(4..4)),
+        case("slice", [floats(&[19, 23])], move |x| x[0].subscript((every(2), every(3)))),
+        case("slice index", [floats(&[5, 7, 6])], |x| x[0].subscript((1..4, -2))),
+        case("slice scalar", [floats(&[9])], |x| x[0].subscript(4)),
+        case("slice empty", [floats(&[9, 2])], |x| x[0].subscript(4..4)),
         case("slice product", [floats(&[9, 8, 2])], move |x| {
-            x[0].slice((every(2), .., 1)).matmul(&x[0].slice((1.., every(3), 0)))
+            x[0].subscript((every(2), .., 1)).matmul(&x[0].subscript((1.., every(3), 0)))
         }),
         case("set_slice", [floats(&[11, 8]), floats(&[3, 1])], move |x| {
-            x[0].set_slice((3..6, every(2)), &x[1])
+            x[0].set_subscript((3..6, every(2)), &x[1])
         }),
-        case("set_slice index", [floats(&[6, 5]), floats(&[6])], |x| {
-            x[0].set_slice_along(1, 3, &x[1])
+        case("set_slice index", [floats(&[6, 5]), floats(&[6])], |x| x[0].set_at(1, 3, &x[1])),
+        case("pad", [floats(&[7, 15])], |x| {
+            x[0].pad(0, (1, 2), -1.5).pad_interior(1, (0, 3, 2), -1.5)
         }),
-        case("pad", [floats(&[7, 15])], |x| x[0].pad_interior(&[(1, 2, 0), (0, 3, 2)], -1.5)),
-        case("pad empty", [floats(&[0, 3])], |x| x[0].pad(&[(2, 1), (1, 0)], 0.5)),
+        case("pad empty", [floats(&[0, 3])], |x| x[0].pad_each(&[(2, 1), (1, 0)], 0.5)),
         case("concatenate", [floats(&[4, 3]), floats(&[0, 3]), floats(&[9, 3])], |x| {
             Array::concatenate(&[&x[0], &x[1], &x[2], &x[0].zeros_like(), &x[0]], 0)
         }),
@@ -70,7 +70,7 @@ pub(crate) fn cases() -> Vec<Case> {
 /// An array whose elements count up from `first`, so that each can be followed.
 fn numbered(first: i64, shape: &[usize]) -> Array {
     let len = shape.iter().product::<usize>() as i64;
-    Array::from_slice(&(first..first + len).collect::<Vec<_>>(), shape, None).unwrap()
+    Array::from_slice(shape, &(first..first + len).collect::<Vec<_>>(), None).unwrap()
 }
 
 /// The numbered elements that devices have of `results`, and had not of `operands`.
@@ -90,15 +90,23 @@ fn elements_land_where_they_should_and_move_only_to_change_device() {
     type Operation = (fn(&[Array]) -> Array, [usize; 2], fn(i64, i64) -> i64);
     // The operands are 9 x 10, numbered from 0, and 3 x 10, numbered from 90.
     let operations: [Operation; 8] = [
-        (|x| x[0].slice((-7..-1, Slice::from(1..).step_by(4))), [6, 3], |i, j| 21 + 10 * i + 4 * j),
-        (|x| x[0].slice((-2, 3..=6)).expand_dims(0), [1, 4], |_, j| 73 + j),
+        (
+            |x| x[0].subscript((-7..-1, Slice::from(1..).step_by(4))),
+            [6, 3],
+            |i, j| 21 + 10 * i + 4 * j,
+        ),
+        (|x| x[0].subscript((-2, 3..=6)).expand_dims(0), [1, 4], |_, j| 73 + j),
         (|x| x[0].flip([0, 1]), [9, 10], |i, j| 89 - 10 * i - j),
         (|x| x[0].roll(1, -13), [9, 10], |i, j| 10 * i + (j + 3) % 10),
         (|x| x[0].roll(0, 4), [9, 10], |i, j| (10 * i + j + 50) % 90),
         (|x| Array::concatenate(&[&x[1], &x[0]], 0), [12, 10], |i, j| (10 * i + j + 90) % 120),
-        (|x| x[0].set_slice(3..6, &x[1]), [9, 10], |i, j| 10 * i + j + 60 * i64::from(i / 3 == 1)),
         (
-            |x| x[1].pad_interior(&[(1, 1, 1), (0, 2, 0)], -1),
+            |x| x[0].set_subscript(3..6, &x[1]),
+            [9, 10],
+            |i, j| 10 * i + j + 60 * i64::from(i / 3 == 1),
+        ),
+        (
+            |x| x[1].pad_interior(0, (1, 1, 1), -1).pad(-1, (0, 2), -1),
             [7, 12],
             |i, j| if i % 2 == 1 && j < 10 { 85 + 5 * i + j } else { -1 },
         ),
@@ -166,7 +174,7 @@ fn a_reshape_keeps_its_split_where_it_can_and_else_moves_what_must() {
 fn setting_rows_moves_less_than_the_array_and_unlike_splits_concatenate() {
     let ones = |shape: &[usize], spec| Array::ones(shape, DType::F32, &sharding("x=4,y=2", spec));
     let operands = [ones(&[16, 5], "x").unwrap(), ones(&[2, 5], "P()").unwrap()];
-    assert_eq!(moved(&operands, |x| vec![x[0].set_slice(3..5, &x[1])]), 0);
+    assert_eq!(moved(&operands, |x| vec![x[0].set_subscript(3..5, &x[1])]), 0);
     let joined = Array::concatenate(&[ones(&[4], "x").unwrap(), ones(&[12], "y").unwrap()], 0);
     assert_eq!(joined.to_vec(), Ok(vec![1.0_f32; 16]));
     assert_eq!(joined.sharding(), &sharding("x=4,y=2", "x"));
@@ -185,7 +193,7 @@ fn views_run_no_task_and_are_never_overwritten() {
     let runtime = Runtime::builder().build().unwrap();
     let x = Array::ones(&[64, 64], DType::F32, None).unwrap() + 1.0;
     x.wait().unwrap();
-    let views = |x: &Array| x.slice(32..).reshape(&[2, 1024]).slice(1).reshape(&[32, 32]);
+    let views = |x: &Array| x.subscript(32..).reshape(&[2, 1024]).subscript(1).reshape(&[32, 32]);
     let (_, timeline) = runtime.record(|| views(&x));
     assert_eq!(timeline.tasks(), 0);
 
@@ -204,10 +212,10 @@ fn views_run_no_task_and_are_never_overwritten() {
 #[test]
 fn views_serve_factorisations_and_pass_on_failures() {
     let spaced = Array::eye(&[6, 6], DType::F64, None).unwrap().repeat(1, 2) * 4.0;
-    let factor = linalg::cholesky(&spaced.slice((.., Slice::from(1..).step_by(2)))).unwrap();
+    let factor = linalg::cholesky(&spaced.subscript((.., Slice::from(1..).step_by(2)))).unwrap();
     assert_same(&factor.sum(1), &[2.0; 6]);
     let failed = numbered(0, &[4]).take(0, &numbered(0, &[6]));
-    assert_eq!(failed.reshape(&[2, 3]).slice(0).wait(), Err(failed.wait().unwrap_err()));
+    assert_eq!(failed.reshape(&[2, 3]).subscript(0).wait(), Err(failed.wait().unwrap_err()));
 }
 
 #[test]
@@ -229,24 +237,27 @@ fn small_examples_have_numpys_values() {
     assert_same(&x.tile(0, 2), &[1_u8, 2, 3, 1, 2, 3]);
     assert_same(&x.repeat(0, 2), &[1_u8, 1, 2, 2, 3, 3]);
     assert_same::<u8>(&x.repeat(0, 0), &[]);
-    assert_same(&Array::concatenate(&[x.slice(..=1), x.slice(..=-1)], 0), &[1_u8, 2, 1, 2, 3]);
+    assert_same(
+        &Array::concatenate(&[x.subscript(..=1), x.subscript(..=-1)], 0),
+        &[1_u8, 2, 1, 2, 3],
+    );
     assert_same(&Array::stack(&[&x, &x.flip(0)], -1), &[1_u8, 3, 2, 2, 3, 1]);
     assert_same(&Array::concatenate(&[x.clone(), vector(&[-1_i8])], 0), &[1_i16, 2, 3, -1]);
     assert_same(&x.diag().triu(0, 1, 9), &[1_u8, 0, 0, 9, 2, 0, 9, 9, 3]);
     assert_same(&x.broadcast_to(&[2, 3]).band(0, 1, 1..2, 0), &[0_u8, 2, 0, 0, 0, 3]);
-    assert_same(&vector(&[true]).pad(&[(1, 0)], false), &[false, true]);
-    assert_same(&vector(&[0_u64]).pad(&[(0, 1)], u64::MAX), &[0, u64::MAX]);
+    assert_same(&vector(&[true]).pad_each(&[(1, 0)], false), &[false, true]);
+    assert_same(&vector(&[0_u64]).pad_each(&[(0, 1)], u64::MAX), &[0, u64::MAX]);
     assert_same(
         &Array::arange(-2..2, DType::F16, &rows).unwrap(),
         &[-2.0, -1.0, 0.0, 1.0].map(f16::from_f32),
     );
-    assert_same(&Array::linspace(0.1, 0.7, 4, &rows).unwrap(), &[0.1, 0.3, 0.5, 0.7]);
-    assert_same(&Array::linspace(5.0_f32, 9.0, 1, &rows).unwrap(), &[5.0_f32]);
+    assert_same(&Array::linspace(4, 0.1, 0.7, &rows).unwrap(), &[0.1, 0.3, 0.5, 0.7]);
+    assert_same(&Array::linspace(1, 5.0_f32, 9.0, &rows).unwrap(), &[5.0_f32]);
     assert_same(
         &Array::eye(&[2, 3], DType::Bool, &rows).unwrap(),
         &[true, false, false, false, true, false],
     );
-    assert_same(&Array::broadcasted_iota(&[2, 2], -1, DType::I8, &rows).unwrap(), &[0_i8, 1, 0, 1]);
+    assert_same(&Array::iota(&[2, 2], -1, DType::I8, &rows).unwrap(), &[0_i8, 1, 0, 1]);
 }
 
 #[test]
@@ -310,15 +321,15 @@ fn mistakes_name_the_operation_and_the_array() {
     check(&|| x.squeeze(-1), "squeeze: dimension 1 of @ does not have size 1");
     check(&|| x.expand_dims(3), "expand_dims: @ cannot have a new dimension 3");
     check(&|| x.broadcast_to(&[4, 6]), "broadcast_to: @ does not broadcast to [4, 6]");
-    check(&|| x.slice(4), "slice: dimension 0 of @ has no index 4");
-    check(&|| x.slice((.., -4..)), "slice: dimension 1 of @ has no range -4..");
-    check(&|| x.slice(-1..2), "slice: dimension 0 of @ has no range -1..2");
-    check(&|| x.slice((0, 0, 0)), "slice: there are 3 subscripts for @");
-    check(&|| x.set_slice(..2, &x), "set_slice: @ does not broadcast to the slice [2, 3] of @");
-    check(&|| x.set_slice(.., &x.cast(DType::I8)), "are not those of @");
-    check(&|| x.pad(&[(1, 1)], 0), "pad: there are widths for 1 dimensions of @");
-    check(&|| x.pad(&[(0, 0); 2], 0.5), "pad: the float 0.5 cannot meet int64");
-    check(&|| x.pad_interior(&[(1, 1, usize::MAX); 2], 0), "pad: ");
+    check(&|| x.at(0, 4_i64), "at: dimension 0 of @ has no index 4");
+    check(&|| x.subscript((.., -4..)), "subscript: dimension 1 of @ has no range -4..");
+    check(&|| x.slice(0, -1..2), "slice: dimension 0 of @ has no range -1..2");
+    check(&|| x.subscript((0, 0, 0)), "subscript: there are 3 subscripts for @");
+    check(&|| x.set_slice(0, ..2, &x), "set_slice: @ does not broadcast to the slice [2, 3] of @");
+    check(&|| x.set_subscript(.., &x.cast(DType::I8)), "are not those of @");
+    check(&|| x.pad_each(&[(1, 1)], 0), "pad: there are widths for 1 dimensions of @");
+    check(&|| x.pad_each(&[(0, 0); 2], 0.5), "pad: the float 0.5 cannot meet int64");
+    check(&|| x.pad_interior(0, (1, 1, usize::MAX), 0), "pad: ");
     check(&|| x.tile(0, usize::MAX), "tile: ");
     check(&|| x.tril(1, -1, 0), "tril: dimension 1 of @ is both rows and columns");
     check(&|| x.split(0, &[1, 2]).remove(0), "split: the sizes [1, 2] do not add up");
@@ -326,7 +337,10 @@ fn mistakes_name_the_operation_and_the_array() {
         &|| x.chunk(0, 0).remove(0),
         "chunk: dimension 0 of @ does not divide into 0 equal pieces",
     );
-    check(&|| Array::concatenate(&[&x, &x.slice(1..)], 1), "differ in shape outside dimension 1");
+    check(
+        &|| Array::concatenate(&[&x, &x.subscript(1..)], 1),
+        "differ in shape outside dimension 1",
+    );
     check(&|| Array::stack(&[&x, &elsewhere], 0), "stack: the operands lie on different meshes");
-    check(&|| Array::stack(&x.slice(..0).unstack(0), 0), "stack: there is no array");
+    check(&|| Array::stack(&x.subscript(..0).unstack(0), 0), "stack: there is no array");
 }

@@ -9,7 +9,7 @@ use crate::layouts::sharding;
 
 /// `values`, split over three devices.
 pub(crate) fn vector<T: Element>(values: &[T]) -> Array {
-    Array::from_slice(values, &[values.len()], &sharding("x=3", "x")).unwrap()
+    Array::from_slice(&[values.len()], values, &sharding("x=3", "x")).unwrap()
 }
 
 /// Checks the type and the bits of the elements.

@@ -119,7 +119,7 @@ fn convolutions_and_pools_are_the_sums_of_their_definitions() {
         let swapped = kernel.unflatten(0, &[groups, outputs]).swap_axes(1, 2).flatten(0, 1);
         let back = y.conv_transpose(&swapped, &sliding.clone().groups(groups));
         assert_eq!(back.to_vec::<f64>().unwrap(), backward, "{along:?}");
-        let (first, taps) = (x.slice(0), list(|d| d.1));
+        let (first, taps) = (x.subscript(0), list(|d| d.1));
         assert_eq!(first.max_pool(&taps, &sliding).to_vec::<f64>().unwrap(), largest);
         total.iter_mut().for_each(|total| *total /= taps.iter().product::<usize>() as f64);
         assert_eq!(first.avg_pool(&taps, &sliding).to_vec::<f64>().unwrap(), total);
@@ -130,9 +130,9 @@ fn convolutions_and_pools_are_the_sums_of_their_definitions() {
 fn each_element_is_one_dot_over_channels_and_then_the_window() {
     let rng = &mut SmallRng::seed_from_u64(1);
     let [x, kernel] = [[1, 30, 5, 4], [6, 30, 3, 3]].map(|shape| floats(&shape)(rng, DType::F32));
-    let patch = x.slice((0, .., 2.., 1..)).ravel();
+    let patch = x.subscript((0, .., 2.., 1..)).ravel();
     let expected = kernel.flatten(1, -1).matmul(&patch).to_vec::<f32>();
-    assert_eq!(x.conv(&kernel, &Sliding::new()).slice((0, .., 2, 1)).to_vec(), expected);
+    assert_eq!(x.conv(&kernel, &Sliding::new()).subscript((0, .., 2, 1)).to_vec(), expected);
 
     let [x, kernel] = [x, kernel].map(|array| array.cast(DType::BF16));
     let wide = x.cast(DType::F32).conv(&kernel.cast(DType::F32), &Sliding::new());
@@ -141,13 +141,13 @@ fn each_element_is_one_dot_over_channels_and_then_the_window() {
 
 #[test]
 fn named_paddings_have_their_widths() {
-    let x = Array::from_slice(&[1, 2, 3, 4, 5], &[1, 5], None).unwrap();
-    let digits = Array::from_slice(&[1000, 100, 10, 1], &[1, 1, 4], None).unwrap();
+    let x = Array::from_slice(&[1, 5], &[1, 2, 3, 4, 5], None).unwrap();
+    let digits = Array::from_slice(&[1, 1, 4], &[1000, 100, 10, 1], None).unwrap();
     let [same, causal] =
         [Padding::Same, Padding::Causal].map(|p| Sliding::new().stride(2).padding(p));
     assert_eq!(x.conv(&digits, &same).to_vec(), Ok(vec![123, 2345, 4500]));
     assert_eq!(x.conv(&digits, &causal).to_vec(), Ok(vec![1, 123, 2345]));
-    let two = x.slice((.., ..2));
+    let two = x.subscript((.., ..2));
     assert_eq!(two.conv_transpose(&digits, &same).to_vec(), Ok(vec![100, 2010, 201, 20]));
     assert_eq!(two.conv_transpose(&digits, &causal).to_vec(), Ok(vec![201, 20, 2, 0]));
     assert_eq!((-x).max_pool(&[2], &same).to_vec(), Ok(vec![-1, -3, -5]));

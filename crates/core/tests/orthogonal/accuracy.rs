@@ -174,7 +174,7 @@ fn lstsq_leaves_a_small_residual_when_ill_conditioned() {
 
 #[test]
 fn a_cutoff_of_zero_still_drops_rounding_errors() {
-    let a = isoshard_core::Array::from_slice(&[1e300, 0.0, 0.0, 1e-20], &[2, 2], None).unwrap();
+    let a = isoshard_core::Array::from_slice(&[2, 2], &[1e300, 0.0, 0.0, 1e-20], None).unwrap();
     let b = isoshard_core::Array::ones(&[2], DType::F64, None).unwrap();
     let x = linalg::lstsq(&a, &b, Some(0.0)).unwrap().to_vec::<f64>().unwrap();
     assert!((x[0] / 1e-300 - 1.0).abs() < 1e-15 && x[1] == 0.0, "{x:?}");
@@ -190,7 +190,7 @@ fn lstsq_cuts_off_where_it_is_told_and_scales_each_column_by_itself() {
         let x = Dense::of(&linalg::lstsq(&a, &b, rcond).unwrap()).values;
         assert!(x.iter().zip(expected).all(|(x, y)| (x - y).abs() <= 1e-6 * y), "{x:?}");
     }
-    let vector = Array::from_slice(&[4e10_f64, 1e7], &[2], None).unwrap();
+    let vector = Array::from_slice(&[2], &[4e10_f64, 1e7], None).unwrap();
     let x = linalg::lstsq(&a, &vector, None).unwrap();
     assert_eq!((x.shape(), x.to_vec::<f64>().unwrap()), (&[2][..], vec![2.0, 1.0]));
 }

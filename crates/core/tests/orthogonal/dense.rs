@@ -41,8 +41,8 @@ impl Dense {
     pub(crate) fn to_array(&self, dtype: DType) -> Array {
         let (shape, narrow) = ([self.rows, self.columns], self.values.iter().map(|&x| x as f32));
         match dtype {
-            DType::F32 => Array::from_slice(&narrow.collect::<Vec<_>>(), &shape, None).unwrap(),
-            _ => Array::from_slice(&self.values, &shape, None).unwrap(),
+            DType::F32 => Array::from_slice(&shape, &narrow.collect::<Vec<_>>(), None).unwrap(),
+            _ => Array::from_slice(&shape, &self.values, None).unwrap(),
         }
     }
 

@@ -23,7 +23,7 @@ impl Graph {
         let mut roots: Vec<f64> = (0..count).map(|vertex| vertex as f64).collect();
         loop {
             let (labels, mut parents) =
-                (Array::from_slice(&roots, &[count], sharding)?, roots.clone());
+                (Array::from_slice(&[count], &roots, sharding)?, roots.clone());
             for matrix in matrices {
                 let least = matrix.gather::<f64>(&team, &labels, Gather::Min)?.to_vec::<f64>()?;
                 roots.iter().zip(least).for_each(|(&root, least)| {
@@ -41,6 +41,6 @@ impl Graph {
             let known = numbers.get(root as usize).copied();
             numbers.extend(known.or_else(|| next.next()));
         }
-        Array::from_slice(&numbers, &[count], sharding)
+        Array::from_slice(&[count], &numbers, sharding)
     }
 }

@@ -70,7 +70,7 @@ impl Adjacency {
         let strip = (team.whole_bytes / size_of::<T>() / rows.max(1)).max(1);
         let product = |first: usize| {
             let columns = first..width.min(first + strip);
-            let x = if strip < width { x.slice((.., columns.clone())) } else { x.clone() };
+            let x = if strip < width { x.slice(1, columns.clone()) } else { x.clone() };
             // Under a budget even one column may be too long for a task, so it is held outside.
             let (values, whole);
             let common = if team.has_budget {

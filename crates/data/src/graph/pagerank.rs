@@ -69,7 +69,7 @@ impl Graph {
             );
         }
         // A vertex with no way out sends nothing.
-        let totals = Array::from_slice(&totals, &shape, sharding)?;
+        let totals = Array::from_slice(&shape, &totals, sharding)?;
         let totals = totals.equal(0.0).select(f64::INFINITY, &totals);
         // All that has not come along an edge has jumped.
         let ranks = |received: &Array| {

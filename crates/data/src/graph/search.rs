@@ -68,6 +68,6 @@ impl Graph {
             })?;
             frontier = reached.concat();
         }
-        Array::from_slice(&distances, &[distances.len()], sharding)
+        Array::from_slice(&[distances.len()], &distances, sharding)
     }
 }

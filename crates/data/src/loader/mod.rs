@@ -152,7 +152,7 @@ impl Loader {
         let build = |columns: &[ArrayRef], shape: &[usize]| {
             let mut rows = vec![T::zeroed(); shape.iter().product()];
             interleave(columns, &mut rows);
-            Array::from_slice(&rows, shape, None)
+            Array::from_slice(shape, &rows, None)
         };
         self.outputs.push(Output { names, dtype: T::DTYPE, is_vector, build });
         self

@@ -77,7 +77,7 @@ impl Table {
         layout: impl IntoLayout<Axes = S>,
     ) -> Result<Tensor<S, T>> {
         let layout = layout.into_layout();
-        layout.adopt(match (layout.sizes(), names) {
+        layout.adopt(match (layout.shape(), names) {
             (&[rows], [only]) if rows == self.len() => {
                 self.to_vector::<T>(only.as_ref(), layout.sharding())?
             }

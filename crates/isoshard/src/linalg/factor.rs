@@ -11,7 +11,7 @@ use crate::Error;
 ///
 /// ```
 /// # use isoshard::{Array, ErrorKind, linalg};
-/// let a = Array::from_slice(&[4.0, 2.0, 2.0, 10.0], &[2, 2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[4.0, 2.0, 2.0, 10.0], None)?;
 /// assert_eq!(linalg::cholesky(&a)?.to_vec::<f64>()?, [2.0, 0.0, 1.0, 3.0]);
 /// assert_eq!(linalg::cholesky(&-a).unwrap_err().kind(), ErrorKind::NotPositiveDefinite);
 /// # Ok::<(), isoshard::Error>(())
@@ -28,10 +28,10 @@ pub fn cholesky<M: Square>(a: &M) -> Result<M, Error> {
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let lu = linalg::lu(&Array::from_slice(&[1.0, 3.0, 2.0, 4.0], &[2, 2], None)?)?;
+/// let lu = linalg::lu(&Array::from_slice(&[2, 2], &[1.0, 3.0, 2.0, 4.0], None)?)?;
 /// assert_eq!(lu.permutation().to_vec::<u64>()?, [1, 0]);
 /// assert_eq!(lu.l()?.matmul(&lu.u()?).to_vec::<f64>()?, [2.0, 4.0, 1.0, 3.0]);
-/// let b = Array::from_slice(&[4.0, 6.0], &[2], None)?;
+/// let b = Array::from_slice(&[2], &[4.0, 6.0], None)?;
 /// assert_eq!(lu.solve(&b)?.to_vec::<f64>()?, [1.0, 1.0]);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -115,7 +115,7 @@ impl<M: Matrix> fmt::Debug for Lu<M> {
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[1.0, 3.0, 2.0, 4.0], &[2, 2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[1.0, 3.0, 2.0, 4.0], None)?;
 /// assert_eq!(linalg::det(&a)?.item::<f64>()?, -2.0);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -132,7 +132,7 @@ pub fn det<M: Square>(a: &M) -> Result<M::Scalar, Error> {
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let (sign, log) = linalg::slogdet(&Array::from_slice(&[0.0, 1e300, 1e300, 0.0], &[2, 2], None)?)?;
+/// let (sign, log) = linalg::slogdet(&Array::from_slice(&[2, 2], &[0.0, 1e300, 1e300, 0.0], None)?)?;
 /// assert_eq!((sign.item::<f64>()?, log.item::<f64>()?.round()), (-1.0, 1382.0));
 /// # Ok::<(), isoshard::Error>(())
 /// ```

@@ -10,7 +10,7 @@ use crate::Error;
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let x = Array::from_slice(&[3e30_f32, -4e30], &[2], None)?;
+/// let x = Array::from_slice(&[2], &[3e30_f32, -4e30], None)?;
 /// assert!((linalg::norm(&x).item::<f32>()? / 5e30 - 1.0).abs() < 1e-6);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -27,7 +27,7 @@ pub fn norm<X: Operand>(x: &X) -> X::Scalar {
 ///
 /// ```
 /// # use isoshard::{Array, linalg::{self, VectorNorm}};
-/// let x = Array::from_slice(&[3.0, -4.0], &[2], None)?;
+/// let x = Array::from_slice(&[2], &[3.0, -4.0], None)?;
 /// assert_eq!(linalg::vector_norm(&x, VectorNorm::One).item::<f64>()?, 7.0);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -44,7 +44,7 @@ pub fn vector_norm<X: Operand>(x: &X, norm: VectorNorm) -> X::Scalar {
 ///
 /// ```
 /// # use isoshard::{Array, linalg::{self, MatrixNorm}};
-/// let a = Array::from_slice(&[1.0, -3.0, 2.0, 4.0], &[2, 2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[1.0, -3.0, 2.0, 4.0], None)?;
 /// assert_eq!(linalg::matrix_norm(&a, MatrixNorm::One).item::<f64>()?, 7.0);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -61,7 +61,7 @@ pub fn matrix_norm<M: Matrix>(a: &M, norm: MatrixNorm) -> M::Scalar {
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[0.0, -3.0, 2.0, 0.0], &[2, 2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[0.0, -3.0, 2.0, 0.0], None)?;
 /// assert_eq!(linalg::spectral_norm(&a)?.item::<f64>()?, 3.0);
 /// # Ok::<(), isoshard::Error>(())
 /// ```

@@ -11,7 +11,7 @@ use crate::Error;
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[3.0, 1.0, 4.0, 2.0, 0.0, 5.0], &[3, 2], None)?;
+/// let a = Array::from_slice(&[3, 2], &[3.0, 1.0, 4.0, 2.0, 0.0, 5.0], None)?;
 /// let (q, r) = linalg::qr(&a)?;
 /// assert_eq!((q.shape(), r.shape()), (&[3, 2][..], &[2, 2][..]));
 /// assert!(linalg::norm(&(q.matmul(&r) - &a)).item::<f64>()? < 1e-14);
@@ -29,7 +29,7 @@ pub fn qr<M: Matrix>(a: &M) -> Result<(M, M), Error> {
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[3.0, 4.0], &[2, 1], None)?;
+/// let a = Array::from_slice(&[2, 1], &[3.0, 4.0], None)?;
 /// assert_eq!(linalg::qr_r(&a)?.to_vec::<f64>()?, [-5.0]);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -65,7 +65,7 @@ pub fn eigh<M: Square>(a: &M) -> Result<(M::Row, M), Error> {
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[2.0_f32, 1.0, 1.0, 2.0], &[2, 2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[2.0_f32, 1.0, 1.0, 2.0], None)?;
 /// assert_eq!(linalg::eigvalsh(&a)?.to_vec::<f32>()?, [1.0, 3.0]);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -83,7 +83,7 @@ pub fn eigvalsh<M: Square>(a: &M) -> Result<M::Row, Error> {
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[3.0, 1.0, 4.0, 2.0, 0.0, 5.0], &[2, 3], None)?;
+/// let a = Array::from_slice(&[2, 3], &[3.0, 1.0, 4.0, 2.0, 0.0, 5.0], None)?;
 /// let (u, s, vh) = linalg::svd(&a)?;
 /// assert!(linalg::norm(&((u * s).matmul(&vh) - &a)).item::<f64>()? < 1e-14);
 /// # Ok::<(), isoshard::Error>(())
@@ -100,7 +100,7 @@ pub fn svd<M: Matrix>(a: &M) -> Result<(M, M::Row, M), Error> {
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[0.0, -3.0, 2.0, 0.0], &[2, 2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[0.0, -3.0, 2.0, 0.0], None)?;
 /// assert_eq!(linalg::svdvals(&a)?.to_vec::<f64>()?, [3.0, 2.0]);
 /// # Ok::<(), isoshard::Error>(())
 /// ```

@@ -10,8 +10,8 @@ use crate::Error;
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[1.0, 3.0, 2.0, 4.0], &[2, 2], None)?;
-/// let b = Array::from_slice(&[7.0, 10.0], &[2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[1.0, 3.0, 2.0, 4.0], None)?;
+/// let b = Array::from_slice(&[2], &[7.0, 10.0], None)?;
 /// assert_eq!(linalg::solve(&a, &b)?.to_vec::<f64>()?, [1.0, 2.0]);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -27,8 +27,8 @@ pub fn solve<M: Square, B: RightHandSide<M>>(a: &M, b: &B) -> Result<B, Error> {
 ///
 /// ```
 /// # use isoshard::{Array, linalg::{self, Triangular}};
-/// let a = Array::from_slice(&[2.0, 9.0, 1.0, 4.0], &[2, 2], None)?;
-/// let b = Array::from_slice(&[4.0, 8.0], &[2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[2.0, 9.0, 1.0, 4.0], None)?;
+/// let b = Array::from_slice(&[2], &[4.0, 8.0], None)?;
 /// let x = linalg::solve_triangular(&a, &b, Triangular::LOWER.transposed())?;
 /// assert_eq!(x.to_vec::<f64>()?, [1.0, 2.0]);
 /// # Ok::<(), isoshard::Error>(())
@@ -49,8 +49,8 @@ pub fn solve_triangular<M: Square, B: RightHandSide<M>>(
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let l = linalg::cholesky(&Array::from_slice(&[4.0, 2.0, 2.0, 10.0], &[2, 2], None)?)?;
-/// let b = Array::from_slice(&[8.0, 22.0], &[2], None)?;
+/// let l = linalg::cholesky(&Array::from_slice(&[2, 2], &[4.0, 2.0, 2.0, 10.0], None)?)?;
+/// let b = Array::from_slice(&[2], &[8.0, 22.0], None)?;
 /// assert_eq!(linalg::cho_solve(&l, &b)?.to_vec::<f64>()?, [1.0, 2.0]);
 /// # Ok::<(), isoshard::Error>(())
 /// ```
@@ -70,8 +70,8 @@ pub fn cho_solve<M: Square, B: RightHandSide<M>>(l: &M, b: &B) -> Result<B, Erro
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[0.3, 0.1, 0.1, 0.7], &[2, 2], None)?;
-/// let b = Array::from_slice(&[0.4, 0.8], &[2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[0.3, 0.1, 0.1, 0.7], None)?;
+/// let b = Array::from_slice(&[2], &[0.4, 0.8], None)?;
 /// let (x, refinement) = linalg::solve_mixed(&a, &b)?;
 /// assert!(!refinement.fell_back() && (x - 1.0).abs().max(..).item::<f64>()? < 1e-15);
 /// assert_eq!(linalg::solve_mixed(&(a * 1e60), &b)?.1, linalg::Refinement::Overflowed);
@@ -89,7 +89,7 @@ pub fn solve_mixed<M: Square, B: RightHandSide<M>>(a: &M, b: &B) -> Result<(B, R
 ///
 /// ```
 /// # use isoshard::{Array, linalg};
-/// let a = Array::from_slice(&[1.0, 3.0, 2.0, 4.0], &[2, 2], None)?;
+/// let a = Array::from_slice(&[2, 2], &[1.0, 3.0, 2.0, 4.0], None)?;
 /// assert_eq!(linalg::inv(&a)?.to_vec::<f64>()?, [-2.0, 1.5, 1.0, -0.5]);
 /// # Ok::<(), isoshard::Error>(())
 /// ```

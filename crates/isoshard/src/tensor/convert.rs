@@ -62,8 +62,8 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     /// # use isoshard::{Array, prelude::*};
     /// # axes!(Batch);
     /// # mesh_axes!(X);
-    /// let first = Array::from_slice(&[1.0_f32, 2.0], &[2], None)?;
-    /// let second = Array::from_slice(&[3.0_f32], &[1], None)?;
+    /// let first = Array::from_slice(&[2], &[1.0_f32, 2.0], None)?;
+    /// let second = Array::from_slice(&[1], &[3.0_f32], None)?;
     /// let x = Tensor::<Sharded<Batch, X>>::from_shards(&[first, second], &Mesh::new(X.of(2))?)?;
     /// assert_eq!(x.to_vec()?, [1.0, 2.0, 3.0]);
     /// # Ok::<(), Error>(())

@@ -26,7 +26,7 @@ impl<S: Distinct> Tensor<S, i64> {
         S: Select<A>,
     {
         let dimension = Self::dimension::<A>();
-        let iota = |sizes: &_, on: &_| Array::broadcasted_iota(sizes, dimension, DType::I64, on);
+        let iota = |sizes: &_, on: &_| Array::iota(sizes, dimension, DType::I64, on);
         layout.into_layout().fill("iota", iota)
     }
 }
@@ -39,9 +39,7 @@ impl<A: Axis> Tensor<A, i64> {
     /// As [`Tensor::full`].
     #[track_caller]
     pub fn arange(layout: impl IntoLayout<Axes = A>) -> Self {
-        layout
-            .into_layout()
-            .fill("arange", |sizes, on| Array::broadcasted_iota(sizes, 0, DType::I64, on))
+        layout.into_layout().fill("arange", |sizes, on| Array::iota(sizes, 0, DType::I64, on))
     }
 }
 
@@ -55,7 +53,7 @@ impl<A: Axis, T: Float> Tensor<A, T> {
     pub fn linspace(layout: impl IntoLayout<Axes = A>, first: T, last: T) -> Self {
         layout
             .into_layout()
-            .fill("linspace", |sizes, on| Array::linspace(first, last, sizes[0], on))
+            .fill("linspace", |sizes, on| Array::linspace(sizes[0], first, last, on))
     }
 }
 

@@ -25,13 +25,25 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     ///
     /// If the number of values is not the product of the sizes.
     pub fn from_vec(layout: impl IntoLayout<Axes = S>, values: Vec<T>) -> Result<Self, Error> {
-        let layout = layout.into_layout();
+        Self::from_values("from_vec", layout.into_layout(), &values)
+    }
+
+    /// [`from_vec`](Tensor::from_vec) of borrowed values.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn from_slice(layout: impl IntoLayout<Axes = S>, values: &[T]) -> Result<Self, Error> {
+        Self::from_values("from_slice", layout.into_layout(), values)
+    }
+
+    fn from_values(name: &str, layout: Layout<S>, values: &[T]) -> Result<Self, Error> {
         let count = layout.sizes.iter().try_fold(1, |count, &size| usize::checked_mul(count, size));
         if let Some(count) = count.filter(|&count| count != values.len()) {
-            let message = format!("from_vec: {layout} takes {count} values, not {}", values.len());
+            let message = format!("{name}: {layout} takes {count} values, not {}", values.len());
             return Err(Error::new(ErrorKind::Shape, message));
         }
-        Array::from_slice(&values, &layout.sizes, &layout.sharding).map(Self::unchecked)
+        Array::from_slice(&layout.sizes, values, &layout.sharding).map(Self::unchecked)
     }
 
     /// A tensor whose element at each index, counted over all shards, is `f(index)`.

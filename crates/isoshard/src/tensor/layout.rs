@@ -27,7 +27,7 @@ impl<S: Axes> Layout<S> {
     }
 
     /// The size of each axis.
-    pub fn sizes(&self) -> &[usize] {
+    pub fn shape(&self) -> &[usize] {
         &self.sizes
     }
 

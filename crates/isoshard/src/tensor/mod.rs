@@ -85,6 +85,21 @@ impl<S, T> Tensor<S, T> {
         Tensor { array, marker: PhantomData }
     }
 
+    /// The size of each axis, in order and over all shards.
+    pub fn shape(&self) -> &[usize] {
+        self.array.shape()
+    }
+
+    /// The number of elements, over all shards.
+    pub fn len(&self) -> usize {
+        self.array.len()
+    }
+
+    /// Whether there is no element.
+    pub fn is_empty(&self) -> bool {
+        self.array.is_empty()
+    }
+
     /// The mesh, and the axes of it that split each dimension.
     pub fn sharding(&self) -> &NamedSharding {
         self.array.sharding()
@@ -136,6 +151,12 @@ macro_rules! elementwise {
     )*};
 }
 use elementwise;
+
+impl<S, T> AsRef<Array> for Tensor<S, T> {
+    fn as_ref(&self) -> &Array {
+        &self.array
+    }
+}
 
 impl<S, T> Clone for Tensor<S, T> {
     fn clone(&self) -> Self {

@@ -19,17 +19,14 @@ macro_rules! reductions {
     )*};
 }
 
-/// Methods that pick from all elements.
+/// The same over all axes, which code that is generic over them cannot name.
 macro_rules! of_all {
-    ($($all:ident $name:ident -> $T:ty;)*) => {$(
+    ($($all:ident $name:ident $(of $nonempty:ident)? -> $T:ty;)*) => {$(
         #[doc = concat!("The [`", stringify!($name), "`](Tensor::", stringify!($name), ") over all axes.")]
-        ///
-        /// # Panics
-        ///
-        /// If there is no element.
+        $(#[doc = concat!("\n# Panics\n\nUnless the tensor is ", stringify!($nonempty), ".")])?
         #[track_caller]
         pub fn $all(&self) -> Tensor<(), $T> {
-            self.nonempty::<S>(stringify!($name));
+            $(self.$nonempty::<S>(stringify!($name));)?
             Tensor::unchecked(self.array.$name(..))
         }
     )*};
@@ -63,9 +60,9 @@ impl<S: Axes, T: Number> Tensor<S, T> {
         prod -> T;
     }
 
-    /// The [`sum`](Tensor::sum) over all axes, which code that is generic over them cannot name.
-    pub fn sum_all(&self) -> Tensor<(), T> {
-        Tensor::unchecked(self.array.sum(..))
+    of_all! {
+        sum_all sum -> T;
+        prod_all prod -> T;
     }
 }
 
@@ -84,14 +81,12 @@ impl<S: Axes, T: Float> Tensor<S, T> {
         logsumexp -> T;
     }
 
-    /// The [`mean`](Tensor::mean) over all axes.
-    pub fn mean_all(&self) -> Tensor<(), T> {
-        Tensor::unchecked(self.array.mean(..))
-    }
-
-    /// The [`std`](Tensor::std) over all axes.
-    pub fn std_all(&self) -> Tensor<(), T> {
-        Tensor::unchecked(self.array.std(..))
+    of_all! {
+        mean_all mean -> T;
+        nanmean_all nanmean -> T;
+        var_all var -> T;
+        std_all std -> T;
+        logsumexp_all logsumexp -> T;
     }
 }
 
@@ -126,10 +121,10 @@ impl<S: Axes, T: Element> Tensor<S, T> {
     }
 
     of_all! {
-        max_all max -> T;
-        min_all min -> T;
-        argmax_all argmax -> i64;
-        argmin_all argmin -> i64;
+        max_all max of nonempty -> T;
+        min_all min of nonempty -> T;
+        argmax_all argmax of nonempty -> i64;
+        argmin_all argmin of nonempty -> i64;
     }
 
     /// The [`sum`](Tensor::sum) of the elements cast to `U`. That counts `bool`s, keeps narrow
@@ -158,5 +153,10 @@ impl<S: Axes> Tensor<S, bool> {
         all -> bool;
         /// Whether any element along `axes` is true.
         any -> bool;
+    }
+
+    of_all! {
+        all_true all -> bool;
+        any_true any -> bool;
     }
 }

@@ -35,7 +35,7 @@ impl<S: Axes, T> Tensor<S, T> {
     {
         let (dimension, range) = (Self::dimension::<A>(), range.into());
         self.count("slice", dimension, range);
-        Tensor::unchecked(self.array.slice_along(dimension, range))
+        Tensor::unchecked(self.array.slice(dimension, range))
     }
 
     /// The elements at `index` of `axis`, without that axis. A negative index counts from the end.
@@ -50,7 +50,7 @@ impl<S: Axes, T> Tensor<S, T> {
     {
         let dimension = Self::dimension::<A>();
         self.count("at", dimension, index);
-        Tensor::unchecked(self.array.slice_along(dimension, index))
+        Tensor::unchecked(self.array.at(dimension, index))
     }
 
     /// This tensor, with `update` in place of [`slice(axis, range)`](Tensor::slice).
@@ -68,7 +68,7 @@ impl<S: Axes, T> Tensor<S, T> {
         let mut sizes = self.array.shape().to_vec();
         sizes[dimension] = self.count("set_slice", dimension, range);
         Operand { sizes: &sizes, ..self.operand() }.assert_meets(&update.operand(), "set_slice");
-        Tensor::unchecked(self.array.set_slice_along(dimension, range, &update.array))
+        Tensor::unchecked(self.array.set_slice(dimension, range, &update.array))
     }
 
     /// This tensor, with `update` in place of [`at(axis, index)`](Tensor::at).
@@ -89,7 +89,7 @@ impl<S: Axes, T> Tensor<S, T> {
         let dimension = Self::dimension::<A>();
         self.count("set_at", dimension, index);
         self.operand().assert_meets(&update.operand(), "set_at");
-        Tensor::unchecked(self.array.set_slice_along(dimension, index, &update.array))
+        Tensor::unchecked(self.array.set_at(dimension, index, &update.array))
     }
 
     /// Puts `value` so many times before and after the elements along `axis`.
@@ -117,9 +117,7 @@ impl<S: Axes, T> Tensor<S, T> {
         S: Select<A>,
         T: Element,
     {
-        let mut all = vec![(0, 0, 0); S::INFO.len()];
-        all[Self::dimension::<A>()] = widths;
-        Tensor::unchecked(self.array.pad_interior(&all, value))
+        Tensor::unchecked(self.array.pad_interior(Self::dimension::<A>(), widths, value))
     }
 
     /// Joins `tensors` along `axis`.

@@ -15,8 +15,7 @@ use super::node::Node;
 pub trait Arguments {
     /// What the function receives: `Self`, with `'a` as the lifetime of each reference.
     type Traced<'a>;
-    /// `Self` without references, which holds the stand-ins while the function borrows them.
-    #[doc(hidden)]
+    /// `Self` without references, which is also the type of its gradient.
     type Owned: Tree;
     #[doc(hidden)]
     fn into_node(self) -> Node;

@@ -85,7 +85,7 @@ impl<A: Axis, T: Tree> Stacked<A, T> {
     #[track_caller]
     pub fn get(&self, index: usize) -> T {
         assert!(index < self.size(), "get: there is no tree {index} among {}", self.size());
-        self.without_axis(|leaf| leaf.slice_along(0, index))
+        self.without_axis(|leaf| leaf.at(0, index))
     }
 
     /// All the trees.

@@ -83,7 +83,7 @@ fn isolated_devices_are_sent_exactly_what_they_lack() {
 
 #[test]
 fn a_nan_reaches_a_flow_as_the_one_nan() {
-    let array = Array::from_slice(&[f32::from_bits(0xffc0_1234)], &[1], None).unwrap();
+    let array = Array::from_slice(&[1], &[f32::from_bits(0xffc0_1234)], None).unwrap();
     let seen = flow::run(|f| f.get(f.bind_shards_ref::<f32, 1>(&array)?[0].part)).unwrap();
     let tiled = Tiled::<f32, 1>::from_array(&array, [1]).unwrap().to_vec().unwrap();
     assert_eq!([seen[0].to_bits(), tiled[0].to_bits()], [0x7fc0_0000; 2]);

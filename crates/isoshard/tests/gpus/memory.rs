@@ -12,7 +12,7 @@ fn each_gpu_holds_its_shard_and_results_stay_there() {
     budget(64 * MIB).build().unwrap().run(|| {
         let (rows, values) = (sharding("x=2", "mock", "x, None"), vec![1.5_f32; 256 * 64]);
         let (x, [up, down, _]) =
-            traffic(mock(1), || Array::from_slice(&values, &[256, 64], &rows).unwrap());
+            traffic(mock(1), || Array::from_slice(&[256, 64], &values, &rows).unwrap());
         let resident = || [0, 1].map(|id| Runtime::current().gpu_use(mock(id)).unwrap().resident);
         assert_eq!((up, down, resident()), (128 * 64 * 4, 0, [128 * 64 * 4; 2]));
 
@@ -29,7 +29,7 @@ fn each_gpu_holds_its_shard_and_results_stay_there() {
         assert_same(
             &y,
             &chain(
-                &Array::from_slice(&values, &[256, 64], None).unwrap(),
+                &Array::from_slice(&[256, 64], &values, None).unwrap(),
                 &normal(0, &[64, 64], None),
             ),
         );
@@ -158,7 +158,7 @@ fn a_device_that_is_missing_is_an_error_and_never_the_cpu() {
             Runtime::current().open(&mesh),
             Runtime::builder().gpus([device]).build().map(drop),
             Array::zeros(&[8], DType::F32, &rows).and_then(|x| x.sum(0).wait()),
-            Array::from_slice(&[1, 2], &[2], &rows).and_then(|x| x.wait()),
+            Array::from_slice(&[2], &[1, 2], &rows).and_then(|x| x.wait()),
             normal(0, &[8], None).device_put(&rows).and_then(|x| x.wait()),
         ];
         for error in errors.map(Result::unwrap_err) {
@@ -173,7 +173,7 @@ fn a_device_that_is_missing_is_an_error_and_never_the_cpu() {
 #[test]
 fn an_index_out_of_range_is_the_same_error() {
     let error = |sharding| {
-        let indices = Array::from_slice(&[1_i32, 9], &[2], sharding).unwrap();
+        let indices = Array::from_slice(&[2], &[1_i32, 9], sharding).unwrap();
         normal(0, &[4, 3], sharding).take(0, &indices).wait().unwrap_err()
     };
     assert_eq!(error(Some(&sharding("x=2", "mock", "x"))), error(None));

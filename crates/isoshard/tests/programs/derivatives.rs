@@ -54,7 +54,7 @@ fn gradients_have_the_form_of_their_arguments() {
     assert_eq!(numbers(&(named, list)), [0.0, 500.0, 750.0, 600.0]);
     assert_eq!((count.item().unwrap(), constant), (0, 10.0));
 
-    let array = Array::from_slice(&[1.0_f32, 2.0], &[2], None).unwrap();
+    let array = Array::from_slice(&[2], &[1.0_f32, 2.0], None).unwrap();
     assert_eq!(numbers(&grad(&array, |x| x.square().sum(..))), [2.0, 4.0]);
 }
 

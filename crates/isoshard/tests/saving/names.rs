@@ -120,7 +120,7 @@ fn casts_round_as_arrays_do() {
     let floats = [DType::F16, DType::BF16, DType::F32, DType::F64];
     let mut values = vec![1.0 + 2f64.powi(-8) + 2f64.powi(-40), 1e-7, 7e4, -1e300, f64::NAN, -0.0];
     values.extend((1..200).map(|at| f64::from(at).sqrt()));
-    let values = Array::from_slice(&values, &[values.len()], None).unwrap();
+    let values = Array::from_slice(&[values.len()], &values, None).unwrap();
     for from in floats.map(|dtype| values.cast(dtype)) {
         let (_folder, path) = new_path();
         for to in floats {

@@ -19,7 +19,7 @@ use crate::{new_path, sharding};
 
 fn counting(shape: &[usize]) -> Array {
     let values: Vec<_> = (0..shape.iter().product::<usize>()).map(|at| at as f32).collect();
-    Array::from_slice(&values, shape, None).unwrap()
+    Array::from_slice(shape, &values, None).unwrap()
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn arrays_larger_than_the_budget_are_saved_and_loaded_within_it() {
 fn every_nan_is_saved_as_the_one_nan() {
     fn stored<T: Element>(nan: T) -> Vec<u8> {
         let (_folder, path) = new_path();
-        save(&path, &Array::from_slice(&[nan], &[1], None).unwrap()).unwrap();
+        save(&path, &Array::from_slice(&[1], &[nan], None).unwrap()).unwrap();
         let file = fs::read(path.join("isoshard-00000.safetensors")).unwrap();
         file[file.len() - size_of::<T>()..].to_vec()
     }
@@ -176,7 +176,7 @@ fn a_poisoned_leaf_gives_its_error_and_leaves_the_old_checkpoint() {
     let (_folder, path) = new_path();
     let table = counting(&[3, 2]);
     save(&path, &(table.clone(),)).unwrap();
-    let poisoned = table.take(0, &Array::from_slice(&[9_i64], &[1], None).unwrap());
+    let poisoned = table.take(0, &Array::from_slice(&[1], &[9_i64], None).unwrap());
     let error = save(&path, &[table.clone(), poisoned]).unwrap_err();
     assert!(error.kind() == ErrorKind::Index && error.to_string().starts_with("'1': "), "{error}");
     assert_eq!(bits(&load(&path, &(table.clone(),)).unwrap()), bits(&table));

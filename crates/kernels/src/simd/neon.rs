@@ -28,7 +28,9 @@ fn with_features<R>(body: impl FnOnce() -> R) -> R {
 #[inline(always)]
 pub(super) fn prefetch_outer(line: *const u8) {
     // SAFETY: a prefetch never faults, and changes nothing that a program can see.
-    unsafe { asm!("prfm pldl2keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags)) }
+    unsafe {
+        asm!("prfm pldl2keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags))
+    }
 }
 
 /// Operations that are one instruction on each half of a vector.
@@ -162,7 +164,8 @@ impl Neon {
     #[inline(always)]
     unsafe fn load_words(self, from: *const u8, stride: usize) -> [[uint32x4_t; 2]; 4] {
         // SAFETY: `self` proves the feature, and the caller the memory.
-        let row = |index: usize| unsafe { vreinterpretq_u32_u8(vld1q_u8(from.add(index * stride))) };
+        let row =
+            |index: usize| unsafe { vreinterpretq_u32_u8(vld1q_u8(from.add(index * stride))) };
         let upper = self.transpose([row(0), row(1), row(2), row(3)]);
         let lower = self.transpose([row(4), row(5), row(6), row(7)]);
         [[upper[0], lower[0]], [upper[1], lower[1]], [upper[2], lower[2]], [upper[3], lower[3]]]

@@ -95,7 +95,7 @@ impl Arguments {
         let recipe @ Recipe { length, .. } =
             self.recipe(earlier.as_ref().map_or(usual, |it| it.recipe));
         ensure!(length <= context, "--length is {length}, and the model's context holds {context}");
-        let text = Array::from_slice(&tokens, &[tokens.len()], None)?.fingerprint()?.to_string();
+        let text = Array::from_slice(&[tokens.len()], &tokens, None)?.fingerprint()?.to_string();
         let examples =
             Examples::new(tokens, &recipe).context(format!("cannot train on {:?}", self.text))?;
 

@@ -104,7 +104,8 @@ fn of_least_squares(
 fn over_gaps(values: &Array) -> Array {
     let column = values.spread([Some(0)].into_iter().collect(), &[values.len(), 1]);
     let gaps = values - column.expect("it only gains a dimension");
-    let is_diagonal = Array::elementwise(Op::Equal, &[&gaps.iota(0), &gaps.iota(1)]);
+    let is_diagonal =
+        Array::elementwise(Op::Equal, &[&gaps.indices_along(0), &gaps.indices_along(1)]);
     reciprocal_where(&Array::elementwise(Op::Not, &[&is_diagonal]), &gaps)
 }
 

@@ -130,7 +130,7 @@ fn cholesky_reads_only_the_lower_triangle() {
 #[test]
 fn a_mixed_solve_is_accurate_whichever_way_it_goes() {
     let (plain, b) = (normal(1, &[150, 150], DType::F64), normal(2, &[150, 3], DType::F64));
-    let uneven = &b * Array::from_slice(&[1e-200, 0.0, 1e200], &[3], None).unwrap();
+    let uneven = &b * Array::from_slice(&[3], &[1e-200, 0.0, 1e200], None).unwrap();
     for (a, b) in [(&plain, &b), (&plain, &uneven), (&conditioned(150, 1e5), &b)] {
         let (x, refinement) = linalg::solve_mixed(a, b).unwrap();
         assert!(matches!(refinement, Refinement::Converged { steps: 1..=8 }), "{refinement:?}");
@@ -182,7 +182,7 @@ fn a_determinant_leaves_the_range_only_if_its_value_does() {
 #[test]
 fn a_norm_leaves_the_range_only_if_its_value_does() {
     let two = |values: &[f64], dtype| {
-        let x = Array::from_slice(values, &[values.len()], None).unwrap().cast(dtype);
+        let x = Array::from_slice(&[values.len()], values, None).unwrap().cast(dtype);
         number(&linalg::vector_norm(&x, VectorNorm::Two))
     };
     for (dtype, powers) in
@@ -195,7 +195,7 @@ fn a_norm_leaves_the_range_only_if_its_value_does() {
         assert_eq!(two(&[1.0, f64::NEG_INFINITY], dtype), f64::INFINITY);
         assert!(two(&[f64::INFINITY, f64::NAN], dtype).is_nan());
     }
-    let x = Array::from_slice(&[3.0, -4.0], &[2], None).unwrap();
+    let x = Array::from_slice(&[2], &[3.0, -4.0], None).unwrap();
     let norms =
         [VectorNorm::One, VectorNorm::Infinity].map(|norm| number(&linalg::vector_norm(&x, norm)));
     assert_eq!(norms, [7.0, 4.0]);

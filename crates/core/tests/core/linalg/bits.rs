@@ -86,7 +86,7 @@ fn a_budget_far_below_the_matrix_changes_no_bit() {
         let layout = sharding(if is_split { "x=3" } else { "x=1" }, "x");
         let actual = runtime.run(|| {
             // Only what a runtime makes is under its budget.
-            let copy = |x: &Array| Array::from_slice(&x.to_vec::<f64>()?, x.shape(), &layout);
+            let copy = |x: &Array| Array::from_slice(x.shape(), &x.to_vec::<f64>()?, &layout);
             function(&copy(&a)?, &copy(&b)?).fingerprint()
         });
         assert_eq!(actual, function(&a, &b).fingerprint(), "{name}");

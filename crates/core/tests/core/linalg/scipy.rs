@@ -23,7 +23,7 @@ pub(super) fn for_each_case(section: &str, check: impl Fn(&Case) -> Result<(), E
         for case in cases {
             let array = |(key, (shape, values)): (String, Recorded)| {
                 let sharding = sharding("x=2,y=2", if key == "a" { "x,y" } else { "" });
-                (key, Array::from_slice(&values, &shape, &sharding).unwrap())
+                (key, Array::from_slice(&shape, &values, &sharding).unwrap())
             };
             check(&case.into_iter().map(array).collect()).unwrap();
         }

@@ -55,9 +55,7 @@ const SEPARATE: &[(&str, Body)] = &[
         let last = x.transpose([2, 1, 0]);
         vec![inside.sum(..), inside.sum([0, 1]), einsum("esb,esb->", &last, &last.sin()), added]
     }),
-    ("leaves", |x, _, w| {
-        gradients(x, w, |x, w| logits(&x.slice_along(1, 2), w).tanh().square().mean(..))
-    }),
+    ("leaves", |x, _, w| gradients(x, w, |x, w| logits(&x.at(1, 2), w).tanh().square().mean(..))),
     ("flattened", |x, tokens, w| {
         gradients(x, w, |x, w| {
             let rows = x.flatten(0, 1) + w.take(0, &tokens.ravel());
@@ -69,7 +67,7 @@ const SEPARATE: &[(&str, Body)] = &[
     ("tied weights and dropout", |x, tokens, w| {
         gradients(x, w, |x, w| {
             let h = (w.take(0, tokens) + x).dropout(Key::new(1), 0.2);
-            let h = h.causal_attention(&h, x, [1, 2]).rms_norm(2, &w.slice_along(0, 0), 1e-5);
+            let h = h.causal_attention(&h, x, [1, 2]).rms_norm(2, &w.at(0, 0), 1e-5);
             logits(&h, w).cross_entropy(2, tokens).dropout(Key::new(2), 0.2).mean(..)
         })
     }),
@@ -87,11 +85,11 @@ const SEPARATE: &[(&str, Body)] = &[
     }),
     ("rearranged", |x, _, w| {
         gradients(x, w, |x, w| {
-            let y = logits(x, w).flip(1).roll(2, 2).pad(&[(0, 0), (1, 2), (0, 1)], 0.5);
+            let y = logits(x, w).flip(1).roll(2, 2).pad_each(&[(0, 0), (1, 2), (0, 1)], 0.5);
             let halves = y.transpose([2, 0, 1]).split(0, &[3, 7]);
             let y = Array::concatenate(&[&halves[1], &halves[0].sin()], 0);
-            let y = y.set_slice_along(2, 1, &y.slice_along(2, 3).cos());
-            y.slice_along(0, 4).tanh().sum(..) + y.square().mean(..)
+            let y = y.set_at(2, 1, &y.at(2, 3).cos());
+            y.at(0, 4).tanh().sum(..) + y.square().mean(..)
         })
     }),
     ("ordered", |x, _, w| {
@@ -113,7 +111,7 @@ const SEPARATE: &[(&str, Body)] = &[
     }),
     ("convolution", |x, _, w| {
         gradients(x, w, |x, w| {
-            let y = x.conv(&w.slice_along(1, 0..5).reshape(&[3, 5, 3]), &Sliding::new());
+            let y = x.conv(&w.slice(1, 0..5).reshape(&[3, 5, 3]), &Sliding::new());
             y.max_pool(&[2], &Sliding::new()).square().mean(..)
         })
     }),
@@ -141,7 +139,7 @@ const SEPARATE: &[(&str, Body)] = &[
     ("linear algebra", |x, _, w| {
         let (x, w) = (x.cast(DType::F64), w.cast(DType::F64));
         let ridge = Array::eye(&[5, 5], DType::F64, None).unwrap();
-        gradients(&x, &w.slice_along(0, 0..6), |x, w| {
+        gradients(&x, &w.slice(0, 0..6), |x, w| {
             let each = vmap(std::slice::from_ref(x), &[Some(0)], |x| {
                 let solved = linalg::solve_triangular(
                     &(w.abs() + 2),
@@ -159,12 +157,12 @@ const SEPARATE: &[(&str, Body)] = &[
             let step = |h: Vec<Array>, x: Vec<Array>| {
                 (vec![(logits(&h[0], w).matmul(w) * 0.1 + &x[0]).tanh()], Vec::new())
             };
-            let first = x.slice_along(1, 0).zeros_like();
+            let first = x.at(1, 0).zeros_like();
             scan(&[first], std::slice::from_ref(x), &[1], step).0[0].mean(..)
         })
     }),
     ("nothing in each row", |x, _, _| {
-        let empty = x.slice_along(1, 0..0);
+        let empty = x.slice(1, 0..0);
         vec![empty.sum(0), empty.sum(..), einsum("bse,bsf->ef", &empty, &empty), empty]
     }),
     ("nested", |x, _, w| {
@@ -240,7 +238,7 @@ fn a_function_that_mixes_rows_is_refused() {
         ("`sort`", |x, _, _| vec![x.sort(0)]),
         ("`roll`", |x, _, _| vec![x.roll(0, 1)]),
         ("`flip`", |x, _, _| vec![x.flip(0)]),
-        ("`slice`", |x, _, _| vec![x.slice_along(0, 1..)]),
+        ("`slice`", |x, _, _| vec![x.slice(0, 1..)]),
         ("`concatenate`", |x, _, _| vec![Array::concatenate(&[x, x], 0)]),
         ("`take`", |x, _, _| vec![x.take_list(0, &[5, 4, 3, 2, 1, 0])]),
         ("`dot`", |x, _, _| vec![einsum("ase,bse->ab", x, x)]),

@@ -138,7 +138,7 @@ fn the_gradient_of_a_gathered_weight_is_scattered_and_never_whole() {
 #[test]
 fn a_graph_of_100_000_nodes_needs_little_stack() {
     let work = || {
-        let x = [Array::from_slice(&[0.5, 3.0], &[2], None).unwrap()];
+        let x = [Array::from_slice(&[2], &[0.5, 3.0], None).unwrap()];
         let chain = |x: Vec<Array>| (0..50_000).fold(x[0].clone(), |y, _| -(y + &x[0]));
         let (results, gradient) = value_and_grad(&x, |x| vec![(chain(x.clone()) * &x[0]).sum(0)]);
         assert_eq!(results[0].item::<f64>(), Ok(9.25));

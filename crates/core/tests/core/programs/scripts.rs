@@ -10,7 +10,7 @@ use crate::support::sharding;
 #[test]
 fn a_failure_poisons_only_what_follows_from_it() {
     let table = values(0, &[5, 3], "x=2", "x");
-    let indices = |last: i32| Array::from_slice(&[1, last], &[2], &sharding("x=2", "")).unwrap();
+    let indices = |last: i32| Array::from_slice(&[2], &[1, last], &sharding("x=2", "")).unwrap();
     let lookup = Function::trace("jit", &[table.clone(), indices(0)], |x| {
         vec![x[0].take(0, &x[1]).exp(), x[0].exp(), &x[1] + 1]
     });
@@ -36,10 +36,15 @@ fn a_failure_poisons_only_what_follows_from_it() {
 fn arguments_that_lie_otherwise_get_scripts_of_their_own() {
     let (a, wide) = (values(0, &[6, 6], "x=1", ""), values(1, &[9, 6], "x=1", ""));
     let body =
-        |x: &[Array]| vec![&x[0] - &x[1] * 2.0, x[0].slice(1..).reshape(&[30]), x[1].clone()];
+        |x: &[Array]| vec![&x[0] - &x[1] * 2.0, x[0].subscript(1..).reshape(&[30]), x[1].clone()];
     let function = Function::trace("jit", &[a.clone(), a.clone()], |x| body(&x));
-    let others =
-        [a.clone(), a.transpose([1, 0]), wide.slice(3..), wide.ravel().slice(..36), &a * 3.0];
+    let others = [
+        a.clone(),
+        a.transpose([1, 0]),
+        wide.subscript(3..),
+        wide.ravel().subscript(..36),
+        &a * 3.0,
+    ];
     for other in others {
         let other = other.reshape(&[6, 6]).device_put(a.sharding()).unwrap();
         for x in [[a.clone(), other.clone()], [other, a.clone()]] {

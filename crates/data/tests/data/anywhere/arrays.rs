@@ -88,7 +88,7 @@ fn nothing_is_lost_in_silence() {
         let long = Array::normal(Key::new(0), &[4], DType::BF16, None).unwrap();
         assert_refused(table.with_array(&long, &["y"]), ErrorKind::Shape, "does not fit 3 rows");
         assert_refused(
-            table.with_array(&long.slice(0..3), &["x"]),
+            table.with_array(&long.subscript(0..3), &["x"]),
             ErrorKind::Argument,
             "two columns",
         );

@@ -122,8 +122,8 @@ fn a_row_is_a_dot_over_its_entries_in_order() {
         anywhere(|| {
             let how = Edges::new("s", "t").direction(direction);
             let graph = graph_of(&edges, 5, if has_weights { how.weight("w") } else { how });
-            let matrix = Array::from_slice(&x, &[1000, 3], &sharding("x=3,y=2", "x,y")).unwrap();
-            let vector = matrix.slice((.., 1)).device_put(&sharding("x=3,y=2", "y")).unwrap();
+            let matrix = Array::from_slice(&[1000, 3], &x, &sharding("x=3,y=2", "x,y")).unwrap();
+            let vector = matrix.subscript((.., 1)).device_put(&sharding("x=3,y=2", "y")).unwrap();
             for gather in [Gather::Sum, Gather::Mean, Gather::Min, Gather::Max] {
                 for (x, columns) in [(&matrix, 0..3), (&vector, 1..2)] {
                     let found = graph.aggregate(x, gather).unwrap();

@@ -88,8 +88,8 @@ fn a_sum_is_a_scatter_add_and_a_whole_table_is_an_array() {
             ("key", ints(keys.clone())),
             ("x", Arc::new(Float32Array::from(values.clone())) as ArrayRef),
         ]);
-        let x = Array::from_slice(&values, &[values.len()], None).unwrap();
-        let indices = Array::from_slice(&keys, &[keys.len()], None).unwrap();
+        let x = Array::from_slice(&[values.len()], &values, None).unwrap();
+        let indices = Array::from_slice(&[keys.len()], &keys, None).unwrap();
         let expected =
             Array::zeros(&[9000], DType::F32, None).unwrap().scatter_add(0, &indices, &x);
         let sums = table

@@ -2,7 +2,7 @@
 
 use isoshard_core::internal;
 
-use crate::transform::flat::Flat;
+use super::flat::Flat;
 use crate::{Arguments, Error, Explanation, Tree};
 
 /// Plans `f(arguments)` without running it, and tells its transfers, flops and peak memory.
