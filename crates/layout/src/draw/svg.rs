@@ -77,9 +77,11 @@ impl Page {
     }
 
     fn cell(&mut self, x: usize, width: usize, height: usize, colour: &str, devices: &str) {
+        // A list of CPUs alone has only their numbers.
+        let kind = if devices.contains(':') { "" } else { "cpu:" };
         self.body += &format!(
             "<rect x=\"{x}\" y=\"{}\" width=\"{width}\" height=\"{height}\" \
-             fill=\"{colour}\" stroke=\"#333\"><title>cpu:{devices}</title></rect>\n",
+             fill=\"{colour}\" stroke=\"#333\"><title>{kind}{devices}</title></rect>\n",
             self.bottom
         );
         self.label(x, width, height, &abridge(devices));

@@ -1,6 +1,6 @@
 //! What the drawings show.
 
-use isoshard_layout::Drawing;
+use isoshard_layout::{Drawing, Mesh, NamedSharding};
 
 use crate::sharding;
 
@@ -45,4 +45,15 @@ fn a_large_mesh_is_abridged_on_a_terminal_and_whole_in_svg() {
     let svg = drawing.to_svg();
     assert_eq!(svg.matches("<title>").count(), 4096);
     assert!(svg.contains("<title>cpu:4095</title>") && svg.contains(">63:64</text>"));
+}
+
+#[test]
+fn the_titles_in_svg_name_each_kind_of_device_once() {
+    let mesh = "x=2".parse::<Mesh>().unwrap().on("cuda,cpu").unwrap();
+    let svg =
+        |spec| Drawing::new(&NamedSharding::parse(&mesh, spec).unwrap(), &[4]).unwrap().to_svg();
+    assert!(
+        svg("x").contains("<title>cuda:0</title>") && svg("x").contains("<title>cpu:0</title>")
+    );
+    assert!(svg("").contains("<title>cuda:0,cpu:0</title>"));
 }
