@@ -146,7 +146,7 @@ impl Placement {
     /// A device takes from itself what it holds. Otherwise receivers spread over the replicas.
     pub fn transfers_to(&self, target: &Placement, to: usize) -> Vec<Transfer> {
         let Some(wanted) = target.block(to) else { return Vec::new() };
-        let own = self.mesh.position(target.mesh.devices()[to]);
+        let own = self.position_of(target, to);
         let transfer = |(region, holders): (Region, &[usize])| {
             let (chosen, is_local) = choose_replica(holders, |&position| position, own, to);
             Transfer { from: holders[chosen], to, region, is_local }
@@ -163,10 +163,18 @@ impl Placement {
     /// This placement must hold all that `target` wants.
     pub fn elements_moved(&self, target: &Placement) -> u64 {
         let missing = |(to, wanted): (usize, &Region)| {
-            let own = self.mesh.position(target.mesh.devices()[to]);
-            let local = own.and_then(|own| self.block(own)?.intersection(wanted));
-            (wanted.len() - local.map_or(0, |local| local.len())) as u64
+            (wanted.len() - self.elements_held(self.position_of(target, to), wanted)) as u64
         };
         target.blocks().map(missing).fold(0, u64::saturating_add)
+    }
+
+    /// The position here of the device that is at position `to` of `target`.
+    pub(crate) fn position_of(&self, target: &Placement, to: usize) -> Option<usize> {
+        self.mesh.position(target.mesh.devices()[to])
+    }
+
+    /// How many elements of `wanted` the position `own` holds.
+    pub(crate) fn elements_held(&self, own: Option<usize>, wanted: &Region) -> usize {
+        own.and_then(|own| self.block(own)?.intersection(wanted)).map_or(0, |held| held.len())
     }
 }

@@ -4,13 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use crate::{Device, LayoutError, Mesh, PartitionSpec, Region};
-
-/// The most dimensions that an array can have.
-pub const MAX_RANK: usize = 64;
-
-/// Small enough that a count of bytes never overflows.
-pub(crate) const MAX_ELEMENTS: u64 = 1 << 56;
+use crate::shape::is_too_large;
+use crate::{Device, LayoutError, MAX_RANK, Mesh, PartitionSpec, Region};
 
 /// How an array is laid over a mesh. Cloning is cheap.
 ///
@@ -87,10 +82,9 @@ impl NamedSharding {
     /// # Errors
     /// If the spec is longer than the shape, or the shape is beyond the limits.
     pub fn check(&self, shape: &[usize]) -> Result<(), LayoutError> {
-        let elements = shape.iter().fold(1_u64, |n, &len| n.saturating_mul(len.max(1) as u64));
         if shape.len() > MAX_RANK {
             Err(LayoutError::RankTooHigh { rank: shape.len() })
-        } else if elements > MAX_ELEMENTS {
+        } else if is_too_large(shape) {
             Err(LayoutError::ShapeTooLarge { shape: shape.to_vec() })
         } else if self.spec.dims().len() > shape.len() {
             Err(LayoutError::SpecTooLong { spec: self.spec().clone(), shape: shape.to_vec() })

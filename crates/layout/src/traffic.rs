@@ -28,9 +28,8 @@ impl Placement {
         let (mut sent, mut received, mut kept) = (zeros(self), zeros(target), zeros(self));
         let mut receivers = Vec::new();
         for (to, wanted) in target.blocks() {
-            let own = self.mesh().position(target.mesh().devices()[to]);
-            let local = own.and_then(|own| self.block(own)?.intersection(wanted));
-            let local = local.map_or(0, |local| local.len());
+            let own = self.position_of(target, to);
+            let local = self.elements_held(own, wanted);
             if local == wanted.len() {
                 continue;
             }

@@ -1,5 +1,7 @@
 //! The limit on the work of intersecting pieces, and why a plan or a composition is refused.
 
+use super::piece::is_scale;
+
 /// The steps that one search structure, plan or composition may take, beyond those that its size
 /// earns. A step is one cut of a piece, or one comparison of two.
 pub const PLAN_STEPS: usize = 1 << 18;
@@ -76,5 +78,5 @@ impl Budget {
 
 /// A product or a quotient of scales, if it is still a scale.
 pub(super) fn checked_scale(scale: f64) -> Result<f64, PlanError> {
-    if scale.is_finite() && scale != 0.0 { Ok(scale) } else { Err(PlanError::Scale {}) }
+    if is_scale(scale) { Ok(scale) } else { Err(PlanError::Scale {}) }
 }

@@ -214,10 +214,7 @@ fn joined(ranges: &[Range<usize>]) -> Vec<Range<usize>> {
 fn shard_of_region(shape: &[usize], rank: usize, region: &Region) -> ShardMap {
     let sizes: Sizes = region.shape().collect();
     let piece = (!region.is_empty()).then(|| {
-        let corner: Sizes = region.ranges().iter().map(|range| range.start).collect();
-        let mut full = Addresses::row_major(0, shape);
-        full.offset = full.at(&corner);
-        Piece::new(&sizes, full, Addresses::row_major(0, &sizes))
+        Piece::new(&sizes, Addresses::of_region(region, shape), Addresses::row_major(0, &sizes))
     });
     ShardMap::new(rank, &sizes, piece.into_iter().collect())
 }

@@ -7,6 +7,7 @@ use super::budget::{Budget, PlanError, checked_scale};
 use super::cells::{Cells, Holder};
 use super::fold::fold;
 use super::{Addresses, AffineMap, Piece, ShardMap, Sizes};
+use crate::shape::saturating_len;
 
 impl Piece {
     /// The same elements, with their shard addresses as a strided `view` of the shard gives them.
@@ -87,8 +88,7 @@ impl AffineMap {
 }
 
 fn check_reshape(from: &[usize], to: &[usize]) -> Result<(), PlanError> {
-    let len = |shape: &[usize]| shape.iter().fold(1, |len: usize, &size| len.saturating_mul(size));
-    if len(from) == len(to) {
+    if saturating_len(from) == saturating_len(to) {
         Ok(())
     } else {
         Err(PlanError::Shapes { from: from.into(), to: to.into() })

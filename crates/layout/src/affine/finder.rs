@@ -43,10 +43,8 @@ impl Finder {
         if region.is_empty() {
             return Vec::new();
         }
-        let corner: Sizes = region.ranges().iter().map(|range| range.start).collect();
         let shape: Sizes = region.shape().collect();
-        let mut full = Addresses::row_major(0, &self.shape);
-        full.offset = full.at(&corner);
+        let full = Addresses::of_region(region, &self.shape);
         let wanted = Block::pair(&shape, &full, &Addresses::row_major(0, &shape));
 
         // Replicas fold together or not at all, which keeps them equal.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Side;
+use crate::Region;
+use crate::shape::saturating_len;
 
 // Fields of these two types are hidden from users, who have methods that give slices. The containers
 // can then change.
@@ -38,6 +40,13 @@ impl Addresses {
             strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1) as i64);
         }
         Addresses { offset, strides }
+    }
+
+    /// The addresses of `region` in a row-major array of the given shape.
+    pub(super) fn of_region(region: &Region, shape: &[usize]) -> Self {
+        let whole = Addresses::row_major(0, shape);
+        let corner: Sizes = region.ranges().iter().map(|range| range.start).collect();
+        Addresses { offset: whole.at(&corner), ..whole }
     }
 
     /// The step along each axis.
@@ -103,11 +112,17 @@ impl Piece {
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.shape.iter().fold(1, |len, &size| len.saturating_mul(size))
+        saturating_len(&self.shape)
     }
 
     /// Whether there is no element.
     pub fn is_empty(&self) -> bool {
         self.shape.contains(&0)
     }
+}
+
+/// Whether values can be multiplied by `scale` and found again.
+#[inline]
+pub(super) fn is_scale(scale: f64) -> bool {
+    scale.is_finite() && scale != 0.0
 }

@@ -11,6 +11,7 @@ use super::budget::{Budget, Spent};
 use super::lattice::Lattice;
 use super::ledger::{Ledger, Sign};
 use crate::affine::{Fault, MapError, ShardMap, Side};
+use crate::shape::saturating_len;
 
 /// What the pieces so far say of the full tensor.
 pub(super) struct Claims<'a> {
@@ -37,12 +38,11 @@ struct Set<'a> {
 
 impl<'a> Claims<'a> {
     pub(super) fn new(len: u64, shards: &'a [ShardMap]) -> Self {
-        let sizes =
-            |shard: &ShardMap| shard.shape.iter().fold(1, |n: usize, &len| n.saturating_mul(len));
+        let sizes = shards.iter().map(|shard| saturating_len(&shard.shape));
         Claims {
             len,
             shards,
-            has_replicas: shards.iter().map(sizes).fold(0, usize::saturating_add) as u64 > len,
+            has_replicas: sizes.fold(0, usize::saturating_add) as u64 > len,
             standing: Ledger::new(len),
             unstated: FxHashSet::default(),
             sets: Vec::new(),

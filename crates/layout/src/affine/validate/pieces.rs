@@ -4,15 +4,14 @@ use super::budget::{Budget, Spent};
 use super::lattice::Lattice;
 use super::{Listed, undecided};
 use crate::MAX_RANK;
+use crate::affine::piece::is_scale;
 use crate::affine::{Fault, MapError, Piece, Side};
-use crate::sharding::MAX_ELEMENTS;
+use crate::shape::is_too_large;
 
 /// The number of elements of a shape that is within the limits.
 #[inline]
 pub(in crate::affine) fn element_count(shape: &[usize]) -> Result<usize, MapError> {
-    // An axis of length 0 does not excuse the others, which strides are still made from.
-    let extent = shape.iter().fold(1_u64, |n, &len| n.saturating_mul(len.max(1) as u64));
-    if shape.len() > MAX_RANK || extent > MAX_ELEMENTS {
+    if shape.len() > MAX_RANK || is_too_large(shape) {
         return Err(too_large(shape));
     }
     Ok(shape.iter().product())
@@ -61,7 +60,7 @@ pub(in crate::affine) fn check_scale(
     index: usize,
     piece: &Piece,
 ) -> Result<(), MapError> {
-    if piece.scale.is_finite() && piece.scale != 0.0 {
+    if is_scale(piece.scale) {
         return Ok(());
     }
     let cause = format!("has the scale {}, which must be finite and not zero", piece.scale);
