@@ -1,59 +1,13 @@
 //! What a kind of GPU has to offer beside its memory.
 
-use std::fmt;
-use std::sync::{Arc, OnceLock};
-
-use isoshard_layout::Device;
 use isoshard_runtime::Cause;
 use isoshard_runtime::flow::offload::Lent;
-use isoshard_runtime::gpu::{Allocation, Driver, Operand, Session};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use isoshard_runtime::gpu::{Driver, Operand, Session};
 
+use crate::identity::Identity;
 use crate::launch::Launcher;
-use crate::text::Source;
+use crate::machine::Machine;
 use crate::{Kernel, Operation};
-
-/// What a driver says of one of its devices.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GpuInfo {
-    /// The device that stands for it in a process that is alone.
-    pub device: Device,
-    /// Its make and model.
-    pub name: String,
-    /// Its driver, with the version.
-    pub driver: String,
-    /// Its memory, in bytes.
-    pub memory: usize,
-    /// Its multiprocessors, or compute units.
-    pub units: usize,
-    /// Why it cannot be used, if its driver's own words tell.
-    pub flaw: Option<String>,
-}
-
-/// A [`GpuInfo`], with the names that the runtime asks for.
-#[derive(Debug)]
-pub(crate) struct Identity {
-    pub(crate) info: GpuInfo,
-    pub(crate) name: String,
-    pub(crate) model: String,
-    /// The bytes to allocate at most, unless the user says.
-    pub(crate) budget: usize,
-}
-
-impl Identity {
-    pub(crate) fn new(info: GpuInfo, budget: usize) -> Self {
-        let (name, model) =
-            (info.device.to_string(), format!("{}/{}", info.device.kind(), info.name));
-        Identity { info, name, model, budget }
-    }
-
-    /// The failure of this device, for a `reason`.
-    pub(crate) fn fault(&self, reason: impl fmt::Display) -> Cause {
-        Cause::Gpu(format!("{} ({}) {reason}", self.name, self.info.name))
-    }
-}
 
 /// A device that runs operations.
 pub(crate) trait Backend: Driver {
@@ -72,106 +26,6 @@ pub(crate) trait Backend: Driver {
 
     /// The text of each kernel that it has compiled.
     fn texts(&self) -> Vec<String>;
-}
-
-/// A device that runs kernel text. That makes it a [`Backend`].
-pub(crate) trait Machine: Driver {
-    type Program: Send + Sync;
-
-    fn identity(&self) -> &Identity;
-
-    fn programs(&self) -> &Programs<Self::Program>;
-
-    /// The kernel of this `name` in `text`, or the compiler's complaint.
-    fn compile(&self, text: &str, name: &str) -> Result<Self::Program, String>;
-
-    /// Queues `program`.
-    ///
-    /// # Safety
-    /// The arguments must be those that it declares, and it must keep within the memory among them.
-    unsafe fn launch(
-        &self,
-        program: &Self::Program,
-        grid: Grid,
-        arguments: &[Argument],
-    ) -> Result<(), Cause>;
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Grid {
-    pub(crate) groups: usize,
-    pub(crate) group_size: usize,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Argument<'a> {
-    Memory(&'a Allocation),
-    Value(&'a [u8]),
-}
-
-/// The kernels that a machine has compiled. Threads can compile different ones at once.
-pub(crate) struct Programs<P>(Mutex<FxHashMap<Source, Arc<Compilation<P>>>>);
-
-type Compilation<P> = OnceLock<Result<P, String>>;
-
-impl<P> Default for Programs<P> {
-    fn default() -> Self {
-        Programs(Mutex::default())
-    }
-}
-
-impl<P> fmt::Debug for Programs<P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Programs({})", self.0.lock().len())
-    }
-}
-
-/// A [`Machine`] without its type, so that `launch` is compiled once.
-pub(crate) trait Queue {
-    fn identity(&self) -> &Identity;
-
-    /// Launches `source` on so many groups, and tells whether it had to be compiled.
-    ///
-    /// # Safety
-    /// As [`Machine::launch`].
-    unsafe fn enqueue(
-        &self,
-        source: Source,
-        groups: usize,
-        arguments: &[Argument],
-    ) -> Result<bool, Cause>;
-}
-
-impl<M: Machine> Queue for M {
-    fn identity(&self) -> &Identity {
-        Machine::identity(self)
-    }
-
-    unsafe fn enqueue(
-        &self,
-        source: Source,
-        groups: usize,
-        arguments: &[Argument],
-    ) -> Result<bool, Cause> {
-        let known = self.programs().0.lock().get(&source).cloned();
-        let entry = known.unwrap_or_else(|| {
-            Arc::clone(self.programs().0.lock().entry(source.clone()).or_default())
-        });
-        let is_new = entry.get().is_none();
-        let program = entry.get_or_init(|| self.compile(&source.text(), source.name())).as_ref();
-        let program = program.map_err(|log| {
-            // The cause may pass, as a lack of memory does.
-            self.programs().0.lock().remove(&source);
-            let log = log.split_whitespace().collect::<Vec<_>>().join(" ");
-            Machine::identity(self)
-                .fault(format_args!("cannot compile the kernel {:?}: {log}", source.name()))
-        })?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.launch(program, Grid { groups, group_size: source.group_size() }, arguments)
-        }?;
-        Ok(is_new)
-    }
 }
 
 impl<M: Machine> Backend for M {
@@ -194,12 +48,6 @@ impl<M: Machine> Backend for M {
     }
 
     fn texts(&self) -> Vec<String> {
-        self.programs()
-            .0
-            .lock()
-            .keys()
-            .filter(|source| !source.is_users())
-            .map(Source::text)
-            .collect()
+        self.programs().texts()
     }
 }

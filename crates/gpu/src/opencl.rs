@@ -19,7 +19,8 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use parking_lot::Mutex;
 
 use crate::GpuInfo;
-use crate::backend::{Argument, Grid, Identity, Machine, Programs};
+use crate::identity::Identity;
+use crate::machine::{Argument, Grid, Machine, Programs};
 use crate::text::GROUP_SIZE;
 
 /// The bytes that may be on their way to the device at once.

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 
 use self::staging::{Pinned, Ring};
 use crate::GpuInfo;
-use crate::backend::{Argument, Grid, Identity, Machine, Programs};
+use crate::identity::Identity;
+use crate::machine::{Argument, Grid, Machine, Programs};
 
 /// The oldest driver, as it counts versions. It has every function that is called here.
 const OLDEST_DRIVER: i32 = 12_000;

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use self::axes::Words;
 use self::map::Values;
 use crate::Operation;
-use crate::backend::{Argument, Queue};
+use crate::machine::{Argument, Queue};
 use crate::operation::bits_type;
 use crate::text::{Source, formulas};
 
@@ -108,7 +108,8 @@ impl<'a> Launcher<'a> {
     ) -> Result<(), Cause> {
         let mut arguments = SmallVec::<[_; 8]>::from_slice(&[Argument::Value(task.bytes())]);
         arguments.extend(arrays.into_iter().map(|array| Argument::Memory(array.memory())));
-        // SAFETY: see the top of this file.
+        // SAFETY: each caller lays out `task` and `arrays` as its kernel declares them, and has checked that
+        // its operands have the shapes that the kernel walks. An operand keeps within its memory.
         unsafe { self.enqueue(session, source, groups, &arguments) }
     }
 

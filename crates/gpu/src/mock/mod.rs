@@ -18,7 +18,8 @@ use isoshard_runtime::flow::offload::Lent;
 use isoshard_runtime::gpu::{Allocation, Driver, Operand, Rows, Session};
 use parking_lot::Mutex;
 
-use crate::backend::{Backend, Identity};
+use crate::backend::Backend;
+use crate::identity::Identity;
 use crate::{GpuInfo, Kernel, Operation};
 
 const DEVICES: u32 = 16;
