@@ -14,6 +14,7 @@ mod card;
 pub mod conformance;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+mod element;
 mod identity;
 mod launch;
 mod machine;

@@ -59,18 +59,3 @@ pub struct Factor {
     /// They follow each other along the last axis.
     pub slabs: Vec<Operand>,
 }
-
-/// The unsigned type that stands for any of `size` bytes.
-pub(crate) fn bits_type(size: usize) -> DType {
-    [DType::U8, DType::U16, DType::U32, DType::U64][size.ilog2() as usize]
-}
-
-/// The float that kernels compute in, for results of `size` bytes.
-pub(crate) fn float_type(size: usize) -> DType {
-    if size == 8 { DType::F64 } else { DType::F32 }
-}
-
-/// The type that sums elements of `dtype`: a signed integer is summed as an unsigned one.
-pub(crate) fn addend_type(dtype: DType) -> DType {
-    if dtype.is_float() { dtype } else { bits_type(dtype.size()) }
-}

@@ -9,9 +9,9 @@ use isoshard_runtime::Cause;
 use isoshard_runtime::flow::offload::Lent;
 use isoshard_runtime::gpu::{Operand, Session};
 
+use crate::element::bits_type;
 use crate::launch::Launcher;
 use crate::machine::Argument;
-use crate::operation::bits_type;
 use crate::text::{GROUP_SIZE, Source};
 use crate::{Function, Operation, Terms};
 

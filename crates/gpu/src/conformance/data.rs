@@ -5,6 +5,8 @@ use isoshard_kernels::{self as kernels, DType, Dims, Isa, View, ViewMut};
 use isoshard_layout::Device;
 use isoshard_runtime::{Access, Cause, Part};
 
+use crate::element::with;
+
 /// A row-major array on the host.
 #[derive(Clone)]
 pub(super) struct Data {
@@ -12,30 +14,6 @@ pub(super) struct Data {
     shape: Dims,
     /// Those of each element.
     bits: Vec<u64>,
-}
-
-/// Evaluates an expression with `$T` as the unsigned integer of some size.
-macro_rules! sized {
-    ($T:ident = $size:expr => $body:expr) => {
-        match $size {
-            1 => {
-                type $T = u8;
-                $body
-            }
-            2 => {
-                type $T = u16;
-                $body
-            }
-            4 => {
-                type $T = u32;
-                $body
-            }
-            _ => {
-                type $T = u64;
-                $body
-            }
-        }
-    };
 }
 
 /// Bits that depend on nothing but `seed` and `number`.
@@ -149,7 +127,7 @@ impl Data {
     pub(super) fn store(&self, device: Device) -> Result<Part, Cause> {
         let part = Part::new(&self.shape, self.dtype.size(), Some(device));
         let stored = Access::new([], [part.clone()]).overwriting().run(|_, out| {
-            sized!(T = self.dtype.size() => {
+            with!(T sized self.dtype.size() => {
                 let elements: Vec<_> = self.bits.iter().map(|&bits| bits as T).collect();
                 kernels::copy(Isa::best(), &View::new(&elements, &self.shape), out[0].view());
             });
@@ -162,7 +140,7 @@ impl Data {
 pub(super) fn load(part: Part) -> Result<Vec<u8>, Cause> {
     let (shape, size) = (part.shape(), part.element_size());
     let bytes = Access::new([part], []).run(|reads, _| {
-        sized!(T = size => {
+        with!(T sized size => {
             let mut elements = vec![0 as T; shape.iter().product()];
             kernels::copy(Isa::best(), &reads[0].view(), ViewMut::new(&mut elements, &shape));
             bytemuck::cast_slice(&elements).to_vec()

@@ -8,7 +8,7 @@ use isoshard_kernels::{DType, Dims};
 
 use super::Case;
 use super::data::Data;
-use crate::operation::bits_type;
+use crate::element::bits_type;
 use crate::{Function, Operation, Terms};
 
 /// The inputs that each operation is tried on.

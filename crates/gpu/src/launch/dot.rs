@@ -9,7 +9,7 @@ use super::Launcher;
 use super::map::Values;
 use super::product::{MOST_LEVELS, Tiling};
 use crate::Factor;
-use crate::operation::float_type;
+use crate::element::float_type;
 use crate::text::formulas;
 
 /// The fewest terms for a group of its own.

@@ -7,7 +7,7 @@ use isoshard_runtime::gpu::{Operand, Session};
 use super::Launcher;
 use super::axes::{Axes, Words};
 use super::map::Values;
-use crate::operation::{addend_type, bits_type};
+use crate::element::{addend_type, bits_type};
 use crate::text::{GROUP_SIZE, Source, Template, c_type, formulas};
 
 impl Launcher<'_> {

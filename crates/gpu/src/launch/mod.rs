@@ -17,8 +17,8 @@ use smallvec::SmallVec;
 use self::axes::Words;
 use self::map::Values;
 use crate::Operation;
+use crate::element::bits_type;
 use crate::machine::{Argument, Queue};
-use crate::operation::bits_type;
 use crate::text::{Source, formulas};
 
 /// Kernels count indices in 32 bits, and groups in 31.

@@ -8,7 +8,7 @@ use isoshard_runtime::gpu::{Operand, Session};
 use super::Launcher;
 use super::axes::{Axes, Axis, Words, distance};
 use super::dot::Dot;
-use crate::operation::float_type;
+use crate::element::float_type;
 use crate::text::{Source, Template, c_type};
 
 /// The levels of the tree that the kernel's stack has room for: 16384 terms. A driver sets private memory

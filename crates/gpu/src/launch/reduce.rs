@@ -7,7 +7,7 @@ use isoshard_runtime::gpu::{Operand, Session};
 use super::Launcher;
 use super::axes::{Words, distance};
 use super::map::Values;
-use crate::operation::addend_type;
+use crate::element::addend_type;
 use crate::text::{self, GROUP_SIZE, Template, formulas};
 
 /// The groups that a multiprocessor should have, for the latency of memory to be hidden.

@@ -7,30 +7,8 @@ use isoshard_kernels::{self as kernels, Carry, DType, Isa, Slabs, View, ViewMut,
 use isoshard_runtime::gpu::Operand;
 
 use super::Block;
+use crate::element::with;
 use crate::{Factor, Operation, Terms};
-
-/// Evaluates an expression with `$T` as the unsigned integer of some size, or as the type that sums some `DType`.
-macro_rules! with {
-    ($T:ident sized $size:expr => $body:expr) => {
-        match $size {
-            1 => with!($T = u8 => $body),
-            2 => with!($T = u16 => $body),
-            4 => with!($T = u32 => $body),
-            _ => with!($T = u64 => $body),
-        }
-    };
-    ($T:ident summing $dtype:expr => $body:expr) => {
-        match $dtype {
-            DType::F32 => with!($T = f32 => $body),
-            DType::F64 => with!($T = f64 => $body),
-            dtype => with!($T sized dtype.size() => $body),
-        }
-    };
-    ($T:ident = $type:ty => $body:expr) => {{
-        type $T = $type;
-        $body
-    }};
-}
 
 /// The right to the mock's memory.
 #[derive(Clone, Copy)]
