@@ -4,29 +4,18 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::access::{Mode, Registration, next_sequence};
-use crate::data::Storage;
+use crate::access::Registration;
+use crate::data::{Mode, Storage};
 use crate::gpu::{self, Gpu, Operand, Session};
-use crate::lease::{self, Loan};
 use crate::monitor::{Estimate, Kind};
 use crate::ranks::{Cluster, PANICKED, is_in_step};
-use crate::schedule::{self, Place, Queue, THREAD, Task, enter_body, is_in_body};
+use crate::schedule::{Place, Queue, Task, is_in_body, next_sequence};
 use crate::script::Tape;
-use crate::{
-    Access, Budget, Cause, Failure, Link, Log, Monitor, Part, Read, Schedule, TaskEvent, Write,
-    lent,
-};
-
-/// The most unfinished tasks. Past it, the submitter runs tasks instead of adding more.
-const WINDOW: usize = 4096;
-/// The window also closes when unfinished tasks write this many bytes for the first time, so that
-/// cheap producers cannot run far ahead of a slow consumer, but only once each thread has a few tasks.
-pub(crate) const WINDOW_BYTES: usize = 256 << 20;
-const TASKS_PER_THREAD: usize = 16;
+use crate::turn::Turn;
+use crate::{Access, Budget, Cause, Group, Link, Log, Monitor, Part, Read, Schedule, Write, lent};
 
 type Body = Box<dyn FnOnce(&[Read], &mut [Write<'_>]) -> Result<(), Cause> + Send>;
 
@@ -51,25 +40,6 @@ pub enum Weight {
     Heavy,
 }
 
-/// Tasks that are ranked among themselves by critical path, and before all that begin later.
-#[derive(Clone, Debug)]
-pub struct Group(pub(crate) Arc<schedule::Group>);
-
-impl Group {
-    /// A group that begins now.
-    pub fn begin() -> Self {
-        Group::new(false)
-    }
-
-    pub(crate) fn new(is_flow: bool) -> Self {
-        Group(Arc::new(schedule::Group {
-            sequence: next_sequence(),
-            is_flow,
-            unfinished: 0.into(),
-        }))
-    }
-}
-
 /// What a task's submitter decides, beside its [`Access`].
 pub(crate) struct Terms<'a> {
     pub(crate) weight: Weight,
@@ -80,15 +50,6 @@ pub(crate) struct Terms<'a> {
     pub(crate) thread: Option<usize>,
     /// Tasks to follow, whatever they access.
     pub(crate) after: &'a [Arc<Task>],
-}
-
-/// A task whose turn has come.
-pub(crate) struct Turn<'a> {
-    pub(crate) access: &'a Access,
-    pub(crate) task: &'a Task,
-    is_timed: bool,
-    /// The numbers of the tasks that it followed, if it is logged.
-    earlier: Option<Vec<u64>>,
 }
 
 impl Executor {
@@ -288,9 +249,9 @@ impl Executor {
     ) -> Arc<Task> {
         let Terms { weight, estimate, is_timed, priority, thread, after } = terms;
         let queue = &self.queue;
-        let is_of_flow = access.group.as_ref().is_some_and(|group| group.is_flow);
+        let is_of_flow = access.group.as_ref().is_some_and(Group::is_flow);
         let may_wait = !is_in_step();
-        queue.help_until(is_of_flow, || !may_wait || self.has_room(is_of_flow) || is_in_body());
+        queue.help_until(is_of_flow, || !may_wait || queue.has_room(is_of_flow) || is_in_body());
         access.moment = queue.moment();
         let place = Place {
             queue: Arc::clone(queue),
@@ -306,7 +267,7 @@ impl Executor {
 
         let job = Box::new(move |task: &Task| {
             work(Turn { access: &access, task, is_timed, earlier: numbers });
-            lease::for_each_use(&access, |store, tile| store.served(tile.key, task.sequence));
+            access.release_tiles(task.sequence);
         });
         let is_serial =
             (queue.schedule == Schedule::Serial && may_wait) || (is_in_body() && is_of_flow);
@@ -315,93 +276,14 @@ impl Executor {
         }
         let is_light = weight == Weight::Light && !matches!(queue.schedule, Schedule::Random(_));
         let stays_here = (is_serial || is_light) && (thread.is_none() || is_in_body());
-        match task.arm(job, fresh.min(WINDOW_BYTES), &earlier) {
+        match task.arm(job, fresh, &earlier) {
             true if stays_here => task.run(0),
-            is_ready => {
-                queue.watch(&task);
-                if is_ready {
-                    queue.push(&task, 0);
-                }
-            }
+            is_ready => queue.accept(&task, is_ready),
         }
         if is_serial {
             task.wait();
         }
         task
-    }
-
-    pub(crate) fn has_room(&self, is_of_flow: bool) -> bool {
-        let [tasks, bytes] = self.queue.unfinished(is_of_flow);
-        tasks < TASKS_PER_THREAD * self.threads() || (tasks < WINDOW && bytes < WINDOW_BYTES)
-    }
-}
-
-impl Turn<'_> {
-    /// Runs `body` on the task's memory, catches its panic, and learns from its time.
-    pub(crate) fn perform<R>(
-        self,
-        body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
-    ) -> Result<R, Failure> {
-        let (access, sequence) = (self.access, self.task.sequence);
-        let Place { queue, estimate, .. } = self.task.place();
-        access.perform(sequence, Some(&queue.monitor), |loans| {
-            let is_timed =
-                self.is_timed || self.earlier.is_some() || estimate.wants_sample(sequence);
-            let start = is_timed.then(Instant::now);
-            let result = enter_body(|| body(loans));
-            if let Some((start, duration)) = start.map(|start| (start, start.elapsed())) {
-                estimate.observe(duration);
-                self.log(start, duration);
-            }
-            result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
-        })
-    }
-
-    /// [`Turn::perform`] on `gpu`. To time a task there is to wait for it, so that is done only for a log, or
-    /// now and then for an `estimate`.
-    pub(crate) fn perform_on(
-        self,
-        gpu: &Arc<Gpu>,
-        estimate: Option<&Estimate>,
-        work: impl FnOnce(&mut Session, Vec<Operand>) -> Result<(), Cause>,
-    ) -> Result<(), Failure> {
-        let (access, task) = (self.access, self.task);
-        let is_timed =
-            self.earlier.is_some() || estimate.is_some_and(|it| it.is_due_a_sample(task.sequence));
-        let timed = |session: &mut Session, operands| {
-            if !is_timed {
-                estimate
-                    .and_then(Estimate::seconds)
-                    .inspect(|&seconds| gpu.add_to_backlog(seconds));
-                return work(session, operands);
-            }
-            gpu.synchronize()?;
-            let start = Instant::now();
-            work(session, operands)?;
-            gpu.synchronize()?;
-            let duration = start.elapsed();
-            estimate.filter(|_| !session.is_cold()).inspect(|estimate| estimate.observe(duration));
-            self.log(start, duration);
-            Ok(())
-        };
-        let monitor = Some(&*task.place().queue.monitor);
-        access.guard(task.sequence, || {
-            access.counting_transfer(monitor, || Session::run(gpu, (access, task), timed))
-        })
-    }
-
-    fn log(self, start: Instant, duration: Duration) {
-        let Turn { access, task, earlier: Some(earlier), .. } = self else { return };
-        task.place().queue.monitor.ran(TaskEvent {
-            sequence: task.sequence,
-            earlier,
-            name: access.name,
-            device: access.device,
-            thread: THREAD.get(),
-            is_nested: is_in_body(),
-            start,
-            duration,
-        });
     }
 }
 

@@ -3,10 +3,11 @@
 use isoshard_layout::Device;
 use smallvec::SmallVec;
 
-use crate::access::{check_floating_point_mode, hold_program_order};
 use crate::data::Storage;
+use crate::float_mode::check_floating_point_mode;
 use crate::lease::Loan;
 use crate::memory::Block;
+use crate::schedule::hold_program_order;
 use crate::{Executor, Part, Read, Schedule, Write};
 
 impl Executor {

@@ -6,13 +6,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use isoshard_kernels::{Dims, Memory, for_each_index, strides};
+use isoshard_kernels::{Dims, Memory, strides};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use crate::access::Mode;
-use crate::data::{Band, Buffer, Piece, Storage};
-use crate::memory::{Block, Key, Stall, Store, Use};
+use crate::data::{Mode, Storage, copy_piece, resident, use_of, visit_piece};
+use crate::memory::{Block, Key, Stall, Store};
 use crate::{Access, Cause, Link, Monitor, Part, gpu};
 
 /// Where the elements of a part are. The strides are in the order of its buffer's axes.
@@ -190,33 +189,9 @@ pub(crate) fn needs(access: &Access) -> Result<Vec<(&Arc<Store>, usize)>, Cause>
     needs.into_iter().map(|need| Ok((need.0, check(need)?))).collect()
 }
 
-/// Calls `visit` with each tile that the task uses under a budget.
-pub(crate) fn for_each_use(access: &Access, mut visit: impl FnMut(&Store, Use)) {
-    for (part, mode) in &access.parts {
-        let Some((store, _)) = part.buffer.store() else { continue };
-        let Ok(()) = part.buffer.for_each_piece(part.outline(), |piece| {
-            visit(store, use_of(&part.buffer, &piece, *mode));
-            Ok::<_, std::convert::Infallible>(())
-        });
-    }
-}
-
 /// The parts that get a loan.
 fn lent(access: &Access) -> impl Iterator<Item = &(Part, Mode)> {
     access.parts.iter().filter(|(part, _)| !matches!(part.buffer.storage, Storage::Borrowed(_)))
-}
-
-fn use_of(buffer: &Buffer, piece: &Piece, mode: Mode) -> Use {
-    let (_, number) = buffer.store().expect("the buffer is under a budget");
-    let reads = !replaces_tile(buffer, piece, mode);
-    Use { key: (number, piece.tile), size: piece.tile_size, reads, writes: mode != Mode::Read }
-}
-
-/// Whether nothing that the tile held before can show afterwards.
-fn replaces_tile(buffer: &Buffer, piece: &Piece, mode: Mode) -> bool {
-    mode == Mode::Overwrite
-        && piece.band == Band::ALL
-        && piece.len() * buffer.element_size == piece.tile_size
 }
 
 /// Under a budget, a sliver is staged too, rather than pinning the whole of its tile.
@@ -232,85 +207,6 @@ fn is_foreign(access: &Access, part: &Part) -> bool {
     access.device.zip(part.owner()).is_some_and(|(device, owner)| device != owner)
 }
 
-/// Calls `body` with the address of the corner of `piece`. Under a budget, the caller must have been
-/// admitted for its tile.
-pub(crate) fn visit_piece(
-    buffer: &Buffer,
-    piece: &Piece,
-    mode: Mode,
-    body: impl FnOnce(*mut u8),
-) -> Result<(), Cause> {
-    let (start, len) = (piece.offset * buffer.element_size, piece.span() * buffer.element_size);
-    match buffer.store() {
-        Some((store, number)) => {
-            let (key, reads) =
-                ((number, piece.tile), !(mode == Mode::Overwrite && piece.is_dense()));
-            let tile = Use { key, size: piece.tile_size, reads, writes: mode != Mode::Read };
-            store.visit(tile, (start, len), body)
-        }
-        None => resident(buffer, piece, mode).map(|tile| body(tile.wrapping_add(start))),
-    }
-}
-
-/// The start of a tile that is under no budget.
-fn resident(buffer: &Buffer, piece: &Piece, mode: Mode) -> Result<*mut u8, Cause> {
-    match &buffer.storage {
-        Storage::Whole(block) => {
-            let block = block.get_or_init(|| Block::new(buffer.size));
-            block.as_ref().map(Block::pointer).map_err(Cause::clone)
-        }
-        Storage::Tiles { blocks, are_zeroed } => match &mut *blocks[piece.tile].lock() {
-            Some(block) => Ok(block.pointer()),
-            vacant => {
-                let new = if *are_zeroed && !replaces_tile(buffer, piece, mode) {
-                    Block::zeroed
-                } else {
-                    Block::new
-                };
-                Ok(vacant.insert(new(piece.tile_size)?).pointer())
-            }
-        },
-        Storage::Alias(original, start) => {
-            resident(&original.buffer, piece, mode).map(|first| first.wrapping_add(*start))
-        }
-        Storage::Spilling(..) | Storage::Borrowed(_) => unreachable!("the pool does not hold it"),
-    }
-}
-
 fn row_major(part: &Part) -> Dims {
     strides::row_major(&part.extent.axes.iter().map(|axis| axis.len).collect::<Dims>())
-}
-
-/// Copies exactly the elements of `piece`, since other tasks may be writing those between them, and
-/// returns their bytes. Each side is the address of the corner, and strides.
-///
-/// # Safety
-/// Both sides must have those elements, of `size` bytes each, and lie apart.
-pub(crate) unsafe fn copy_piece(
-    piece: &Piece,
-    size: usize,
-    from: (*mut u8, &[usize]),
-    to: (*mut u8, &[usize]),
-) -> usize {
-    let mut rows: Dims = piece.positions.iter().map(ExactSizeIterator::len).collect();
-    let (len, mut copied) = (rows.pop().unwrap_or(1), 0);
-    let [from_step, to_step] =
-        [from, to].map(|(_, strides)| strides.last().map_or(1, |step| *step));
-    for_each_index(&rows, |index| {
-        let columns = index.last().map_or(0..len, |&row| piece.band.columns(row, len));
-        let [from, to] = [(from, from_step), (to, to_step)].map(|((first, strides), step)| {
-            let row: usize = index.iter().zip(strides).map(|(index, stride)| index * stride).sum();
-            first.wrapping_add((row + columns.start * step) * size)
-        });
-        let (runs, run) =
-            if from_step == 1 && to_step == 1 { (1, columns.len()) } else { (columns.len(), 1) };
-        for n in 0..runs {
-            let (from, to) =
-                (from.wrapping_add(n * from_step * size), to.wrapping_add(n * to_step * size));
-            // SAFETY: the caller's promise.
-            unsafe { from.copy_to_nonoverlapping(to, run * size) }
-        }
-        copied += columns.len() * size;
-    });
-    copied
 }

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use isoshard_kernels::{Dims, View, ViewMut};
 use smallvec::SmallVec;
 
-use crate::access::Mode;
+use crate::data::Mode;
 use crate::lease::Loan;
 use crate::{Access, Part};
 

@@ -5,9 +5,9 @@
 //! earlier task that conflicts with it has finished. The runtime knows no tensors.
 //!
 //! The way of a task: `access` declares it, `order` finds what it must follow, `schedule` gives it its
-//! turn, `lease` lends it `memory`, and `monitor` learns from it. [`flow`] puts types on all that,
-//! and a [`Script`] repeats tasks without it. [`ranks`] has tasks that send and receive, and
-//! [`gpu`] tasks that run on a card.
+//! `turn`, `lease` lends it `memory`, `perform` runs it or spreads its failure, and `monitor` learns from
+//! it. [`flow`] puts types on all that, and a [`Script`] repeats tasks without it. [`ranks`] has tasks
+//! that send and receive, and [`gpu`] tasks that run on a card.
 //!
 //! ```
 //! use isoshard_runtime::{Access, Costs, Executor, Monitor, Part, Schedule, Weight};
@@ -27,7 +27,9 @@
 mod access;
 mod data;
 mod executor;
+mod extent;
 mod failure;
+mod float_mode;
 pub mod flow;
 pub mod gpu;
 mod instant;
@@ -37,19 +39,21 @@ mod memory;
 mod monitor;
 mod order;
 mod packing;
+mod perform;
 pub mod ranks;
 mod schedule;
 mod script;
 mod transfer;
+mod turn;
 
 pub use access::Access;
 pub use data::Part;
-pub use executor::{Executor, Group, Weight};
+pub use executor::{Executor, Weight};
 pub use failure::{Cause, Failure};
 pub use lent::{Read, Write};
 pub use memory::{Budget, memory_limit};
 pub use monitor::{Costs, Link, LinkCost, LinkEvent, Log, Monitor, Name, TaskCost, TaskEvent};
-pub use schedule::Schedule;
+pub use schedule::{Group, Schedule};
 pub use script::{Binding, Layout, Script};
 pub use transfer::Transfer;
 

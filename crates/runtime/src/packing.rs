@@ -3,9 +3,8 @@
 
 use isoshard_kernels::{Dims, for_each_index};
 
-use crate::access::Mode;
-use crate::data::{Band, Extent, Piece, Storage};
-use crate::lease::{copy_piece, visit_piece};
+use crate::data::{Mode, Piece, Storage, copy_piece, visit_piece};
+use crate::extent::{Band, Extent};
 use crate::schedule::Way;
 use crate::{Cause, Part};
 

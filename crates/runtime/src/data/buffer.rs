@@ -1,6 +1,5 @@
 //! Buffers: arrays of plain elements, stored as a grid of row-major tiles. Most have one tile.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -10,7 +9,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Band, Extent, Outline, Part, Steps};
+use super::{Part, Piece};
+use crate::extent::{Band, Extent, Outline, Steps};
 use crate::gpu::Mirrors;
 use crate::memory::{Block, Store};
 use crate::order::History;
@@ -50,38 +50,6 @@ pub(crate) enum Storage {
     /// The elements of a part of a `Whole` buffer, which lie in a row from this byte on. A task that
     /// declares any of them is ordered as if it had declared all of that part.
     Alias(Box<Part>, usize),
-}
-
-/// The elements that a part has in one tile.
-#[derive(Debug)]
-pub(crate) struct Piece {
-    /// The tile's number and bytes.
-    pub(crate) tile: usize,
-    pub(crate) tile_size: usize,
-    /// Where they are in the tile, in elements.
-    pub(crate) offset: usize,
-    pub(crate) strides: Dims,
-    /// Where they are in the part.
-    pub(crate) positions: SmallVec<[Range<usize>; 3]>,
-    /// Counted from the piece's corner.
-    pub(crate) band: Band,
-}
-
-impl Piece {
-    /// The number of elements, were there no band.
-    pub(crate) fn len(&self) -> usize {
-        self.positions.iter().map(Range::len).product()
-    }
-
-    /// The number of the tile's elements from the first of these to the last.
-    pub(crate) fn span(&self) -> usize {
-        1 + self.positions.iter().zip(&self.strides).map(|(r, s)| (r.len() - 1) * s).sum::<usize>()
-    }
-
-    /// Whether no other elements lie between these.
-    pub(crate) fn is_dense(&self) -> bool {
-        self.band == Band::ALL && self.span() == self.len()
-    }
 }
 
 impl Buffer {

@@ -7,9 +7,18 @@ use isoshard_kernels::Dims;
 use isoshard_layout::{Device, Region};
 use parking_lot::Mutex;
 
-use super::{Band, Buffer, Extent, Outline, Steps, Storage};
+use super::{Buffer, Storage};
 use crate::Budget;
-use crate::access::Mode;
+use crate::extent::{Band, Extent, Outline, Steps};
+
+/// What a task does with a part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Read,
+    Update,
+    /// Every element is stored before any is read.
+    Overwrite,
+}
 
 /// Elements of a buffer, with its axes in any order. It keeps the buffer alive but gives no access.
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
 use isoshard_kernels::{self as kernels, Dims, Float, Isa};
 
 use super::{View, ViewMut};
-use crate::data::Band;
+use crate::extent::Band;
 
 /// Evaluates an expression with a name bound to `T` as a float.
 macro_rules! as_float {

@@ -19,10 +19,12 @@ use super::scope::{Site, written};
 use super::spread::Dispatch;
 use super::value::sealed::Value;
 use super::{Arguments, Enter, Future, Outcome, Scope};
-use crate::access::{Mode, check_floating_point_mode};
-use crate::executor::{Terms, Turn};
+use crate::data::Mode;
+use crate::executor::Terms;
+use crate::float_mode::check_floating_point_mode;
 use crate::monitor::{Estimate, Kind};
 use crate::schedule::{Task, enter_body};
+use crate::turn::Turn;
 use crate::{Access, Cause, Failure, Name, Weight};
 
 /// A user's body, with its arguments.

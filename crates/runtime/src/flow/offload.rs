@@ -8,10 +8,10 @@ use isoshard_layout::Device;
 use smallvec::SmallVec;
 
 use super::arguments::Declarations;
-use crate::access::Mode;
-use crate::executor::Turn;
+use crate::data::Mode;
 use crate::gpu::{Gpu, Operand, Session, stale_bytes};
 use crate::monitor::{Estimate, Kind};
+use crate::turn::Turn;
 use crate::{Cause, Failure, Link};
 
 /// A copy is weighed as if so many tasks will use what it brings. Otherwise the first would never move.

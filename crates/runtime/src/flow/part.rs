@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 
-use crate::data::{Band, Outline, Steps};
+use crate::extent::{Band, Outline, Steps};
 
 /// Ties a value to one flow: no other lifetime can stand in for `'f`.
 pub(super) type Brand<'f> = PhantomData<fn(&'f ()) -> &'f ()>;

@@ -6,7 +6,6 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use isoshard_kernels::Isa;
 use isoshard_layout::Device;
@@ -18,10 +17,9 @@ use super::pace::Pace;
 use super::part::Brand;
 use super::spread::Spread;
 use super::status::Status;
-use crate::access::{Mode, next_sequence};
-use crate::data::Storage;
+use crate::data::{Mode, Storage};
 use crate::ranks::PANICKED;
-use crate::schedule::body_depth;
+use crate::schedule::{body_depth, next_sequence};
 use crate::{Access, Cause, Executor, Failure, Group, gpu, lease};
 
 pub(super) type Site = &'static Location<'static>;
@@ -168,7 +166,7 @@ impl<'f, 'env> Scope<'f, 'env> {
 
     #[inline]
     pub(super) fn is_idle(&self) -> bool {
-        self.group.0.unfinished.load(Ordering::Acquire) == 0
+        self.group.is_idle()
     }
 
     /// The access for `parts`, if a task may have them all at once. Unless it is placed, it runs on

@@ -9,7 +9,7 @@ use isoshard_kernels::{Isa, for_each_index};
 
 use super::Ranges;
 use super::part::{checked, turned};
-use crate::data::Band;
+use crate::extent::Band;
 
 /// The elements of a [`Part`](super::Part), for a task to read.
 ///

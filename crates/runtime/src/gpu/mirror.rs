@@ -15,8 +15,7 @@ use super::heap::Stamp;
 use super::regions::Regions;
 use super::traffic::Carrier;
 use super::{Allocation, Gpu};
-use crate::access::Mode;
-use crate::data::Buffer;
+use crate::data::{Buffer, Mode};
 use crate::{Cause, Monitor, Part};
 
 /// A buffer's mirrors. One that no GPU has seen pays a word for them.

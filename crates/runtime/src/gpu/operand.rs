@@ -8,7 +8,8 @@ use isoshard_layout::Region;
 
 use super::Allocation;
 use crate::Part;
-use crate::data::{Band, Storage};
+use crate::data::Storage;
+use crate::extent::Band;
 
 /// Elements in a GPU's memory. Only a [`Session`](super::Session) makes one, and each method keeps to the
 /// elements that it has, so a kernel that follows the shape and the strides stays within the memory.

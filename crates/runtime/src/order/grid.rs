@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::data::{Extent, Outline, Steps};
+use crate::extent::{Extent, Outline, Steps};
 
 /// Up to this many entries are kept in a list, which is quicker than any grid.
 const LISTED: usize = 8;

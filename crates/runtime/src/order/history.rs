@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Grid;
-use crate::data::Outline;
+use crate::extent::Outline;
 use crate::schedule::{Task, Tasks};
 
 /// A write that follows more tasks than this looks for records that others make needless.

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Cargo, Seat, What};
-use crate::access::next_sequence;
-use crate::schedule::Way;
+use crate::schedule::{Way, next_sequence};
 use crate::transfer::{Transfer, encoded};
 use crate::{Cause, Executor, Failure};
 

@@ -9,7 +9,7 @@ use super::note::Label;
 use crate::memory::Block;
 use crate::packing::Elements;
 use crate::schedule::{THREAD, Task, Way, enter_body};
-use crate::{Access, Cause, Failure, Link, gpu, lease};
+use crate::{Access, Cause, Failure, Link, gpu};
 
 type Encoder = Box<dyn FnOnce() -> io::Result<Vec<u8>> + Send>;
 type Decoder = Box<dyn FnOnce(&[u8]) -> io::Result<()> + Send>;
@@ -161,7 +161,7 @@ impl Errand {
             access.poison(task.sequence, &failure);
             manner.witness.inspect(|witness| witness(&failure));
         }
-        lease::for_each_use(&access, |store, tile| store.served(tile.key, task.sequence));
+        access.release_tiles(task.sequence);
         // A flow may end as soon as the task has, and the last handle to a value may be a user's.
         let _ = catch_unwind(AssertUnwindSafe(|| drop((access, cargo))));
         task.end(THREAD.get().min(task.place().queue.threads() - 1));

@@ -12,8 +12,8 @@ use rustc_hash::FxBuildHasher;
 use super::errand::{Errand, Manner, Witness};
 use super::note::Label;
 use super::{Cargo, Cluster, PANICKED, Seat, What};
-use crate::access::{Mode, Registration};
-use crate::executor::WINDOW_BYTES;
+use crate::access::Registration;
+use crate::data::Mode;
 use crate::packing::Elements;
 use crate::schedule::{Place, Task, Way, is_in_body};
 use crate::{Access, Executor, Group, Part, Schedule};
@@ -60,7 +60,7 @@ impl Executor {
         let cluster = self.ranks().expect("only ranks take steps");
         debug_assert!(!is_in_step(), "steps do not nest");
         let (number, trail) = cluster.add_step(&self.queue, FxBuildHasher.hash_one(essence), what);
-        self.queue.help_until(true, || self.has_room(false) && self.has_room(true));
+        self.queue.help_until(true, || self.queue.has_room(false) && self.queue.has_room(true));
         IS_IN_STEP.set(true);
         let (counted, group, manner, thread) = Default::default();
         Step { executor: self, cluster, number, trail, counted, group, manner, thread }
@@ -145,7 +145,7 @@ impl Step<'_> {
         access.moment = queue.moment();
         let place = Place {
             queue: Arc::clone(queue),
-            group: self.group.as_ref().map(|group| Arc::clone(&group.0)),
+            group: self.group.clone(),
             estimate: Arc::default(),
             priority: 0,
             thread: None,
@@ -159,12 +159,8 @@ impl Step<'_> {
         let manner = self.manner.clone();
         let errand = Errand { task: Arc::clone(&task), access, peer, label, cargo, manner };
         let cluster = Arc::clone(self.cluster);
-        let is_ready =
-            task.arm(Box::new(move |_| cluster.start(errand)), fresh.min(WINDOW_BYTES), &earlier);
-        queue.watch(&task);
-        if is_ready {
-            queue.push(&task, 0);
-        }
+        let is_ready = task.arm(Box::new(move |_| cluster.start(errand)), fresh, &earlier);
+        queue.accept(&task, is_ready);
         task
     }
 }

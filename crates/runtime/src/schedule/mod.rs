@@ -1,13 +1,18 @@
 //! The graph of unfinished tasks, and the choice of which to run next.
 
+mod group;
 mod links;
 mod parking;
 mod queue;
 mod ranking;
+mod sequence;
 mod task;
+mod window;
 
+pub use self::group::Group;
 pub(crate) use self::queue::{Courier, PATIENCE, Queue, THREAD};
-pub(crate) use self::task::{Group, Place, Task, Tasks, Way, body_depth, enter_body, is_in_body};
+pub(crate) use self::sequence::{hold_program_order, next_sequence, sequences};
+pub(crate) use self::task::{Place, Task, Tasks, Way, body_depth, enter_body, is_in_body};
 
 /// What `links` and `parking` are built from. Their tests put loom's models in its place.
 mod sync {

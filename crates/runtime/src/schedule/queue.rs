@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use super::parking::Parking;
 use super::ranking::Ranking;
+use super::window::Window;
 use super::{Schedule, Task, is_in_body};
 use crate::failure::Moment;
 use crate::memory::Stall;
@@ -58,8 +59,8 @@ pub(crate) struct Queue {
     ranking: Mutex<Ranking>,
     /// The ranked tasks of the library and of flows, and those with a priority above the default.
     ranked: CachePadded<[AtomicUsize; 3]>,
-    /// For the library and for flows: the tasks that have not finished, and the bytes charged for them.
-    window: CachePadded<[[AtomicUsize; 2]; 2]>,
+    /// For the library and for flows.
+    windows: CachePadded<[Window; 2]>,
     /// Workers sleep here until there is a task.
     work: Parking,
     /// Other threads sleep here until anything changes.
@@ -101,7 +102,7 @@ impl Queue {
     ) -> Self {
         let lists = || (0..threads).map(|_| CachePadded::default()).collect();
         let seed = if let Schedule::Random(seed) = schedule { Some(seed) } else { None };
-        let (ranked, window, work, progress, is_closed) = Default::default();
+        let (ranked, windows, work, progress, is_closed) = Default::default();
         let (placed, stealable, ranking) = (lists(), lists(), Mutex::new(Ranking::new(seed)));
         Queue {
             schedule,
@@ -112,7 +113,7 @@ impl Queue {
             stealable,
             ranking,
             ranked,
-            window,
+            windows,
             work,
             progress,
             is_closed,
@@ -127,28 +128,28 @@ impl Queue {
         self.courier.as_ref().map_or_else(Moment::default, |courier| courier.moment())
     }
 
-    /// The tasks of flows, or else of the library, that have not finished, and their charged bytes.
-    pub(crate) fn unfinished(&self, of_flows: bool) -> [usize; 2] {
-        self.window[usize::from(of_flows)].each_ref().map(|count| count.load(Ordering::Acquire))
+    /// Whether one more task of a flow, or else of the library, may be submitted.
+    pub(crate) fn has_room(&self, is_of_flow: bool) -> bool {
+        self.window(is_of_flow).has_room(self.threads())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         // A flow's task may leave one of the library's behind, so those are counted last.
-        [true, false].iter().all(|&of_flows| self.unfinished(of_flows)[0] == 0)
+        [true, false].iter().all(|&of_flows| self.window(of_flows).is_empty())
     }
 
-    pub(super) fn admit(&self, is_of_flow: bool, charge: usize) {
-        let [tasks, bytes] = &self.window[usize::from(is_of_flow)];
-        tasks.fetch_add(1, Relaxed);
-        bytes.fetch_add(charge, Relaxed);
+    pub(super) fn admit(&self, is_of_flow: bool, fresh: usize) {
+        self.window(is_of_flow).admit(fresh);
     }
 
     /// Undoes [`Queue::admit`].
-    pub(super) fn retire(&self, is_of_flow: bool, charge: usize) {
-        let [tasks, bytes] = &self.window[usize::from(is_of_flow)];
-        bytes.fetch_sub(charge, Relaxed);
-        tasks.fetch_sub(1, Ordering::Release);
+    pub(super) fn retire(&self, is_of_flow: bool, fresh: usize) {
+        self.window(is_of_flow).retire(fresh);
         self.progress.wake_all();
+    }
+
+    fn window(&self, of_flows: bool) -> &Window {
+        &self.windows[usize::from(of_flows)]
     }
 
     pub(super) fn hasten(&self, task: &Task) {
@@ -161,15 +162,19 @@ impl Queue {
         self.schedule == Schedule::Learned && !self.keeps_order
     }
 
-    /// Has the longest path through `task` measured, if that could decide a turn.
-    pub(crate) fn watch(&self, task: &Arc<Task>) {
+    /// Takes a task that has just been [armed](Task::arm), and has the longest path through it measured if
+    /// that could decide a turn.
+    pub(crate) fn accept(&self, task: &Arc<Task>, is_ready: bool) {
         if self.schedule == Schedule::Learned && !self.keeps_order && task.place().group.is_some() {
             self.ranking.lock().watch(task);
+        }
+        if is_ready {
+            self.push(task, 0);
         }
     }
 
     /// Takes a task that `thread` has made ready.
-    pub(crate) fn push(&self, task: &Arc<Task>, thread: usize) {
+    pub(super) fn push(&self, task: &Arc<Task>, thread: usize) {
         let place = task.place();
         if place.errand.is_some() {
             return task.start();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::{Task, Way};
+use super::{Group, Task, Way};
 use crate::mix;
 
 /// Paths are measured again once this many times the duration of the last pass has gone by, which
@@ -58,7 +58,7 @@ impl Ranking {
         self.pushes += 1;
         let (priority, group) = match self.seed {
             Some(seed) => (0, mix(mix(seed) ^ self.pushes)),
-            None => (place.priority, place.group.as_ref().map_or(task.sequence, |g| g.sequence)),
+            None => (place.priority, place.group.as_ref().map_or(task.sequence, Group::sequence)),
         };
         let level = task.level.load(Ordering::Relaxed);
         self.ready[heap].push(Entry { priority, group: Reverse(group), level, task });

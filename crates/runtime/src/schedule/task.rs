@@ -9,9 +9,9 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::Queue;
 use super::links::Links;
 use super::parking::Parking;
+use super::{Group, Queue};
 use crate::memory::Stall;
 use crate::monitor::Estimate;
 
@@ -28,22 +28,11 @@ thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Tasks that are ranked among themselves by critical path: a flow, or one factorisation.
-#[derive(Debug)]
-pub(crate) struct Group {
-    /// Its place in program order. Older groups go first, which keeps few buffers alive at once.
-    pub(crate) sequence: u64,
-    /// Whether the bodies are a user's, which may use the runtime themselves.
-    pub(crate) is_flow: bool,
-    /// It counts a task until nothing is left of its job.
-    pub(crate) unfinished: AtomicUsize,
-}
-
 /// Where a queued task waits, and what decides its turn.
 #[derive(Debug)]
 pub(crate) struct Place {
     pub(crate) queue: Arc<Queue>,
-    pub(crate) group: Option<Arc<Group>>,
+    pub(crate) group: Option<Group>,
     pub(crate) estimate: Arc<Estimate>,
     pub(crate) priority: i32,
     pub(crate) thread: Option<usize>,
@@ -67,14 +56,14 @@ pub(crate) struct Task {
     /// a path leads to a task that someone waits for.
     pub(super) level: AtomicU32,
     job: Mutex<Option<Job>>,
-    /// The bytes that the window has charged for it.
-    charge: AtomicUsize,
+    /// The bytes that it is the first to write.
+    fresh: AtomicUsize,
 }
 
 impl Task {
     pub(crate) fn new(sequence: u64, place: Option<Place>) -> Arc<Self> {
-        let (level, job, charge) = Default::default();
-        Arc::new(Task { sequence, place, links: Links::new(), level, job, charge })
+        let (level, job, fresh) = Default::default();
+        Arc::new(Task { sequence, place, links: Links::new(), level, job, fresh })
     }
 
     pub(crate) fn is_finished(&self) -> bool {
@@ -91,12 +80,12 @@ impl Task {
 
     /// Gives the task its job, and tells whether it may run at once. Otherwise the last of the
     /// `earlier` tasks to finish will queue it.
-    pub(crate) fn arm(self: &Arc<Self>, job: Job, charge: usize, earlier: &[Arc<Task>]) -> bool {
+    pub(crate) fn arm(self: &Arc<Self>, job: Job, fresh: usize, earlier: &[Arc<Task>]) -> bool {
         let Place { queue, group, .. } = self.place();
         *self.job.lock() = Some(job);
-        self.charge.store(charge, Ordering::Relaxed);
-        queue.admit(self.is_of_flow(), charge);
-        group.iter().for_each(|group| _ = group.unfinished.fetch_add(1, Ordering::Relaxed));
+        self.fresh.store(fresh, Ordering::Relaxed);
+        queue.admit(self.is_of_flow(), fresh);
+        group.iter().for_each(Group::admit);
         for earlier in earlier {
             match &earlier.place {
                 // Another executor may have no thread that would run it.
@@ -124,8 +113,8 @@ impl Task {
     pub(crate) fn end(&self, thread: usize) {
         let Place { queue, group, .. } = self.place();
         self.finish(thread);
-        group.iter().for_each(|group| _ = group.unfinished.fetch_sub(1, Ordering::Release));
-        queue.retire(self.is_of_flow(), self.charge.load(Ordering::Relaxed));
+        group.iter().for_each(Group::retire);
+        queue.retire(self.is_of_flow(), self.fresh.load(Ordering::Relaxed));
     }
 
     pub(crate) fn finish(&self, thread: usize) {
@@ -159,7 +148,7 @@ impl Task {
     }
 
     pub(crate) fn is_of_flow(&self) -> bool {
-        self.place().group.as_ref().is_some_and(|group| group.is_flow)
+        self.place().group.as_ref().is_some_and(Group::is_flow)
     }
 }
 

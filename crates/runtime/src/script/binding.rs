@@ -7,7 +7,8 @@ use isoshard_layout::Device;
 use rustc_hash::FxHashMap;
 
 use crate::Part;
-use crate::data::{Buffer, Extent, Storage};
+use crate::data::{Buffer, Storage};
+use crate::extent::Extent;
 
 /// Some parts, as their distinct buffers and the [`Layout`] that relates the two.
 #[derive(Debug, Default)]

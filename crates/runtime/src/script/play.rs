@@ -14,11 +14,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Binding, Home, Operand, Script, Work};
-use crate::access::{Mode, Registration, check_floating_point_mode, next_sequence, sequences};
-use crate::data::{Buffer, Storage};
+use crate::access::Registration;
+use crate::data::{Buffer, Mode, Storage};
+use crate::float_mode::check_floating_point_mode;
 use crate::memory::Block;
 use crate::monitor::Kind;
-use crate::schedule::{PATIENCE, Place, Queue, Task, enter_body};
+use crate::schedule::{PATIENCE, Place, Queue, Task, enter_body, next_sequence, sequences};
 use crate::{Access, Cause, Executor, Failure, Link, Name, Part, Read, Schedule, Write, gpu};
 
 /// One run of a script.
@@ -186,8 +187,7 @@ impl Play {
                 play.vacancies.fetch_add(1, Relaxed);
             }
         });
-        task.arm(Box::new(join), 0, &[]);
-        self.queue.push(&task, 0);
+        self.queue.accept(&task, task.arm(Box::new(join), 0, &[]));
     }
 
     /// Releases the successors of a step. The first task among them becomes `next`, and the others are

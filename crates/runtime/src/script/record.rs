@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::{Binding, Home, Kernel, Operand, Script, Step, Work};
-use crate::access::{Mode, Registration};
-use crate::data::Storage;
+use crate::access::Registration;
+use crate::data::{Mode, Storage};
 use crate::lease::Loan;
 use crate::{Access, Executor, Part};
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::directory::{Delivery, Directory, Holders, Patch, Whereabouts};
-use crate::access::Mode;
-use crate::data::Extent;
+use crate::data::Mode;
+use crate::extent::Extent;
 use crate::flow::arguments::{Declarations, Declared};
 use crate::flow::future::Promised;
 use crate::packing::Elements;

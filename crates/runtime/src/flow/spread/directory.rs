@@ -10,7 +10,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use crate::data::{Band, Buffer, Extent, Outline};
+use crate::data::Buffer;
+use crate::extent::{Band, Extent, Outline};
 use crate::order::Grid;
 use crate::ranks::{Homes, Seat};
 
