@@ -108,12 +108,21 @@ impl Band {
 
     /// The same band for the matrix that starts at `row` and `column`.
     #[inline]
-    pub(crate) fn from(self, row: usize, column: usize) -> Band {
+    fn from(self, row: usize, column: usize) -> Band {
         let shift = row.cast_signed() - column.cast_signed();
         if self == Band::ALL {
             self
         } else {
             Band { low: self.low + shift, high: self.high + shift }
+        }
+    }
+
+    /// The same band for the box that has these `ranges`.
+    #[inline]
+    pub(crate) fn within(self, ranges: &[Range<usize>]) -> Band {
+        match ranges {
+            [.., rows, columns] => self.from(rows.start, columns.start),
+            _ => self,
         }
     }
 
@@ -171,6 +180,11 @@ impl Extent {
     pub(crate) fn of_box(region: &Region) -> Self {
         let steps = |range: &Range<usize>| Steps { start: range.start, step: 1, len: range.len() };
         Extent { axes: region.ranges().iter().map(steps).collect(), band: Band::ALL }
+    }
+
+    /// The ranges of the least box that contains it.
+    pub(crate) fn bounds(&self) -> impl Iterator<Item = Range<usize>> {
+        self.axes.iter().map(|axis| axis.start..if axis.len == 0 { axis.start } else { axis.end() })
     }
 
     /// Whether it has every element between its corners.

@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 use crate::data::Storage;
 use crate::float_mode::check_floating_point_mode;
 use crate::lease::Loan;
-use crate::memory::Block;
 use crate::schedule::hold_program_order;
 use crate::{Executor, Part, Read, Schedule, Write};
 
@@ -38,9 +37,7 @@ impl Executor {
             views.push(Read::new(part, &Loan::within(block.get()?.as_ref().ok()?.pointer(), part)));
         }
         let part = Part::new(shape, element_size, owner);
-        let Storage::Whole(block) = &part.buffer.storage else { unreachable!("it is new") };
-        let block = block.get_or_init(|| Block::new(part.buffer.size)).as_ref().ok()?;
-        body(&views, &mut Write::new(&part, &Loan::within(block.pointer(), &part)));
+        body(&views, &mut Write::new(&part, &Loan::within(part.buffer.start().ok()?, &part)));
         Some(part)
     }
 }

@@ -40,6 +40,7 @@ mod monitor;
 mod order;
 mod packing;
 mod perform;
+mod poison;
 pub mod ranks;
 mod schedule;
 mod script;

@@ -49,8 +49,7 @@ impl Access {
         body: impl FnOnce(&[Loan]) -> Result<R, Cause>,
     ) -> Result<R, Failure> {
         let Registration { task, earlier, .. } = self.register(None);
-        earlier.iter().chain(after).for_each(|earlier| earlier.hasten());
-        earlier.iter().chain(after).for_each(|earlier| earlier.wait());
+        Task::demand(earlier.iter().chain(after));
         let mut panic = None;
         let result = self.perform(task.sequence, None, |loans| {
             enter_body(|| body(loans))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::gpu::{Gpu, Operand, Session};
 use crate::lease::Loan;
 use crate::monitor::Estimate;
-use crate::schedule::{Place, THREAD, Task, enter_body, is_in_body};
+use crate::schedule::{Place, THREAD, Task, is_in_body, try_body};
 use crate::{Access, Cause, Failure, TaskEvent};
 
 /// A task whose turn has come.
@@ -30,12 +30,12 @@ impl Turn<'_> {
             let is_timed =
                 self.is_timed || self.earlier.is_some() || estimate.wants_sample(sequence);
             let start = is_timed.then(Instant::now);
-            let result = enter_body(|| body(loans));
+            let result = try_body(|| body(loans));
             if let Some((start, duration)) = start.map(|start| (start, start.elapsed())) {
                 estimate.observe(duration);
                 self.log(start, duration);
             }
-            result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
+            result
         })
     }
 

@@ -14,6 +14,7 @@ use crate::extent::{Band, Extent, Outline, Steps};
 use crate::gpu::Mirrors;
 use crate::memory::{Block, Store};
 use crate::order::History;
+use crate::poison::Poison;
 use crate::{Cause, Failure};
 
 #[derive(Debug)]
@@ -30,9 +31,8 @@ pub(crate) struct Buffer {
     pub(crate) mirrors: Mirrors,
     /// For each tile that is a copy of another rank's, the bindings in flows that count on it.
     pub(crate) copies: Mutex<FxHashMap<usize, usize>>,
-    /// The failures that stopped tasks from writing here, each with that task's number, and whether
-    /// there are any. None is kept if an earlier task had an earlier failure.
-    poison: Mutex<Vec<(u64, Failure)>>,
+    poison: Mutex<Poison>,
+    /// Whether there is any, which spares a sound buffer the lock.
     is_poisoned: AtomicBool,
 }
 
@@ -81,6 +81,16 @@ impl Buffer {
             Storage::Spilling(store, number) => Some((store, *number)),
             _ => None,
         }
+    }
+
+    /// The memory of a buffer that is [whole](Storage::Whole), which gets it now if it has none.
+    pub(crate) fn start(&self) -> Result<*mut u8, Cause> {
+        let Storage::Whole(block) = &self.storage else { unreachable!("the buffer is not whole") };
+        block
+            .get_or_init(|| Block::new(self.size))
+            .as_ref()
+            .map(Block::pointer)
+            .map_err(Cause::clone)
     }
 
     /// Whether writing it for the first time takes memory that no budget limits.
@@ -160,20 +170,13 @@ impl Buffer {
             tile += place * tiles;
             (elements, tiles) = (elements * range.len(), tiles * len.div_ceil(side));
         }
-        let band = match &positions[..] {
-            [.., rows, columns] => outline.band.from(rows.start, columns.start),
-            _ => outline.band,
-        };
+        let band = outline.band.within(&positions);
         Piece { tile, tile_size: elements * self.element_size, offset, strides, positions, band }
     }
 
     /// Has the tasks after the one numbered `sequence` inherit `failure`.
     pub(crate) fn poison(&self, sequence: u64, failure: &Failure) {
-        let mut poison = self.poison.lock();
-        if !poison.iter().any(|(task, known)| *task <= sequence && known.order <= failure.order) {
-            poison.retain(|(task, known)| *task < sequence || known.order < failure.order);
-            poison.push((sequence, failure.clone()));
-        }
+        self.poison.lock().add(sequence, failure);
         self.is_poisoned.store(true, Ordering::Release);
     }
 
@@ -185,9 +188,7 @@ impl Buffer {
     /// The failure that the task numbered `sequence` inherits from this buffer.
     pub(crate) fn poison_before(&self, sequence: u64) -> Option<Failure> {
         let poison = self.is_poisoned.load(Ordering::Acquire).then(|| self.poison.lock())?;
-        let earlier =
-            poison.iter().filter(|(task, _)| *task < sequence).map(|(_, failure)| failure);
-        earlier.min_by_key(|failure| failure.order).cloned()
+        poison.before(sequence).cloned()
     }
 }
 

@@ -98,8 +98,7 @@ impl Part {
 
     /// The least box of its buffer that contains it.
     pub(crate) fn bounds(&self) -> Region {
-        let range = |axis: &Steps| axis.start..if axis.len == 0 { axis.start } else { axis.end() };
-        self.extent.axes.iter().map(range).collect()
+        self.extent.bounds().collect()
     }
 
     /// Whether a task that has it in `mode` leaves nothing of what was within its original's bounds.

@@ -79,10 +79,7 @@ pub(crate) fn visit_piece(
 /// The start of a tile that is under no budget.
 pub(crate) fn resident(buffer: &Buffer, piece: &Piece, mode: Mode) -> Result<*mut u8, Cause> {
     match &buffer.storage {
-        Storage::Whole(block) => {
-            let block = block.get_or_init(|| Block::new(buffer.size));
-            block.as_ref().map(Block::pointer).map_err(Cause::clone)
-        }
+        Storage::Whole(_) => buffer.start(),
         Storage::Tiles { blocks, are_zeroed } => match &mut *blocks[piece.tile].lock() {
             Some(block) => Ok(block.pointer()),
             vacant => {

@@ -23,7 +23,7 @@ use crate::data::Mode;
 use crate::executor::Terms;
 use crate::float_mode::check_floating_point_mode;
 use crate::monitor::{Estimate, Kind};
-use crate::schedule::{Task, enter_body};
+use crate::schedule::{Task, try_body};
 use crate::turn::Turn;
 use crate::{Access, Cause, Failure, Name, Weight};
 
@@ -41,6 +41,14 @@ pub struct Options {
     pub priority: i32,
     pub device: Option<Device>,
     pub thread: Option<usize>,
+}
+
+impl Options {
+    /// What a task that is spawned at `site` is called.
+    #[inline]
+    pub(super) fn name_at(self, site: Site) -> Name {
+        self.name.map_or(Name::Site(site), Name::Given)
+    }
 }
 
 enum Route<'a, 'f> {
@@ -147,9 +155,7 @@ impl<'f, 'env> Scope<'f, 'env> {
                 let lending = &mut Lending { loans: [].iter(), isa: self.isa, device: None };
                 let sample = sampled.map(|estimate| (estimate, Instant::now()));
                 let result = check_floating_point_mode().and_then(|()| {
-                    let result =
-                        enter_body(|| perform(&mut arguments, lending, promise.as_deref()));
-                    result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
+                    try_body(|| perform(&mut arguments, lending, promise.as_deref()))
                 });
                 sample.inspect(|(estimate, start)| estimate.observe(start.elapsed()));
                 result.map(|()| None).map_err(|cause| self.refuse(site, cause))
@@ -180,7 +186,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         has_kernel: bool,
         kinds: &'k mut Kinds,
     ) -> Result<Route<'k, 'f>, Failure> {
-        let name = options.name.map_or(Name::Site(site), Name::Given);
+        let name = options.name_at(site);
         let Known { estimate, tick: last_tick, .. } =
             kinds.get(Kind::new(name, list.bytes()), self.executor.monitor());
 
@@ -306,7 +312,7 @@ impl<'f, 'env> Scope<'f, 'env> {
             && !self.uses_gpus.get()
             // A task may have failed since the first check, and before it was seen to finish.
             && !self.status.is_over()
-            && self.executor.monitor().horizon() == u64::MAX
+            && !self.executor.monitor().is_logging()
             && match parts {
                 [only] => only.is_borrowed,
                 _ => parts.iter().enumerate().all(is_plain),

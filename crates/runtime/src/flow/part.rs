@@ -114,12 +114,10 @@ impl<'f, T, const N: usize, M> Part<'f, T, N, M> {
     /// If it is not within the part.
     #[track_caller]
     #[inline]
-    pub fn slice(mut self, ranges: impl Ranges<N>) -> Self {
+    pub fn slice(self, ranges: impl Ranges<N>) -> Self {
         let ranges = turned(checked(ranges, self.shape()), self.is_turned);
-        if let [.., rows, columns] = &ranges[..] {
-            self.band = self.band.from(rows.start, columns.start);
-        }
-        Part { axes: from_fn(|axis| self.axes[axis].narrow(&ranges[axis])), ..self }
+        let axes = from_fn(|axis| self.axes[axis].narrow(&ranges[axis]));
+        Part { axes, band: self.band.within(&ranges), ..self }
     }
 
     /// The tile at `index`, when the part is cut in tiles of the given `shape`. The last along an

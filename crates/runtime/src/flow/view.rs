@@ -77,10 +77,7 @@ impl<'t, T: Copy, const N: usize> View<'t, T, N> {
     #[must_use]
     pub fn slice(self, ranges: impl Ranges<N>) -> Self {
         let ranges = checked(ranges, self.shape);
-        let band = match &ranges[..] {
-            [.., rows, columns] => self.band.from(rows.start, columns.start),
-            _ => self.band,
-        };
+        let band = self.band.within(&ranges);
         let first = self.address(ranges.each_ref().map(|range| range.start));
         View { first, shape: ranges.map(|range| range.len()), band, ..self }
     }

@@ -6,6 +6,7 @@ use super::arguments::{Declarations, Lending};
 use super::future::Promised;
 use super::scope::{Site, written};
 use super::{Arguments, Future, Scope, Value};
+use crate::schedule::Task;
 use crate::{Access, Cause, Failure};
 
 impl<'f> Scope<'f, '_> {
@@ -80,10 +81,7 @@ impl<'f> Scope<'f, '_> {
         if self.is_spread() {
             self.fetch_for_all(site, &list);
         }
-        for task in list.after() {
-            task.hasten();
-            task.wait();
-        }
+        Task::demand(list.after().iter());
         self.end_wait(site, None)
     }
 

@@ -142,7 +142,7 @@ impl Monitor {
         let (fit, total) = &mut self.links.lock()[link as usize];
         fit.observe(bytes as f64, duration.as_secs_f64());
         *total += bytes as u64;
-        if self.horizon() != u64::MAX {
+        if self.is_logging() {
             self.log.lock().links.push(LinkEvent { link, bytes, start, duration });
         }
     }
@@ -166,7 +166,7 @@ impl Monitor {
     /// Logs the tasks from `sequence` on, unless a log is being kept already.
     pub(crate) fn start_log(&self, sequence: u64) -> bool {
         let mut log = self.log.lock();
-        let is_free = self.horizon() == u64::MAX;
+        let is_free = !self.is_logging();
         if is_free {
             *log = Log::default();
             self.horizon.store(sequence, Ordering::Relaxed);

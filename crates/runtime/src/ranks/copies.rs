@@ -41,7 +41,7 @@ impl<K: Copy + Eq + Hash> Copies<K> {
     }
 
     /// Strikes out the tile that has been idle longest.
-    pub fn pop(&mut self) -> Option<K> {
+    pub(crate) fn pop(&mut self) -> Option<K> {
         let (_, (tile, bytes)) = self.by_use.pop_first()?;
         self.last_uses.remove(&tile);
         self.bytes -= bytes;

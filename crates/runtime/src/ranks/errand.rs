@@ -8,7 +8,7 @@ use std::{fmt, io};
 use super::note::Label;
 use crate::memory::Block;
 use crate::packing::Elements;
-use crate::schedule::{THREAD, Task, Way, enter_body};
+use crate::schedule::{THREAD, Task, Way, try_body};
 use crate::{Access, Cause, Failure, Link, gpu};
 
 type Encoder = Box<dyn FnOnce() -> io::Result<Vec<u8>> + Send>;
@@ -187,8 +187,7 @@ impl Errand {
     }
 
     fn attempt<R>(&self, body: impl FnOnce() -> Result<R, Cause>) -> Result<R, Failure> {
-        let result = enter_body(body).unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)));
-        result.map_err(|cause| self.access.failure(self.task.sequence, cause))
+        try_body(body).map_err(|cause| self.access.failure(self.task.sequence, cause))
     }
 }
 

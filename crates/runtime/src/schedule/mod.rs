@@ -12,7 +12,9 @@ mod window;
 pub use self::group::Group;
 pub(crate) use self::queue::{Courier, PATIENCE, Queue, THREAD};
 pub(crate) use self::sequence::{hold_program_order, next_sequence, sequences};
-pub(crate) use self::task::{Place, Task, Tasks, Way, body_depth, enter_body, is_in_body};
+pub(crate) use self::task::{
+    Place, Task, Tasks, Way, body_depth, enter_body, is_in_body, try_body,
+};
 
 /// What `links` and `parking` are built from. Their tests put loom's models in its place.
 mod sync {

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::links::Links;
 use super::parking::Parking;
 use super::{Group, Queue};
+use crate::Cause;
 use crate::memory::Stall;
 use crate::monitor::Estimate;
 
@@ -126,8 +127,14 @@ impl Task {
         }
     }
 
+    /// Returns when all of `tasks` have finished, which go first meanwhile.
+    pub(crate) fn demand<'a>(tasks: impl Iterator<Item = &'a Arc<Task>> + Clone) {
+        tasks.clone().for_each(|task| task.hasten());
+        tasks.for_each(|task| task.wait());
+    }
+
     /// Has a flow's task, and all that lead to it, go before the rest of the flow.
-    pub(crate) fn hasten(&self) {
+    fn hasten(&self) {
         if let Some(place) =
             self.place.as_ref().filter(|_| !self.is_finished() && self.is_of_flow())
         {
@@ -177,4 +184,10 @@ pub(crate) fn enter_body<R>(body: impl FnOnce() -> R) -> std::thread::Result<R> 
     let result = catch_unwind(AssertUnwindSafe(body));
     DEPTH.set(before);
     result
+}
+
+/// [`enter_body`] for a body that can fail, whose panic is one more way to.
+#[inline]
+pub(crate) fn try_body<R>(body: impl FnOnce() -> Result<R, Cause>) -> Result<R, Cause> {
+    enter_body(body).unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
 }

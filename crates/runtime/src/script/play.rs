@@ -15,11 +15,12 @@ use smallvec::SmallVec;
 
 use super::{Binding, Home, Operand, Script, Work};
 use crate::access::Registration;
-use crate::data::{Buffer, Mode, Storage};
+use crate::data::Mode;
 use crate::float_mode::check_floating_point_mode;
 use crate::memory::Block;
 use crate::monitor::Kind;
-use crate::schedule::{PATIENCE, Place, Queue, Task, enter_body, next_sequence, sequences};
+use crate::poison::Poison;
+use crate::schedule::{PATIENCE, Place, Queue, Task, next_sequence, sequences, try_body};
 use crate::{Access, Cause, Executor, Failure, Link, Name, Part, Read, Schedule, Write, gpu};
 
 /// One run of a script.
@@ -38,8 +39,8 @@ struct Play {
     /// How many more workers may join.
     vacancies: CachePadded<AtomicUsize>,
     has_failed: AtomicBool,
-    /// For a buffer, the failures that stopped tasks from writing it, each with that task's number.
-    poison: Mutex<FxHashMap<usize, Vec<(u64, Failure)>>>,
+    /// By buffer.
+    poison: Mutex<FxHashMap<usize, Poison>>,
 }
 
 impl Executor {
@@ -70,13 +71,12 @@ impl Executor {
             }
             starts.push(AtomicPtr::new(match home {
                 Home::Arena(offset) => arena.pointer().wrapping_add(*offset),
-                _ => start_of(&buffers[number])?,
+                _ => buffers[number].start().ok()?,
             }));
         }
 
         let Registration { task, earlier, .. } = access.register(None);
-        earlier.iter().for_each(|earlier| earlier.hasten());
-        earlier.iter().for_each(|earlier| earlier.wait());
+        Task::demand(earlier.iter());
         let claim = |(part, mode): &(Part, Mode)| {
             gpu::claim((part, *mode), task.sequence, Some(self.monitor()))
         };
@@ -105,19 +105,14 @@ impl Executor {
         while !play.take_part() {
             std::thread::sleep(PATIENCE / 8);
         }
-        for (&number, failures) in play.poison.lock().iter().filter(|(n, _)| **n < buffers.len()) {
-            let own = failures.iter().filter(|(sequence, _)| *sequence >= play.first);
-            own.for_each(|(_, failure)| buffers[number].poison(task.sequence, failure));
+        for (&number, poison) in play.poison.lock().iter().filter(|(n, _)| **n < buffers.len()) {
+            poison
+                .before(u64::MAX)
+                .inspect(|failure| buffers[number].poison(task.sequence, failure));
         }
         task.finish(0);
         Some(script.outputs.iter().map(|window| window.onto(&buffers[window.buffer])).collect())
     }
-}
-
-/// The memory of `buffer`, which gets it now if it has none.
-fn start_of(buffer: &Buffer) -> Option<*mut u8> {
-    let Storage::Whole(block) = &buffer.storage else { unreachable!("a binding has no tiles") };
-    block.get_or_init(|| Block::new(buffer.size)).as_ref().ok().map(Block::pointer)
 }
 
 impl Play {
@@ -213,8 +208,7 @@ impl Play {
         let work = self.script.steps[number].work.as_ref().expect("only tasks are offered");
         let sequence = self.first + number as u64;
         let failure = self.inherited(work, sequence).or_else(|| {
-            let result = enter_body(|| self.call(work));
-            let cause = result.unwrap_or_else(|payload| Err(Cause::of_panic(&*payload))).err()?;
+            let cause = try_body(|| self.call(work)).err()?;
             Some(Failure::new((self.queue.moment(), sequence), work.site, cause))
         });
         if let Some(failure) = failure {
@@ -240,14 +234,15 @@ impl Play {
 
     fn inherited(&self, work: &Work, sequence: u64) -> Option<Failure> {
         let poison = self.has_failed.load(Acquire).then(|| self.poison.lock())?;
-        let known =
-            work.operands.iter().filter_map(|operand| poison.get(&operand.buffer)).flatten();
-        let earlier = known.filter(|(task, _)| *task < sequence).map(|(_, failure)| failure);
-        earlier.min_by_key(|failure| failure.order).cloned()
+        let known = work.operands.iter().filter_map(|operand| poison.get(&operand.buffer));
+        known
+            .filter_map(|poison| poison.before(sequence))
+            .min_by_key(|failure| failure.order)
+            .cloned()
     }
 
     fn spoil(&self, buffer: usize, sequence: u64, failure: &Failure) {
-        self.poison.lock().entry(buffer).or_default().push((sequence, failure.clone()));
+        self.poison.lock().entry(buffer).or_default().add(sequence, failure);
         self.has_failed.store(true, Release);
     }
 }

@@ -4,7 +4,6 @@
 //! record, so it leaves a *hole* there: a message has those elements too, and its receiver skips them.
 
 use std::convert::Infallible;
-use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -254,7 +253,7 @@ fn cut_out(
         !is_taken
     });
     let inside = |(mut extent, record): (Extent, Record)| {
-        for (axis, range) in bounds(region).enumerate() {
+        for (axis, range) in region.bounds().enumerate() {
             for beside in [0..range.start, range.end..usize::MAX] {
                 extent
                     .clipped(axis, beside)
@@ -285,12 +284,9 @@ fn covers(outer: &Extent, inner: &Extent) -> bool {
         }
         _ => false,
     };
-    let clipped =
-        || bounds(inner).enumerate().try_fold(outer.clone(), |it, (axis, at)| it.clipped(axis, at));
+    let clipped = || {
+        inner.bounds().enumerate().try_fold(outer.clone(), |it, (axis, at)| it.clipped(axis, at))
+    };
     outer.outline().covers(inner.outline())
         || (outer.band != Band::ALL && clipped().is_some_and(has_band))
-}
-
-fn bounds(extent: &Extent) -> impl Iterator<Item = Range<usize>> {
-    extent.axes.iter().map(|axis| axis.start..axis.end())
 }

@@ -27,8 +27,8 @@ use super::Options;
 use super::arguments::{Declarations, Declared};
 use super::future::Promised;
 use super::scope::{Scope, Site};
+use crate::Failure;
 use crate::ranks::{Seat, Step, What};
-use crate::{Failure, Name};
 
 /// After so many tasks, the ranks tell each other of failures, and of the costs that they have learned.
 const PERIOD: u64 = 1024;
@@ -95,7 +95,7 @@ impl<'f> Scope<'f, '_> {
 
         let inputs = books.inputs(list);
         let rank = given.unwrap_or_else(|| forecast.best_rank(&inputs));
-        let name = options.name.map_or(Name::Site(site), Name::Given);
+        let name = options.name_at(site);
         let ready = forecast.book(rank, (name, list.bytes()), &inputs);
         let to = if is_everywhere { Destination::All } else { Destination::Rank(rank) };
         let step = self.step(
