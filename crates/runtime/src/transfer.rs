@@ -43,6 +43,11 @@ pub(crate) fn encoded(value: &impl Transfer) -> io::Result<Vec<u8>> {
     value.encode(&mut bytes).map(|()| bytes)
 }
 
+/// The value whose bytes these are.
+pub(crate) fn decoded<V: Transfer>(mut bytes: &[u8]) -> io::Result<V> {
+    V::decode(&mut bytes)
+}
+
 macro_rules! numbers {
     ($($T:ty)*) => {$(
         impl Transfer for $T {

@@ -6,19 +6,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytemuck::Pod;
-use isoshard_kernels::Isa;
-use isoshard_layout::Device;
 use smallvec::SmallVec;
 
 use self::sealed::Sealed;
-use super::future::Promised;
+use super::declarations::{Declarations, Declared, Lending};
 use super::part::Brand;
 use super::{Future, Mutable, Part, Value, View, ViewMut};
 use crate::data::Mode;
 use crate::extent::{Band, Outline};
-use crate::lease::Loan;
-use crate::schedule::Task;
-use crate::{Cause, Link, Monitor};
+use crate::{Cause, Link};
 
 mod sealed {
     pub trait Sealed {}
@@ -102,82 +98,6 @@ pub trait Arguments<'f>: Sealed + Send {
     /// left alone for as long. `lending` must have the declarations' loans.
     #[doc(hidden)]
     unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<Self::Views<'t>, Cause>;
-}
-
-#[derive(Debug, Default)]
-pub struct Declarations<'a> {
-    pub(super) parts: SmallVec<[Declared<'a>; 4]>,
-    pub(super) futures: Vec<Arc<dyn Promised>>,
-}
-
-impl Declarations<'_> {
-    #[inline]
-    pub(super) fn bytes(&self) -> usize {
-        self.parts.iter().map(|part| part.bytes).fold(0, usize::saturating_add)
-    }
-
-    /// The tasks that give the futures their values.
-    pub(super) fn after(&self) -> Vec<Arc<Task>> {
-        self.futures.iter().filter_map(|future| future.task().get().cloned()).collect()
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Declared<'a> {
-    pub(super) buffer: usize,
-    pub(super) outline: Outline<'a>,
-    pub(super) mode: Mode,
-    pub(super) bytes: usize,
-    pub(super) is_borrowed: bool,
-    pub(super) is_value: bool,
-    pub(super) is_turned: bool,
-}
-
-#[derive(Debug)]
-pub struct Lending<'a> {
-    /// One for each declared part that is not borrowed.
-    pub(super) loans: std::slice::Iter<'a, Loan>,
-    pub(super) isa: Isa,
-    /// Where the task runs, if that device's memory is private.
-    pub(super) device: Option<(Device, &'a Monitor)>,
-}
-
-impl<T: Pod, const N: usize, M> Part<'_, T, N, M> {
-    #[inline]
-    fn declared(&self, mode: Mode) -> Declared<'_> {
-        let (outline, is_borrowed) = (self.outline(), self.address != 0);
-        Declared {
-            buffer: self.buffer,
-            outline,
-            mode,
-            bytes: outline.len().saturating_mul(size_of::<T>()),
-            is_borrowed,
-            is_value: false,
-            is_turned: self.is_turned,
-        }
-    }
-
-    /// # Safety
-    /// As for [`Arguments::lend`].
-    #[inline]
-    unsafe fn view<'t>(&self, lending: &mut Lending) -> View<'t, T, N> {
-        let (mut strides, shape) = ([0; N], self.axes.map(|axis| axis.len));
-        let first = if self.address == 0 {
-            let loan = lending.loans.next().expect("a part that is not borrowed has a loan");
-            strides.copy_from_slice(&loan.strides);
-            loan.first.cast()
-        } else {
-            let (mut offset, mut elements) = (0, 1);
-            for axis in (0..N).rev() {
-                offset += self.axes[axis].start * elements;
-                (strides[axis], elements) =
-                    (self.axes[axis].step * elements, elements * self.whole[axis]);
-            }
-            std::ptr::with_exposed_provenance_mut::<T>(self.address).wrapping_add(offset)
-        };
-        View { first, shape, strides, band: self.band, isa: lending.isa, borrow: PhantomData }
-            .turned(self.is_turned)
-    }
 }
 
 impl<V> Held<'_, V> {

@@ -1,15 +1,15 @@
 //! Taking data into a flow.
 
 use std::marker::PhantomData;
-use std::ptr::with_exposed_provenance_mut;
 
 use bytemuck::Pod;
 
-use super::spread::{Contents, ValueCodec};
+use super::spread::Contents;
+use super::value::Erased;
 use super::{Held, Part, ReadOnly, Scope};
 use crate::data::{Buffer, Storage};
 use crate::ranks::Homes;
-use crate::transfer::{Transfer, encoded};
+use crate::transfer::Transfer;
 
 impl<'f, 'env> Scope<'f, 'env> {
     /// Borrows `data` as a row-major array of the given shape, which must fit it.
@@ -34,17 +34,7 @@ impl<'f, 'env> Scope<'f, 'env> {
 
     /// Borrows a whole value.
     pub fn bind_value<V: Transfer>(&self, value: &'env mut V) -> Held<'f, V> {
-        let codec = ValueCodec {
-            // SAFETY: the caller has such a value to read there.
-            encode: |address| encoded(unsafe { &*with_exposed_provenance_mut::<V>(address) }),
-            decode: |address, mut bytes| {
-                let value = V::decode(&mut bytes)?;
-                // SAFETY: the caller has such a value to write there.
-                unsafe { *with_exposed_provenance_mut::<V>(address) = value };
-                Ok(())
-            },
-        };
-        self.hold(value, |address| Contents::Value(address, codec))
+        self.hold(value, |address| Contents::Value(Erased::at::<V>(address)))
     }
 
     /// Borrows a whole value that cannot travel.

@@ -11,11 +11,11 @@ use std::time::Instant;
 use isoshard_layout::Device;
 use smallvec::SmallVec;
 
-use super::arguments::{Declarations, Declared, Lending};
+use super::declarations::{Declarations, Declared, Lending, written};
 use super::future::{Promise, Promised};
 use super::kinds::{Kinds, Known};
 use super::offload::{Alternative, Offer, Tender};
-use super::scope::{Site, written};
+use super::scope::Site;
 use super::spread::Dispatch;
 use super::value::sealed::Value;
 use super::{Arguments, Enter, Future, Outcome, Scope};

@@ -10,6 +10,7 @@
 
 mod arguments;
 mod binding;
+mod declarations;
 mod future;
 pub mod kernels;
 mod kinds;

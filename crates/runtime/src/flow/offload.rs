@@ -7,7 +7,7 @@ use std::sync::Arc;
 use isoshard_layout::Device;
 use smallvec::SmallVec;
 
-use super::arguments::Declarations;
+use super::declarations::Declarations;
 use crate::data::Mode;
 use crate::gpu::{Gpu, Operand, Session, stale_bytes};
 use crate::monitor::{Estimate, Kind};

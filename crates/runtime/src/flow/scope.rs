@@ -11,13 +11,13 @@ use isoshard_kernels::Isa;
 use isoshard_layout::Device;
 
 use super::Canceller;
-use super::arguments::Declared;
+use super::declarations::{Declared, written};
 use super::kinds::Kinds;
 use super::pace::Pace;
 use super::part::Brand;
 use super::spread::Spread;
 use super::status::Status;
-use crate::data::{Mode, Storage};
+use crate::data::Storage;
 use crate::ranks::PANICKED;
 use crate::schedule::{body_depth, next_sequence};
 use crate::{Access, Cause, Executor, Failure, Group, gpu, lease};
@@ -264,9 +264,4 @@ impl<'f, 'env> Scope<'f, 'env> {
             .for_each(|(part, _)| part.buffer.poison(sequence, &failure));
         Err(failure)
     }
-}
-
-/// The buffers that `parts` write.
-pub(super) fn written<'a>(parts: &'a [Declared]) -> impl Iterator<Item = usize> + 'a {
-    parts.iter().filter(|part| part.mode != Mode::Read).map(|part| part.buffer)
 }

@@ -1,9 +1,10 @@
-//! What a task can return: values that can travel, and those that cannot.
+//! The values of a flow: those that can travel, with their way into bytes, and those that cannot.
 
 use std::io;
 use std::ops::{Deref, DerefMut};
+use std::ptr::with_exposed_provenance_mut;
 
-use crate::transfer::{Transfer, encoded};
+use crate::transfer::{Transfer, decoded, encoded};
 
 /// A task's result that stays in this process's memory, and so need not be [`Transfer`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,6 +58,47 @@ impl<T: Send + 'static> sealed::Value for Local<T> {
     const CODEC: Option<sealed::Codec<Self>> = None;
 }
 
-fn decoded<V: Transfer>(mut bytes: &[u8]) -> io::Result<V> {
-    V::decode(&mut bytes)
+/// A value that a flow has borrowed and that can travel, with its type forgotten.
+#[derive(Clone, Copy)]
+pub(super) struct Erased {
+    /// Exposed.
+    address: usize,
+    /// [`Codec`](sealed::Codec)'s functions, for the value at an address.
+    encode: unsafe fn(usize) -> io::Result<Vec<u8>>,
+    decode: unsafe fn(usize, &[u8]) -> io::Result<()>,
+}
+
+impl Erased {
+    /// The `V` at this exposed address.
+    pub(super) fn at<V: Transfer>(address: usize) -> Self {
+        Erased {
+            address,
+            // SAFETY: only `Erased::encode` calls it, with the address of a `V` that its caller may read.
+            encode: |address| encoded(unsafe { &*with_exposed_provenance_mut::<V>(address) }),
+            decode: |address, bytes| {
+                let value = decoded(bytes)?;
+                // SAFETY: only `Erased::decode` calls it, with the address of a `V` that its caller may write.
+                unsafe { *with_exposed_provenance_mut::<V>(address) = value };
+                Ok(())
+            },
+        }
+    }
+
+    /// The value's bytes.
+    ///
+    /// # Safety
+    /// The value must still be borrowed, and no one else may use it meanwhile, since it need not be `Sync`.
+    pub(super) unsafe fn encode(self) -> io::Result<Vec<u8>> {
+        // SAFETY: the caller's promise.
+        unsafe { (self.encode)(self.address) }
+    }
+
+    /// Replaces the value with the one whose bytes these are.
+    ///
+    /// # Safety
+    /// As for [`Erased::encode`].
+    pub(super) unsafe fn decode(self, bytes: &[u8]) -> io::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { (self.decode)(self.address, bytes) }
+    }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::arguments::{Declarations, Lending};
+use super::declarations::{Declarations, Lending, written};
 use super::future::Promised;
-use super::scope::{Site, written};
+use super::scope::Site;
 use super::{Arguments, Future, Scope, Value};
 use crate::schedule::Task;
 use crate::{Access, Cause, Failure};

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Cargo, Seat, What};
 use crate::schedule::{Way, next_sequence};
-use crate::transfer::{Transfer, encoded};
+use crate::transfer::{Transfer, decoded, encoded};
 use crate::{Cause, Executor, Failure};
 
 impl Executor {
@@ -58,9 +58,7 @@ impl Executor {
                 }
             });
             value = match (bytes, cluster.verdict()) {
-                (Ok(bytes), _) => {
-                    merge(value, V::decode(&mut &bytes[..]).expect("it can be decoded"))
-                }
+                (Ok(bytes), _) => merge(value, decoded(&bytes).expect("it can be decoded")),
                 (Err(_), Some(cause)) => {
                     return Err(Failure::new((self.queue.moment(), next_sequence()), site, cause));
                 }

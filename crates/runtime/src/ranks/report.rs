@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::failure::Moment;
-use crate::transfer::{Transfer, encoded};
+use crate::transfer::{decoded, encoded};
 use crate::{Cause, Failure};
 
 /// The way of a body's error into a code and a text, and back. Other ranks get no more of it than that.
@@ -55,9 +55,9 @@ impl ErrorCodec {
         encoded(&fields).expect("numbers and texts can be encoded")
     }
 
-    pub(crate) fn read(self, mut bytes: &[u8]) -> Failure {
+    pub(crate) fn read(self, bytes: &[u8]) -> Failure {
         let ((step, rank, sequence), site, variant, [a, b, c], [text, more]) =
-            Fields::decode(&mut bytes).expect("the same program wrote it");
+            decoded::<Fields>(bytes).expect("the same program wrote it");
         let cause = match variant {
             0 => Cause::OutOfMemory { wanted: a, in_use: b, limit: c },
             1 => Cause::OverBudget { needed: a, budget: b },

@@ -1,7 +1,6 @@
 //! The errands of a flow: bringing a task its inputs, and taking what it writes home.
 
 use std::hash::BuildHasher;
-use std::io;
 use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -9,8 +8,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::directory::{Delivery, Directory, Holders, Patch, Whereabouts};
 use crate::data::Mode;
 use crate::extent::Extent;
-use crate::flow::arguments::{Declarations, Declared};
+use crate::flow::declarations::{Declarations, Declared};
 use crate::flow::future::Promised;
+use crate::flow::value::Erased;
 use crate::packing::Elements;
 use crate::ranks::{Cargo, Copies, Homes, Seat, Step};
 use crate::schedule::Way;
@@ -23,18 +23,10 @@ const LEAST_ROOM: usize = 64 << 20;
 #[derive(Clone, Copy)]
 pub(in crate::flow) enum Contents {
     Elements,
-    /// A borrowed value at this exposed address.
-    Value(usize, ValueCodec),
+    /// A borrowed value.
+    Value(Erased),
     /// One that cannot travel.
     Local,
-}
-
-/// The way into bytes and back of a value whose type is forgotten. Each function needs the exposed address
-/// of such a value, which must be its caller's to read, or to write.
-#[derive(Clone, Copy)]
-pub(in crate::flow) struct ValueCodec {
-    pub(in crate::flow) encode: unsafe fn(usize) -> io::Result<Vec<u8>>,
-    pub(in crate::flow) decode: unsafe fn(usize, &[u8]) -> io::Result<()>,
 }
 
 #[derive(Clone, Copy, Hash)]
@@ -208,22 +200,21 @@ impl Books {
             let key = (step.count(), 0);
             let Some(route @ (way, _)) = route(self.seat, from, to) else { continue };
             let part = self.part(buffer, extent);
-            // The errand declares the value's buffer, and its flow waits for it.
             let cargo = match (self.buffers[buffer].1, way) {
                 (Contents::Elements, _) => {
                     let holes = if way == Way::In { holes } else { Vec::new() };
                     (Cargo::Elements(Elements { part, holes }), None)
                 }
-                (Contents::Value(address, ValueCodec { encode, .. }), Way::Out) => {
-                    // SAFETY: see above. It declares a write, since the value need not be `Sync`.
-                    (Cargo::Encoder(Box::new(move || unsafe { encode(address) })), Some(part))
+                (Contents::Value(value), Way::Out) => {
+                    // SAFETY: the errand is ordered as a write of `part`, which stands for the value, and
+                    // the flow that has borrowed that waits for its errands.
+                    let encode = move || unsafe { value.encode() };
+                    (Cargo::Encoder(Box::new(encode)), Some(part))
                 }
-                (Contents::Value(address, ValueCodec { decode, .. }), Way::In) => {
-                    // SAFETY: see above.
-                    (
-                        Cargo::Decoder(Box::new(move |bytes| unsafe { decode(address, bytes) })),
-                        Some(part),
-                    )
+                (Contents::Value(value), Way::In) => {
+                    // SAFETY: the same.
+                    let decode = move |bytes: &[u8]| unsafe { value.decode(bytes) };
+                    (Cargo::Decoder(Box::new(decode)), Some(part))
                 }
                 (Contents::Local, _) => unreachable!("every rank writes it for itself"),
             };

@@ -18,13 +18,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHasher;
 
+pub(super) use self::delivery::Contents;
 use self::delivery::{Books, Destination};
-pub(super) use self::delivery::{Contents, ValueCodec};
 pub(super) use self::directory::Whereabouts;
 use self::directory::{Holders, Patch};
 use self::forecast::Forecast;
 use super::Options;
-use super::arguments::{Declarations, Declared};
+use super::declarations::{Declarations, Declared};
 use super::future::Promised;
 use super::scope::{Scope, Site};
 use crate::Failure;
