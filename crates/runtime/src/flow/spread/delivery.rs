@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::directory::{Delivery, Directory, Holders, Patch, Whereabouts};
+use super::directory::{Delivery, Directory, Patch};
+use super::holders::{Holders, Whereabouts};
 use crate::data::Mode;
 use crate::extent::Extent;
 use crate::flow::declarations::{Declarations, Declared};
@@ -132,7 +133,7 @@ impl Books {
             self.owner(write).inspect(|&owner| self.bring(step, (*buffer, patch), owner));
         }
         match &place.holders {
-            Holders::Some(ranks) => self.make_room(executor, ranks[0] as usize),
+            Holders::Some(ranks) => ranks.iter().for_each(|rank| self.make_room(executor, rank)),
             Holders::All => (0..self.seat.ranks).for_each(|rank| self.make_room(executor, rank)),
         }
     }

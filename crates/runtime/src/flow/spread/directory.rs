@@ -7,8 +7,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
+use super::holders::{Holders, Whereabouts};
 use crate::data::Buffer;
 use crate::extent::{Band, Extent, Outline};
 use crate::order::Grid;
@@ -16,22 +17,6 @@ use crate::ranks::{Homes, Seat};
 
 /// A box that is fetched from more records than this becomes one.
 const MOST_RECORDS: usize = 16;
-
-/// The ranks that have some value.
-#[derive(Clone, Debug)]
-pub(in crate::flow) enum Holders {
-    All,
-    /// In the order in which they got it.
-    Some(SmallVec<[u32; 4]>),
-}
-
-/// Where and when a value was made, and who has it by now.
-#[derive(Clone, Debug)]
-pub(in crate::flow) struct Whereabouts {
-    pub(super) holders: Holders,
-    /// By the flow's forecast, in seconds.
-    pub(super) ready: f64,
-}
 
 #[derive(Clone, Debug)]
 pub(super) struct Record {
@@ -60,41 +45,6 @@ pub(super) struct Directory {
     tiles: FxHashMap<usize, Grid<Record>>,
     /// For a buffer that is restored, and so has one tile: the same, without any copy.
     written: Option<Grid<Record>>,
-}
-
-impl Holders {
-    pub(super) fn one(rank: usize) -> Self {
-        Holders::Some(smallvec![rank as u32])
-    }
-
-    pub(super) fn has(&self, rank: usize) -> bool {
-        match self {
-            Holders::All => true,
-            Holders::Some(ranks) => ranks.contains(&(rank as u32)),
-        }
-    }
-
-    /// Adds `rank` unless it is among them, and returns the one that it is to get the value from. Each
-    /// serves two, so a value that all want spreads as a tree.
-    pub(super) fn add(&mut self, rank: usize) -> Option<usize> {
-        let is_new = !self.has(rank);
-        let (Holders::Some(ranks), true) = (self, is_new) else { return None };
-        ranks.push(rank as u32);
-        Some(ranks[ranks.len() / 2 - 1] as usize)
-    }
-}
-
-impl Whereabouts {
-    /// Those of two values together.
-    fn of_both(self, other: Whereabouts) -> Whereabouts {
-        let holders = match self.holders {
-            Holders::All => other.holders,
-            Holders::Some(ranks) => Holders::Some(
-                ranks.into_iter().filter(|&rank| other.holders.has(rank as usize)).collect(),
-            ),
-        };
-        Whereabouts { holders, ready: self.ready.max(other.ready) }
-    }
 }
 
 impl Directory {
@@ -170,7 +120,7 @@ impl Directory {
             let mut written = self.written.take().unwrap_or_else(|| self.at_first(patch.tile));
             // What every rank was to write, some may have skipped.
             let holders = if let Holders::All = place.holders {
-                Holders::one(0)
+                Holders::of([0])
             } else {
                 place.holders.clone()
             };
@@ -186,10 +136,10 @@ impl Directory {
         let whole = self.buffer.tile_extent(tile);
         let records = self.records(tile);
         for (extent, mut record) in cut_out(records, &whole, |_| true) {
-            match &mut record.place.holders {
-                Holders::Some(ranks) => ranks.retain(|holder| *holder != rank as u32),
-                all => *all = Holders::one(owner),
-            }
+            record.place.holders = match record.place.holders {
+                Holders::Some(ranks) => Holders::of(ranks.iter().filter(|&holder| holder != rank)),
+                Holders::All => Holders::of([owner]),
+            };
             records.insert(extent.outline(), record);
         }
     }
@@ -210,8 +160,8 @@ impl Directory {
     fn at_first(&self, tile: usize) -> Grid<Record> {
         let holders = match &self.homes {
             Homes::Everywhere => Holders::All,
-            Homes::Ranks(ranks) => Holders::Some(ranks.iter().map(|&rank| rank as u32).collect()),
-            Homes::Tiles(owners) => Holders::one(self.seat.rank_of(owners.of(tile))),
+            Homes::Ranks(ranks) => Holders::of(ranks.iter().copied()),
+            Homes::Tiles(owners) => Holders::of([self.seat.rank_of(owners.of(tile))]),
         };
         let (mut records, place) =
             (Grid::new(&self.buffer.shape), Whereabouts { holders, ready: 0.0 });

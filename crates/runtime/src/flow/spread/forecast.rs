@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::directory::Whereabouts;
+use super::holders::Whereabouts;
 use crate::monitor::{Kind, KindKey};
 use crate::ranks::What;
 use crate::{Executor, Failure, Link, LinkCost, Name, TaskCost};

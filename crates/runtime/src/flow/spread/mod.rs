@@ -11,6 +11,7 @@
 mod delivery;
 mod directory;
 mod forecast;
+mod holders;
 mod outcome;
 
 use std::hash::{Hash, Hasher};
@@ -20,9 +21,10 @@ use rustc_hash::FxHasher;
 
 pub(super) use self::delivery::Contents;
 use self::delivery::{Books, Destination};
-pub(super) use self::directory::Whereabouts;
-use self::directory::{Holders, Patch};
+use self::directory::Patch;
 use self::forecast::Forecast;
+use self::holders::Holders;
+pub(super) use self::holders::Whereabouts;
 use super::Options;
 use super::declarations::{Declarations, Declared};
 use super::future::Promised;
@@ -105,7 +107,7 @@ impl<'f> Scope<'f, '_> {
         );
         books.fetch(&step, list, to);
         let runs_here = is_everywhere || rank == books.seat.rank;
-        let holders = if is_everywhere { Holders::All } else { Holders::one(rank) };
+        let holders = if is_everywhere { Holders::All } else { Holders::of([rank]) };
         let place = Whereabouts { holders, ready };
         future.inspect(|(future, _)| future.set_origin(step.number(), place.clone()));
         Ok(Dispatch { step, runs_here, writes, place })
