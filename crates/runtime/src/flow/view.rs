@@ -149,15 +149,33 @@ impl<'t, T: Copy, const N: usize> View<'t, T, N> {
 
     /// Calls `visit` with each index and address, in row-major order.
     pub(super) fn for_each_place(&self, mut visit: impl FnMut([usize; N], *mut T)) {
-        let Some((&len, rows)) = self.shape.split_last() else { return visit([0; N], self.first) };
-        if len > 0 {
-            for_each_index(rows, |row| {
-                for column in self.columns_of(row) {
-                    let index = from_fn(|axis| row.get(axis).copied().unwrap_or(column));
-                    visit(index, self.address(index));
+        let mut at = |index| visit(index, self.address(index));
+        match &self.shape[..] {
+            [] => at([0; N]),
+            &[len] => (0..len).for_each(|column| at([column; N])),
+            [.., 0] => {}
+            // Plain loops over the last two axes keep short rows cheap.
+            &[ref leading @ .., rows, columns] => for_each_index(leading, |matrix| {
+                let mut index = from_fn(|axis| matrix.get(axis).copied().unwrap_or(0));
+                for row in 0..rows {
+                    for column in self.band.columns(row, columns) {
+                        index[N - 2..].copy_from_slice(&[row, column]);
+                        at(index);
+                    }
                 }
-            });
+            }),
         }
+    }
+
+    /// The same elements, turned if need be so that a pass in row-major order takes the shorter steps.
+    pub(super) fn in_memory_order(self) -> Self {
+        let is_by_columns = match (&self.shape[..], &self.strides[..]) {
+            (&[.., rows, columns], &[.., down, across]) => {
+                rows > 1 && (columns == 1 || down < across)
+            }
+            _ => false,
+        };
+        self.turned(is_by_columns)
     }
 
     /// The columns of the row that has the given leading indices.

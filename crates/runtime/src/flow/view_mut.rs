@@ -52,7 +52,8 @@ impl<T: Copy, const N: usize> ViewMut<'_, T, N> {
 
     /// Sets every element.
     pub fn fill(&mut self, value: T) {
-        self.for_each_mut(|_, element| *element = value);
+        let mut all = ViewMut { view: self.view.in_memory_order(), borrow: PhantomData };
+        all.for_each_mut(|_, element| *element = value);
     }
 
     /// Sets every element to the one that `source` has at the same index.
@@ -145,5 +146,36 @@ impl<T: Copy> IndexMut<usize> for ViewMut<'_, T, 1> {
 impl<T, const N: usize> fmt::Debug for ViewMut<'_, T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ViewMut").field("shape", &self.view.shape).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use isoshard_kernels::{Isa, for_each_index};
+
+    use super::*;
+    use crate::extent::Band;
+
+    #[test]
+    fn a_pass_reaches_just_the_elements_of_its_view() {
+        let shapes = [[2, 3, 4], [1, 4, 1], [2, 1, 4], [2, 0, 3], [2, 3, 0], [0, 2, 2]];
+        for (shape, strides) in
+            shapes.into_iter().flat_map(|shape| [(shape, [32, 8, 2]), (shape, [32, 1, 5])])
+        {
+            for band in [Band::ALL, Band::LOWER, Band { low: 1, high: 2 }] {
+                let mut memory = [false; 64];
+                let (first, isa) = (memory.as_mut_ptr(), Isa::best());
+                let view = View { first, shape, strides, band, isa, borrow: PhantomData };
+                let (mut own, mut visited) = (Vec::new(), Vec::new());
+                for_each_index(&shape, |index| own.push(<[usize; 3]>::try_from(index).unwrap()));
+                own.retain(|&index| view.has(index));
+                view.for_each(|index, _| visited.push(index));
+                assert_eq!(visited, own);
+
+                ViewMut { view, borrow: PhantomData }.fill(true);
+                assert!(own.iter().all(|&index| view[index]));
+                assert_eq!(memory.iter().filter(|is_set| **is_set).count(), own.len());
+            }
+        }
     }
 }
