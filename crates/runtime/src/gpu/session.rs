@@ -158,7 +158,7 @@ impl<'a> Session<'a> {
         }
 
         let mut mirrors = buffer.mirrors.lock();
-        let span = span(access, buffer).filter(|_| mode != Mode::Read);
+        let span = if mode == Mode::Read { None } else { span(access, buffer) };
         let joint = span.as_ref().and_then(|_| {
             let (_, memory) = self.joint.iter().find(|(of, _)| *of == Arc::as_ptr(buffer))?;
             mirrors.iter().position(|mirror| mirror.memory.is(memory))
