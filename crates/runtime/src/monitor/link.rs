@@ -19,7 +19,8 @@ pub enum Link {
 }
 
 impl Link {
-    /// Every link.
+    /// Every link, in the order of the variants. Users cannot count on the list staying as it is.
+    #[doc(hidden)]
     pub const ALL: &[Link] =
         &[Link::Devices, Link::ToDisk, Link::FromDisk, Link::Ranks, Link::ToGpu, Link::FromGpu];
 
