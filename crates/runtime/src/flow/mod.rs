@@ -6,7 +6,7 @@
 //! - Only a body gets a [`View`] or [`ViewMut`], under a lifetime that ends with the body.
 //! - A view holds a pointer, and gives out only elements of its own part.
 //! - Two arguments of one task that overlap, one of them written, are refused.
-//! - [`scope`] waits for every task before it returns or unwinds. There is no guard to forget.
+//! - [`scope()`] waits for every task before it returns or unwinds. There is no guard to forget.
 
 mod arguments;
 mod binding;

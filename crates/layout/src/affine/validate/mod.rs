@@ -2,7 +2,7 @@
 //!
 //! Each piece is first checked alone. Its two sides then become [`lattice`]s, and the questions that
 //! remain are about how often they have each address. A [`ledger`] answers those that are sums, which
-//! settles nearly every map. A [`sweep`] answers the rest. Either gives only an address: looking up
+//! settles nearly every map. A [`sweep()`] answers the rest. Either gives only an address: looking up
 //! the pieces there tells what to say about it.
 
 mod budget;
