@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::error::{io_error, refuse};
+use crate::error::refuse;
 use crate::{Error, ErrorKind};
 
 const MOST_DOCUMENT_BYTES: u64 = 16 << 20;
@@ -18,9 +18,7 @@ pub(crate) fn read_document(
     (format, version): (&str, u64),
 ) -> Result<Value, Error> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MOST_DOCUMENT_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(io_error)?;
+    File::open(path).and_then(|file| file.take(MOST_DOCUMENT_BYTES + 1).read_to_end(&mut bytes))?;
     if bytes.len() as u64 > MOST_DOCUMENT_BYTES {
         refuse!(Format, "a {noun} takes at most {MOST_DOCUMENT_BYTES} bytes");
     }

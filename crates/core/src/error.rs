@@ -136,6 +136,12 @@ pub(crate) fn or_panic<T>(result: Result<T, Error>) -> T {
     }
 }
 
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Error::new(ErrorKind::Io, error)
+    }
+}
+
 impl From<LayoutError> for Error {
     fn from(error: LayoutError) -> Self {
         Error::new(ErrorKind::Layout, error)
@@ -183,10 +189,6 @@ pub fn conclusion_error(conclusion: Conclusion) -> Error {
 /// The error of finding or opening a GPU.
 pub fn gpu_error(cause: Cause) -> Error {
     Error::new(ErrorKind::Device, cause)
-}
-
-pub(crate) fn io_error(error: std::io::Error) -> Error {
-    Error::new(ErrorKind::Io, error)
 }
 
 pub(crate) fn ranks_error(reason: String) -> Error {

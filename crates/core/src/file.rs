@@ -8,7 +8,6 @@ use isoshard_checkpoint::io::Staging;
 pub use isoshard_checkpoint::{display_path, io::link_target};
 
 use crate::Error;
-use crate::error::io_error;
 
 /// A temporary file that is to take the place of another. Dropping it leaves that one as it was.
 ///
@@ -68,6 +67,7 @@ pub fn write_atomically(
         drop(buffered);
         staged.publish()
     };
-    attempt()
-        .map_err(|error| io_error(error).about(format_args!("cannot write {}", display_path(path))))
+    attempt().map_err(|error| {
+        Error::from(error).about(format_args!("cannot write {}", display_path(path)))
+    })
 }

@@ -101,10 +101,11 @@ pub use isoshard_macros::axes;
 #[doc(inline)]
 pub use isoshard_macros::mesh_axes;
 
-/// Makes a struct a [`Tree`](trait@Tree), so that one call shards or maps all its tensors.
+/// Makes a struct or an enum a [`Tree`](trait@Tree), so that one call shards or maps all its tensors.
 ///
 /// Each field is a tree, or else is marked `#[tree(constant)]` and is
-/// `Clone + PartialEq + Debug + Send + Sync + 'static`.
+/// `Clone + PartialEq + Debug + Send + Sync + 'static`. An enum's variant is part of the tree's structure,
+/// and of its leaves' paths, as in `ffn.Dense.weight`.
 ///
 /// Sharding changes a tensor's type, so it reaches the axes in the struct's type parameters, each
 /// an axis, a shape or a tree. It leaves alone a parameter that a constant field uses, or that is

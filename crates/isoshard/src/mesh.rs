@@ -14,14 +14,14 @@ use crate::{Error, ErrorKind, Layout, MeshAxis, Tensor};
 /// The axes are logical. With [`new`](Mesh::new) each is one axis of a grid of devices. With
 /// [`bind`](Mesh::bind) each stands for any number of the axes of a [`layout::Mesh`], so one
 /// compiled program serves every layout that a configuration file can ask for.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Mesh<M> {
     pub(crate) bound: BoundMesh,
     axes: PhantomData<M>,
 }
 
 /// A [`Mesh`] without its type, so that the code that uses it is compiled once.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct BoundMesh {
     pub(crate) untyped: layout::Mesh,
     /// Each label, and the axes of `untyped` that it stands for.

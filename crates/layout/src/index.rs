@@ -112,6 +112,6 @@ pub(crate) fn choose_replica<H>(
 }
 
 /// Which of `count` replicas supplies the receiver numbered `to`, if it has none itself.
-pub(crate) fn usual_replica(count: usize, to: usize) -> usize {
+pub fn usual_replica(count: usize, to: usize) -> usize {
     to % count
 }

@@ -26,6 +26,7 @@ mod traffic;
 pub use device::{Device, DeviceKind};
 pub use draw::Drawing;
 pub use error::LayoutError;
+pub use index::usual_replica;
 pub use mesh::Mesh;
 pub use placement::{Placement, Transfer};
 pub use region::Region;

@@ -62,6 +62,7 @@ impl Region {
 
     /// Where the box lies once the dimensions `dims` of an array of the given shape are reversed.
     #[must_use]
+    #[doc(hidden)]
     pub fn mirrored(&self, dims: &[usize], shape: &[usize]) -> Region {
         let mut region = self.clone();
         for &dim in dims {
@@ -72,6 +73,7 @@ impl Region {
 
     /// The same box with another range for `dim`.
     #[must_use]
+    #[doc(hidden)]
     pub fn with(&self, dim: usize, range: Range<usize>) -> Region {
         let mut region = self.clone();
         region.0[dim] = range;

@@ -7,7 +7,9 @@
 
 mod labels;
 mod parameters;
+mod transfer;
 mod tree;
+mod variants;
 
 use proc_macro::TokenStream;
 use quote::quote;
@@ -25,8 +27,15 @@ pub fn mesh_axes(input: TokenStream) -> TokenStream {
     labels::declare(&parse_macro_input!(input with labels::parse), &quote!(DeclaredMeshAxis)).into()
 }
 
-/// The struct may not have lifetime parameters.
+/// The type may not have lifetime parameters.
 #[proc_macro_derive(Tree, attributes(tree))]
 pub fn derive_tree(input: TokenStream) -> TokenStream {
     tree::derive(&parse_macro_input!(input)).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Its type parameters must be `Transfer` too.
+#[proc_macro_derive(Transfer)]
+pub fn derive_transfer(input: TokenStream) -> TokenStream {
+    let derived = transfer::derive(&parse_macro_input!(input));
+    derived.unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -1,22 +1,25 @@
-//! `#[derive(Tree)]`: taking a struct apart, putting it together, and its type once resharded.
+//! `#[derive(Tree)]`: taking a struct or an enum apart, putting it together, and its type once resharded.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Generics, Ident, Member, Result, Type, WherePredicate};
+use syn::{DeriveInput, Error, Generics, Ident, Member, Result, Type, WherePredicate};
 use syn::{parse_quote, parse_quote_spanned};
 
 use crate::parameters::{holds_no_axis, mentions, renamed};
+use crate::variants::{self, Variant};
 
+/// A struct, or an enum, which differs only in how it is taken apart.
 struct Struct<'a> {
     name: &'a Ident,
     generics: &'a Generics,
-    fields: Vec<Field<'a>>,
+    variants: Vec<(Variant<'a>, Vec<Field<'a>>)>,
 }
 
 struct Field<'a> {
     member: Member,
+    variable: Ident,
     ty: &'a Type,
     /// Whether it is marked `#[tree(constant)]`.
     constant: bool,
@@ -31,9 +34,7 @@ pub(crate) fn derive(input: &DeriveInput) -> Result<TokenStream> {
 
 impl<'a> Struct<'a> {
     fn parse(input: &'a DeriveInput) -> Result<Self> {
-        let Data::Struct(data) = &input.data else {
-            return Err(Error::new(input.ident.span(), "`Tree` can only be derived for a struct"));
-        };
+        let variants = variants::of(input, "Tree")?;
         if let Some(lifetime) = input.generics.lifetimes().next() {
             let message = "a `Tree` owns its tensors and has no lifetime; cloning one is cheap";
             return Err(Error::new_spanned(lifetime, message));
@@ -41,17 +42,23 @@ impl<'a> Struct<'a> {
         if let Some(attribute) = input.attrs.iter().find(|each| each.path().is_ident("tree")) {
             return Err(Error::new_spanned(attribute, "`#[tree(..)]` belongs on a field"));
         }
-        let fields = data.fields.iter().zip(data.fields.members());
-        let fields = fields.map(|(field, member)| Field::parse(field, member));
-        let fields = fields.collect::<Result<_>>()?;
-        Ok(Struct { name: &input.ident, generics: &input.generics, fields })
+        let with_fields = |variant: Variant<'a>| {
+            let fields = variant.fields().map(Field::parse).collect::<Result<_>>()?;
+            Ok((variant, fields))
+        };
+        let variants = variants.into_iter().map(with_fields).collect::<Result<_>>()?;
+        Ok(Struct { name: &input.ident, generics: &input.generics, variants })
+    }
+
+    fn fields(&self) -> impl Iterator<Item = &Field<'a>> {
+        self.variants.iter().flat_map(|(_, fields)| fields)
     }
 
     /// The fields that need a bound in an impl. Those without type parameters are checked where
     /// they are used, and a bound on one that holds the struct itself would be circular.
     fn generic_fields(&self) -> impl Iterator<Item = &Field<'a>> {
         let itself = [self.name.clone(), Ident::new("Self", Span::call_site())];
-        self.fields.iter().filter(move |field| {
+        self.fields().filter(move |field| {
             self.generics.type_params().any(|parameter| mentions(field.ty, &parameter.ident))
                 && !itself.iter().any(|name| mentions(field.ty, name))
         })
@@ -60,7 +67,7 @@ impl<'a> Struct<'a> {
     /// The parameters that sharding can change: those that may hold axes and are in no constant.
     fn shardable(&self) -> Vec<&Ident> {
         let in_constant =
-            |name| self.fields.iter().any(|field| field.constant && mentions(field.ty, name));
+            |name| self.fields().any(|field| field.constant && mentions(field.ty, name));
         let parameters = self.generics.type_params();
         let parameters = parameters.filter(|parameter| !holds_no_axis(parameter, self.generics));
         parameters.map(|parameter| &parameter.ident).filter(|name| !in_constant(name)).collect()
@@ -93,16 +100,34 @@ impl<'a> Struct<'a> {
         let header =
             self.header(self.generics.clone(), quote!(::isoshard::Tree), self.tree_predicates());
         let children = Ident::new("children", Span::mixed_site());
-        let taken_apart = self.fields.iter().map(Field::take_apart);
-        let put_together = self.fields.iter().map(|field| field.put_together(&children));
+        let node = quote!(::isoshard::__private::Node);
+        let (mut taken_apart, mut put_together) = (Vec::new(), Vec::new());
+        for (variant, fields) in &self.variants {
+            let (pattern, nodes) = (variant.pattern(), fields.iter().map(Field::take_apart));
+            let value = variant.with(fields.iter().map(|field| field.put_together(&children)));
+            let fields = quote!(#node::fields([#(#nodes),*]));
+            // An enum is a struct whose one field has the name of its variant.
+            if let Some(name) = variant.name.map(|name| name.unraw().to_string()) {
+                taken_apart.push(quote!(#pattern => #node::fields([(#name, #fields)])));
+                put_together.push(quote! {
+                    if let ::core::option::Option::Some(#children) = &mut #children.variant(#name) {
+                        return #value;
+                    }
+                });
+            } else {
+                taken_apart.push(quote!(#pattern => #fields));
+                put_together.push(value);
+            }
+        }
+        let otherwise = self.variants[0].0.name.map(|_| quote!(::core::unreachable!()));
         quote! {
             #header {
-                fn to_node(&self) -> ::isoshard::__private::Node {
-                    ::isoshard::__private::Node::fields([#(#taken_apart),*])
+                fn to_node(&self) -> #node {
+                    match self { #(#taken_apart),* }
                 }
-                fn from_node(__node: ::isoshard::__private::Node) -> Self {
+                fn from_node(__node: #node) -> Self {
                     let #children = &mut __node.into_children();
-                    Self { #(#put_together),* }
+                    #(#put_together)* #otherwise
                 }
             }
         }
@@ -170,7 +195,7 @@ impl<'a> Struct<'a> {
 }
 
 impl<'a> Field<'a> {
-    fn parse(field: &'a syn::Field, member: Member) -> Result<Self> {
+    fn parse((field, member, variable): (&'a syn::Field, Member, Ident)) -> Result<Self> {
         let mut constant = false;
         for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("tree")) {
             attribute.parse_nested_meta(|option| {
@@ -178,12 +203,12 @@ impl<'a> Field<'a> {
                 if constant { Ok(()) } else { Err(option.error("expected `constant`")) }
             })?;
         }
-        Ok(Field { member, ty: &field.ty, constant })
+        Ok(Field { member, variable, ty: &field.ty, constant })
     }
 
     /// The field's name and node. The span makes a missing impl an error at the field's type.
     fn take_apart(&self) -> TokenStream {
-        let Field { member, ty, constant } = self;
+        let Field { member, variable, ty, constant } = self;
         let name = match member {
             Member::Named(name) => name.unraw().to_string(),
             Member::Unnamed(position) => position.index.to_string(),
@@ -194,17 +219,17 @@ impl<'a> Field<'a> {
             }
             false => quote_spanned!(ty.span()=> <#ty as ::isoshard::Tree>::to_node),
         };
-        quote!((#name, #to_node(&self.#member)))
+        quote!((#name, #to_node(#variable)))
     }
 
     fn put_together(&self, children: &Ident) -> TokenStream {
-        let Field { member, ty, constant } = self;
+        let Field { ty, constant, .. } = self;
         let from_node = match constant {
             true => {
                 quote_spanned!(ty.span()=> <#ty as ::isoshard::__private::Constant>::from_constant)
             }
             false => quote_spanned!(ty.span()=> <#ty as ::isoshard::Tree>::from_node),
         };
-        quote!(#member: #from_node(#children.next_node()))
+        quote!(#from_node(#children.next_node()))
     }
 }

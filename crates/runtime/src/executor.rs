@@ -187,7 +187,8 @@ impl Executor {
         self.submit(access, terms, |turn: Turn| {
             let access = turn.access;
             // A failure reaches whoever reads the result, through the poison.
-            let _ = turn.perform(|loans| lent::with_views(access, loans, body));
+            // SAFETY: these are the turn's own access and loans.
+            let _ = turn.perform(|loans| unsafe { lent::with_views(access, loans, body) });
         });
     }
 

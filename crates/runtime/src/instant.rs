@@ -34,10 +34,14 @@ impl Executor {
             if !part.buffer.is_settled() || !part.buffer.mirrors.are_absent() {
                 return None;
             }
-            views.push(Read::new(part, &Loan::within(block.get()?.as_ref().ok()?.pointer(), part)));
+            let loan = Loan::within(block.get()?.as_ref().ok()?.pointer(), part);
+            // SAFETY: the buffer is settled, and stays so under the lock.
+            views.push(unsafe { Read::new(part, &loan) });
         }
         let part = Part::new(shape, element_size, owner);
-        body(&views, &mut Write::new(&part, &Loan::within(part.buffer.start().ok()?, &part)));
+        let loan = Loan::within(part.buffer.start().ok()?, &part);
+        // SAFETY: nothing else knows of the new buffer.
+        body(&views, &mut unsafe { Write::of(Read::new(&part, &loan)) });
         Some(part)
     }
 }

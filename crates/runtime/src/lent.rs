@@ -24,29 +24,44 @@ pub struct Read {
 pub struct Write<'task>(Read, PhantomData<&'task mut ()>);
 
 /// Calls `body` with the parts of `access`, whose memory `loans` holds.
-pub(crate) fn with_views<R>(
+///
+/// # Safety
+/// They must be the loans of a task with that access, whose turn it is.
+pub(crate) unsafe fn with_views<R>(
     access: &Access,
     loans: &[Loan],
     body: impl FnOnce(&[Read], &mut [Write<'_>]) -> R,
 ) -> R {
     let (mut reads, mut writes) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 1]>::new());
     for ((part, mode), loan) in access.parts.iter().zip(loans) {
-        match mode {
-            Mode::Read => reads.push(Read::new(part, loan)),
-            _ => writes.push(Write::new(part, loan)),
+        // SAFETY: the caller's promise.
+        unsafe {
+            match mode {
+                Mode::Read => reads.push(Read::new(part, loan)),
+                _ => writes.push(Write::of(Read::new(part, loan))),
+            }
         }
     }
     body(&reads, &mut writes)
 }
 
 impl Read {
-    pub(crate) fn new(part: &Part, loan: &Loan) -> Self {
+    /// # Safety
+    /// As for [`Read::at`], of the elements that `loan` has of `part`.
+    pub(crate) unsafe fn new(part: &Part, loan: &Loan) -> Self {
         let strides = part.order.iter().map(|&axis| loan.strides[axis]).collect();
-        Read::at(loan.first, part.shape(), strides, part.buffer.element_size)
+        // SAFETY: the caller's promise.
+        unsafe { Read::at(loan.first, part.shape(), strides, part.buffer.element_size) }
     }
 
-    /// Whoever makes one vouches for it as a loan does.
-    pub(crate) fn at(first: *mut u8, shape: Dims, strides: Dims, element_size: usize) -> Self {
+    /// # Safety
+    /// While it lives, these elements must be initialised, and nothing else may write them.
+    pub(crate) unsafe fn at(
+        first: *mut u8,
+        shape: Dims,
+        strides: Dims,
+        element_size: usize,
+    ) -> Self {
         Read { first, shape, strides, element_size }
     }
 
@@ -79,11 +94,9 @@ impl Read {
 }
 
 impl Write<'_> {
-    pub(crate) fn new(part: &Part, loan: &Loan) -> Self {
-        Write::of(Read::new(part, loan))
-    }
-
-    pub(crate) fn of(view: Read) -> Self {
+    /// # Safety
+    /// While it lives, nothing else may read these elements either.
+    pub(crate) unsafe fn of(view: Read) -> Self {
         Write(view, PhantomData)
     }
 

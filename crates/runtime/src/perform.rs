@@ -18,7 +18,8 @@ impl Access {
     /// # Errors
     /// If a buffer is poisoned, or memory cannot be found for it.
     pub fn run<R>(self, body: impl FnOnce(&[Read], &mut [Write<'_>]) -> R) -> Result<R, Failure> {
-        self.run_on_loans(&[], |loans| Ok(lent::with_views(&self, loans, body)))
+        // SAFETY: it is called in this task's turn, with its loans.
+        self.run_on_loans(&[], |loans| Ok(unsafe { lent::with_views(&self, loans, body) }))
     }
 
     /// Waits for the earlier tasks that conflict, without touching any element.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 /// A value of any size that can be turned into bytes and back, and so can move between devices that
 /// share no memory. Other values are explicitly local.
 ///
-/// The bytes are read back only by the same program, so they need no version.
+/// Derive it, or write the two methods, whose errors are those of `std::io`. The bytes are read back only by
+/// the same program, so they need no version.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not implement `Transfer`",
-    note = "implement it, or keep the value local: bind it with `bind_local`, or return it inside `Local`"
+    note = "derive it, or keep the value local: bind it with `bind_local`, or return it inside `Local`"
 )]
 pub trait Transfer: Sized + Send + 'static {
     /// Writes the value.

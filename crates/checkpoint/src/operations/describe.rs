@@ -110,21 +110,19 @@ impl fmt::Display for Setting {
     }
 }
 
-fn settings(values: &[(String, Value)]) -> Vec<(String, Setting)> {
-    values.iter().map(|(key, value)| (key.clone(), Setting::new(value))).collect()
+/// Named values, as users see them.
+pub fn settings<'a>(
+    values: impl IntoIterator<Item = (&'a str, &'a Value)>,
+) -> Vec<(String, Setting)> {
+    values.into_iter().map(|(key, value)| (key.to_owned(), Setting::new(value))).collect()
 }
 
 /// The optimizer's groups.
 pub fn groups(state: &State) -> Vec<OptimizerGroup> {
     let groups = state.groups.iter().map(|group| OptimizerGroup {
         parameters: group.parameters.clone(),
-        settings: settings(&group.settings),
+        settings: settings(group.settings.iter().map(|(key, value)| (&**key, value))),
         step: group.step,
     });
     groups.collect()
-}
-
-/// What is neither a tensor nor a group: step counts, the scheduler, the user's own values.
-pub fn values(state: &State) -> Vec<(String, Setting)> {
-    settings(&state.extras)
 }

@@ -9,7 +9,7 @@ mod select;
 mod verify;
 
 pub use convert::{Conversion, Converted, convert};
-pub use describe::{OptimizerGroup, Setting, describe_layout, groups, values};
+pub use describe::{OptimizerGroup, Setting, describe_layout, groups, settings};
 pub use diff::{Comparison, Difference, Mismatch, diff};
 pub use select::Selection;
 pub use verify::{Verified, verify, verify_data};

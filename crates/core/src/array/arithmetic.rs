@@ -179,3 +179,27 @@ macro_rules! unary_operators {
     )*};
 }
 unary_operators!(Neg neg: Array, Neg neg: &Array, Not not: Array, Not not: &Array);
+
+/// `x += y` is `x = &x + y`: it changes no clone of `x`.
+macro_rules! assignments {
+    ($($Trait:ident $method:ident $Assign:ident $assign:ident;)*) => {$(
+        impl<R: ArrayLike> std::ops::$Assign<R> for Array {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                *self = $Trait::$method(&*self, other);
+            }
+        }
+    )*};
+}
+assignments! {
+    Add add AddAssign add_assign;
+    Sub sub SubAssign sub_assign;
+    Mul mul MulAssign mul_assign;
+    Div div DivAssign div_assign;
+    Rem rem RemAssign rem_assign;
+    BitAnd bitand BitAndAssign bitand_assign;
+    BitOr bitor BitOrAssign bitor_assign;
+    BitXor bitxor BitXorAssign bitxor_assign;
+    Shl shl ShlAssign shl_assign;
+    Shr shr ShrAssign shr_assign;
+}

@@ -20,6 +20,7 @@ mod normalize;
 mod operand;
 mod order;
 mod pattern;
+mod preview;
 mod product;
 mod promote;
 mod reading;

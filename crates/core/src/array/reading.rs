@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::ops::Range;
 
 use isoshard_kernels::Dims;
-use isoshard_layout::{Device, Placement, Region};
+use isoshard_layout::{Device, Placement, Region, usual_replica};
 use isoshard_runtime::Part;
 use isoshard_runtime::ranks::{Step, What};
 use rustc_hash::FxHashSet;
@@ -63,7 +63,7 @@ impl<'a> Reading<'a> {
         let rank_of = |position: usize| seat.rank_of(self.placement.mesh().devices()[position]);
         let holding: FxHashSet<_> = holders.iter().map(|&position| rank_of(position)).collect();
         for reader in readers.filter(|reader| !holding.contains(reader)) {
-            let sender = rank_of(holders[reader % holders.len()]);
+            let sender = rank_of(holders[usual_replica(holders.len(), reader)]);
             if let Some(own) = own.filter(|_| sender == seat.rank) {
                 lower::send(self.runtime, step, self.dtype, (reader, key), own);
             } else if reader == seat.rank {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use isoshard_runtime::ranks::{self, Membership, Resources, Seat, What};
 use parking_lot::Mutex;
 
-use crate::error::io_error;
 use crate::error::{ERRORS, or_panic, task_error};
 use crate::{Error, Runtime};
 
@@ -82,7 +81,7 @@ impl Simulation {
                 };
                 let membership =
                     (ranks > 1).then(|| Membership::join(transport, (seat, resources), ERRORS));
-                let membership = or_panic(membership.transpose().map_err(io_error));
+                let membership = or_panic(membership.transpose().map_err(Error::from));
                 scope.spawn(move || life(membership))
             };
             let threads: Vec<_> =

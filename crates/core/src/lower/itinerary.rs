@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use isoshard_kernels::Dims;
-use isoshard_layout::{Placement, Region, Transfer};
+use isoshard_layout::{Placement, Region, Transfer, usual_replica};
 use isoshard_runtime::ranks::Seat;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -189,7 +189,7 @@ impl Routes<'_> {
                     .collect()
             });
             let spread = if self.target.mesh().has_axes() { to } else { rank };
-            by_rank.get(&rank).copied().unwrap_or(holders[spread % holders.len()])
+            by_rank.get(&rank).copied().unwrap_or(holders[usual_replica(holders.len(), spread)])
         });
         Transfer { from, to, region, is_local: own.is_some() }
     }

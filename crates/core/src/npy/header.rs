@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Read};
 
-use crate::error::io_error;
 use crate::error::refuse;
 use crate::{DType, Error};
 
@@ -22,7 +21,7 @@ impl Header {
     /// Reads the header, and returns it with its size in bytes.
     pub(super) fn read(file: &mut impl Read) -> Result<(Header, u64), Error> {
         let mut start = Vec::new();
-        file.take(8).read_to_end(&mut start).map_err(io_error)?;
+        file.take(8).read_to_end(&mut start)?;
         let width = match start.strip_prefix(MAGIC) {
             Some([1, _]) => 2,
             Some([2 | 3, _]) => 4,
@@ -78,7 +77,7 @@ pub(super) fn read_exactly(
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
             refuse!(Format, "the file is truncated within its {part}")
         }
-        result => result.map_err(io_error),
+        result => result.map_err(Error::from),
     }
 }
 

@@ -14,7 +14,6 @@ use self::header::{Header, read_exactly};
 use crate::array::Audience;
 use crate::array_type::ArrayType;
 use crate::dtype::with_type;
-use crate::error::io_error;
 use crate::error::refuse;
 use crate::file::{display_path, write_atomically};
 use crate::{Array, DType, Error, ErrorKind, Runtime};
@@ -58,7 +57,7 @@ impl Array {
         }
         write_atomically(path.as_ref(), |file| {
             file.write_all(&header)?;
-            self.read_bytes(Audience::All, |bytes| file.write_all(bytes).map_err(io_error))
+            self.read_bytes(Audience::All, |bytes| file.write_all(bytes).map_err(Error::from))
                 .map_err(io::Error::other)
         })
     }
@@ -80,12 +79,12 @@ fn spans_ranks(sharding: &NamedSharding) -> bool {
 
 /// The file at the start of its data, its header, and the array's type.
 fn open(path: &Path, sharding: Option<&NamedSharding>) -> Result<(File, Header, ArrayType), Error> {
-    let mut file = File::open(path).map_err(io_error)?;
+    let mut file = File::open(path)?;
     let (header, start) = Header::read(&mut file)?;
     let (dtype, shape) = (header.dtype, &header.shape);
 
     // A pipe has no length to check; its end is found by reading.
-    let metadata = file.metadata().map_err(io_error)?;
+    let metadata = file.metadata()?;
     let claimed = shape.iter().fold(dtype.size() as u128, |n, &len| n.saturating_mul(len as u128));
     let held = metadata.len().saturating_sub(start);
     if metadata.is_file() && claimed > u128::from(held) && shape.len() <= isoshard_layout::MAX_RANK

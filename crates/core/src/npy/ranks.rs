@@ -19,7 +19,6 @@ use crate::array::{Audience, Wanted, as_checkpoint, as_team, read_own};
 use crate::array::{stored_type, within_runtime};
 use crate::array_type::ArrayType;
 use crate::cluster::opening::open_together;
-use crate::error::io_error;
 use crate::error::refuse;
 use crate::file::display_path;
 use crate::{Array, Error, cluster};
@@ -32,7 +31,7 @@ pub(super) fn load(path: &Path, sharding: &NamedSharding) -> Result<Array, Error
     let named = |error: Error| error.about(display_path(path));
     let digest = |(Elements { file, .. }, _): &(Elements, _)| {
         let digest = |len| io::digest(len, |offset, bytes| file.read_exact_at(bytes, offset));
-        file.metadata().and_then(|it| digest(it.len())).map_err(|error| named(io_error(error)))
+        file.metadata().and_then(|it| digest(it.len())).map_err(|error| named(Error::from(error)))
     };
     let ((elements, of), _) =
         open_together(|| open_regular(path, sharding).map_err(named), digest)?;
@@ -53,9 +52,9 @@ fn open_regular(
         );
     }
     let (mut file, header, of) = open(path, Some(sharding))?;
-    let stamp = Stamp::of(&file.metadata().map_err(io_error)?);
+    let stamp = Stamp::of(&file.metadata()?);
     let identity = BuildHasherDefault::<DefaultHasher>::new().hash_one((stamp, &header));
-    let start = file.stream_position().map_err(io_error)?;
+    let start = file.stream_position()?;
     Ok(((Elements { file, start, header }, of), identity))
 }
 
@@ -101,8 +100,9 @@ fn stream(array: &Array, header: &[u8], path: &Path) -> Result<(), Error> {
         let mut file = File::options().write(true).open(path)?;
         file.write_all(header).map(|()| file)
     };
-    let mut file = cluster::agree(cluster::is_leader().then(start).transpose().map_err(io_error))?;
+    let mut file =
+        cluster::agree(cluster::is_leader().then(start).transpose().map_err(Error::from))?;
     array.read_bytes(Audience::Leader, |bytes| {
-        file.as_mut().expect("only the leader is given any").write_all(bytes).map_err(io_error)
+        file.as_mut().expect("only the leader is given any").write_all(bytes).map_err(Error::from)
     })
 }

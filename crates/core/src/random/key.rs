@@ -28,7 +28,13 @@ enum Held {
 
 impl Key {
     /// The key that `jax.random.key(seed)` gives with 64-bit types enabled.
-    pub const fn new(seed: i64) -> Self {
+    ///
+    /// # Panics
+    /// If the integer `seed` has more than 64 bits.
+    #[track_caller]
+    pub fn new(seed: impl TryInto<i128>) -> Self {
+        let fits = |seed: &i128| (i128::from(i64::MIN)..=i128::from(u64::MAX)).contains(seed);
+        let seed = seed.try_into().ok().filter(fits).expect("a key's seed has at most 64 bits");
         Key::from_words(words(seed as u64))
     }
 
@@ -81,10 +87,19 @@ impl Key {
         (0..count as u64).map(|number| self.child(number)).collect()
     }
 
+    /// [`split`](Key::split) for a pattern: `let [weights, dropout] = key.split_array();`.
+    pub fn split_array<const N: usize>(&self) -> [Key; N] {
+        std::array::from_fn(|number| self.child(number as u64))
+    }
+
     /// The key numbered `data` among those that [`split`](Key::split) gives.
+    ///
+    /// # Panics
+    /// If the integer `data` is negative, or has more than 64 bits.
     #[must_use]
-    pub fn fold_in(&self, data: u32) -> Key {
-        self.child(data.into())
+    #[track_caller]
+    pub fn fold_in(&self, data: impl TryInto<u64>) -> Key {
+        self.child(data.try_into().ok().expect("fold_in: a key's number is from 0 to 2^64 - 1"))
     }
 
     /// [`fold_in`](Key::fold_in) for a number in an array or a tensor, which may be traced, such as that

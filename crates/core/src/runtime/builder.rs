@@ -11,7 +11,6 @@ use isoshard_runtime::{Budget, Executor, Monitor, Schedule};
 
 use super::{CostModel, Runtime, Shared, current_cluster};
 use crate::Error;
-use crate::error::io_error;
 use crate::error::{gpu_error, refuse};
 use crate::file::display_path;
 
@@ -139,7 +138,7 @@ impl RuntimeBuilder {
         let monitor = Monitor::new(&format!("cpu/{isa}"), &self.costs.0);
         let budget = self.memory.map(|bytes| self.budget(bytes, &monitor)).transpose()?;
         let executor = Executor::new(threads, self.schedule, monitor, budget, cluster)
-            .map_err(|error| io_error(error).about("cannot start a thread"))?;
+            .map_err(|error| Error::from(error).about("cannot start a thread"))?;
         let is_isolated = self.is_isolated;
         let shared = Arc::new(Shared { executor, settings: self, isa, cards: Arc::default() });
         let runtime = Runtime { shared, is_isolated };
@@ -150,7 +149,7 @@ impl RuntimeBuilder {
     fn budget(&self, bytes: usize, monitor: &Arc<Monitor>) -> Result<Budget, Error> {
         let attempt = |folder: &Path| {
             let about = format!("cannot spill to {}", display_path(folder));
-            Budget::new(bytes, folder, monitor).map_err(|error| io_error(error).about(about))
+            Budget::new(bytes, folder, monitor).map_err(|error| Error::from(error).about(about))
         };
         match &self.spill_folder {
             Some(folder) => attempt(folder),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Div;
 
-use isoshard::flow::kernels::sparse_dot;
+use isoshard::flow::kernels::{SparseRows, sparse_dot};
 use isoshard::layout::NamedSharding;
 use isoshard::{Array, DType, WideFloat};
 
@@ -110,7 +110,8 @@ fn gather_block<T: WideFloat + Div<Output = T>>(
             DType::F64 => Cow::Borrowed(bytemuck::cast_slice(weights)),
             _ => weights.iter().map(|&weight| T::nearest(weight)).collect(),
         });
-        sparse_dot((matrix.starts, matrix.columns, weights.as_deref()), (x, width), out);
+        let Rows { starts, columns, .. } = matrix;
+        sparse_dot(SparseRows { starts, columns, weights: weights.as_deref() }, x, out, width);
     }
     let is_max = gather == Gather::Max;
     for (row, out) in out.chunks_exact_mut(width).enumerate().take_while(|_| gather != Gather::Sum)

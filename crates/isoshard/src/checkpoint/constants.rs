@@ -15,7 +15,7 @@ use crate::tree::node::Node;
 use crate::{Error, ErrorKind};
 
 /// The key in a checkpoint's state of the dictionary that has them by name.
-const KEY: &str = "tree_constants";
+pub(super) const KEY: &str = "tree_constants";
 
 /// A constant that a file can hold.
 trait Plain: Constant + Sized {

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use isoshard_checkpoint::model::Entry;
+use isoshard_checkpoint::model::{Entry, Value};
 use isoshard_checkpoint::operations;
 
-use super::{Checkpoint, Format, OptimizerGroup, Role, Setting, StoredType, public};
+use super::{
+    Checkpoint, Format, OptimizerGroup, Role, Setting, StoredType, constants, labels, public,
+};
 use crate::Error;
 use crate::layout::affine::AffineMap;
 
@@ -40,9 +42,18 @@ impl Checkpoint {
         operations::groups(&self.inner.state)
     }
 
-    /// What else it holds, by key: step counts, the scheduler, the user's own values.
+    /// What else it holds, by key: step counts, the scheduler, the user's own values, and the
+    /// constants of a tree by their paths.
     pub fn values(&self) -> Vec<(String, Setting)> {
-        operations::values(&self.inner.state)
+        let mut values = Vec::new();
+        for (key, value) in &self.inner.state.extras {
+            match (key.as_str(), value.named_items::<&Value>()) {
+                (labels::AXES | labels::RULES, _) => {}
+                (constants::KEY, Ok(items)) => values.extend(items),
+                (key, _) => values.push((key, value)),
+            }
+        }
+        operations::settings(values)
     }
 
     /// Whatever was left out or assumed in reading it.

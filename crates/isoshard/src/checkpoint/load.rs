@@ -10,10 +10,12 @@ use isoshard_checkpoint::{display_path, quoted, some_of};
 use isoshard_core::internal::{Wanted, array_type, poisoned, read_arrays};
 
 use super::constants::{Restored, Saved};
+use super::labels::{self, Labels};
 use super::save::full_name;
 use super::{Checkpoint, Source};
 use crate::layout::NamedSharding;
 use crate::shape::Axes;
+use crate::shape::info::AxisInfo;
 use crate::tree::node::Node;
 use crate::{Array, DType, Element, Error, ErrorKind, IntoLayout, Tensor, Tree, cluster};
 
@@ -29,7 +31,8 @@ use crate::{Array, DType, Element, Error, ErrorKind, IntoLayout, Tensor, Tree, c
 ///
 /// # Errors
 /// If the checkpoint cannot be opened or is damaged, lacks a leaf, has a tensor that the tree lacks,
-/// or has one in another type or shape.
+/// or has one in another type or shape. What `save` wrote is also refused if a tensor has the same axes in
+/// another order, or an optimizer had another rule.
 pub fn load<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<T, Error> {
     Checkpoint::open(path)?.loader().load(like)
 }
@@ -82,6 +85,7 @@ pub struct Loader<'a> {
     reader: Reader<'a>,
     entries: HashMap<&'a str, &'a Entry>,
     constants: Saved<'a>,
+    labels: Labels<'a>,
     /// Constants by their names, and tensors by those of their owners.
     taken: HashSet<&'a str>,
     prefix: String,
@@ -98,6 +102,7 @@ impl Checkpoint {
             reader: self.reader(),
             entries: self.inner.entries.iter().map(|entry| (&*entry.name, entry)).collect(),
             constants: Saved::new(&self.inner.state),
+            labels: Labels::new(&self.inner.state),
             taken: HashSet::new(),
             prefix: String::new(),
             rename: Box::new(|path| Source::new(path)),
@@ -164,11 +169,18 @@ impl<'a> Loader<'a> {
                 Restored::Kept => {}
             }
         }
+        for (start, rule) in labels::optimizers(tree) {
+            let name = full_name(&self.prefix, &(self.rename)(&(start + "steps")).name);
+            self.labels.check_rule(&name, rule).map_err(|fault| self.named(&fault))?;
+        }
         let mut found = Vec::new();
         for (path, leaf) in tree.leaves() {
             let source = (self.rename)(&path);
             match self.find(&source) {
-                Ok(entry) => found.push((source, entry, &leaf.array)),
+                Ok(entry) => {
+                    self.check_axes(&source, entry, leaf.axes.as_deref())?;
+                    found.push((source, entry, &leaf.array));
+                }
                 Err(name) => missing.push(name),
             }
         }
@@ -193,6 +205,7 @@ impl<'a> Loader<'a> {
     ) -> Result<Tensor<S, T>, Error> {
         let (source, layout) = (source.into(), layout.into_layout());
         let entry = self.find_or_refuse(&source)?;
+        self.check_axes(&source, entry, Some(S::INFO))?;
         self.read(&source, entry, (T::DTYPE, &layout.sizes, &layout.sharding))
             .map(Tensor::unchecked)
     }
@@ -251,6 +264,21 @@ impl<'a> Loader<'a> {
             .inspect_err(|_| self.reader = self.checkpoint.reader())
     }
 
+    /// Who says how the stored axes lie is believed.
+    fn check_axes(
+        &self,
+        source: &Source,
+        entry: &Entry,
+        axes: Option<&[AxisInfo]>,
+    ) -> Result<(), Error> {
+        if source.order.is_some() {
+            return Ok(());
+        }
+        self.labels
+            .check_axes(&entry.name, &labels::names(axes))
+            .map_err(|fault| self.named(&fault))
+    }
+
     /// The entry, or else the name that it would have had.
     fn find(&self, source: &Source) -> Result<&'a Entry, String> {
         let name = full_name(&self.prefix, &source.name);
@@ -285,7 +313,12 @@ impl<'a> Loader<'a> {
         let lacks = (!missing.is_empty()).then(|| format!("lacks {}", some_of(missing)));
         let has = (!untaken.is_empty())
             .then(|| format!("has {}, which nothing takes or ignores", some_of(untaken)));
-        let faults: Vec<_> = lacks.into_iter().chain(has).collect();
+        let start_of = |name: &'_ String| {
+            let start = name.strip_suffix(missing.first()?.strip_prefix(&self.prefix)?)?;
+            start.ends_with('.').then(|| format!("may need the loader's prefix {}", quoted(start)))
+        };
+        let faults: Vec<_> =
+            lacks.into_iter().chain(has).chain(untaken.iter().find_map(start_of)).collect();
         self.named(&Error::new(
             ErrorKind::Argument,
             format!("the checkpoint {}", faults.join("; it ")),

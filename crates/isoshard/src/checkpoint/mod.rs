@@ -24,6 +24,7 @@
 //! ```
 
 mod constants;
+mod labels;
 mod listing;
 mod load;
 mod open;

@@ -8,11 +8,12 @@ use isoshard_checkpoint::formats::{self, WriteOptions};
 use isoshard_checkpoint::quoted;
 use isoshard_core::internal::{as_checkpoint, as_team, stored_type, within_runtime};
 
-use super::{Format, constants};
+use super::{Format, constants, labels};
 use crate::tree::node::Node;
 use crate::{DType, Error, ErrorKind, Tree};
 
-/// Waits for the values of `tree`, and writes them to the folder `path`, in isoshard's own format.
+/// Waits for the values of `tree`, and writes them to the folder `path`, in isoshard's own format. A path
+/// that ends in `.safetensors`, `.pt` or `.pth` gets a file of that format instead.
 ///
 /// Each leaf is stored under its [path](Tree), as the shards that its devices hold. Numbers, `bool`,
 /// `char` and `String` in the tree are stored too. The folder appears whole or not at all, and replaces
@@ -58,7 +59,7 @@ pub fn save(path: impl AsRef<Path>, tree: &impl Tree) -> Result<(), Error> {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SaveOptions {
-    format: Format,
+    format: Option<Format>,
     write: WriteOptions,
     prefix: String,
 }
@@ -72,16 +73,12 @@ impl Default for SaveOptions {
 impl SaveOptions {
     /// What [`save`] does.
     pub fn new() -> Self {
-        SaveOptions {
-            format: Format::Isoshard,
-            write: WriteOptions::default(),
-            prefix: String::new(),
-        }
+        SaveOptions { format: None, write: WriteOptions::default(), prefix: String::new() }
     }
 
-    /// Writes this format.
+    /// Writes this format, whatever the path ends in.
     pub fn format(self, format: Format) -> Self {
-        SaveOptions { format, ..self }
+        SaveOptions { format: Some(format), ..self }
     }
 
     /// Casts the floating-point leaves to `dtype`, which must be a float too.
@@ -126,11 +123,24 @@ impl SaveOptions {
         }
         let mut source = as_checkpoint(&arrays)?;
         let names = arrays.iter().map(|(name, _)| &**name);
-        source.state = constants::state_of(constants, names, self.format);
+        let format = self.format.unwrap_or_else(|| format_of(path));
+        source.state = constants::state_of(constants, names, format);
+        if format == Format::Isoshard {
+            source.state.extras.extend(labels::extras(&mut tree, &self.prefix));
+            let roles = source.entries.iter_mut().zip(labels::roles(&mut tree));
+            roles.for_each(|(entry, role)| entry.role = role);
+        }
         let copying = within_runtime(&CopyOptions::default());
-        let (format, options) = (self.format, &self.write);
-        as_team(|team| formats::write_among(team, &source, format, path, options, &copying))
+        as_team(|team| formats::write_among(team, &source, format, path, &self.write, &copying))
             .map(|written| written.notes)
+    }
+}
+
+fn format_of(path: &Path) -> Format {
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("safetensors") => Format::Safetensors,
+        Some("pt" | "pth") => Format::Torch,
+        _ => Format::Isoshard,
     }
 }
 

@@ -23,7 +23,7 @@ use crate::{Array, DType, Error, ErrorKind};
 #[must_use]
 pub struct Source {
     pub(super) name: String,
-    order: Option<Vec<usize>>,
+    pub(super) order: Option<Vec<usize>>,
     is_reshaped: bool,
 }
 

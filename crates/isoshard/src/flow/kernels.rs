@@ -6,11 +6,13 @@
 //!
 //! They panic if shapes do not fit, or if a view lacks elements that they need.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use isoshard_core::internal;
+use isoshard_kernels::sparse;
 use isoshard_runtime::flow::kernels;
 
 use super::{View, ViewMut};
-use crate::{Error, ErrorKind, Runtime, WideFloat};
+use crate::{DType, Error, ErrorKind, Runtime, WideFloat};
 
 /// Replaces the lower triangle of `a` by its Cholesky factor.
 ///
@@ -54,25 +56,39 @@ pub fn dot<T: WideFloat>(a: View<T>, b: View<T>, c: ViewMut<T>) {
     kernels::dot(a, b, c);
 }
 
-/// Stores the product of a sparse matrix and `x` in `out`. Both of those are row-major, with `width` columns.
+/// A sparse matrix in compressed rows.
+#[derive(Clone, Copy, Debug)]
+pub struct SparseRows<'a, T> {
+    /// Row `i` has the entries `starts[i]..starts[i + 1]`.
+    pub starts: &'a [u32],
+    /// The column of each entry.
+    pub columns: &'a [u32],
+    /// The value of each entry, unless all are one.
+    pub weights: Option<&'a [T]>,
+}
+
+/// Stores the product `a b` in `c`. Those two are row-major, with `width` columns.
 ///
-/// Row `i` of the matrix has the entries `starts[i]..starts[i + 1]` of `columns` and `weights`, which are all one
-/// if there are none. Each result is a [`dot`] over those entries, in the order in which they are stored.
+/// Each result is a [`dot`] over a row's entries, in the order in which they are stored.
 ///
 /// ```
-/// # use isoshard::flow::kernels::sparse_dot;
-/// let mut out = [0.0_f32; 2];
-/// sparse_dot((&[0, 2, 3], &[0, 2, 1], Some(&[1.0, 10.0, 2.0])), (&[3.0, 4.0, 5.0], 1), &mut out);
-/// assert_eq!(out, [53.0, 8.0]);
+/// # use isoshard::flow::kernels::{SparseRows, sparse_dot};
+/// let a = SparseRows { starts: &[0, 2, 3], columns: &[0, 2, 1], weights: Some(&[1.0, 10.0, 2.0]) };
+/// let mut c = [0.0_f32; 2];
+/// sparse_dot(a, &[3.0, 4.0, 5.0], &mut c, 1);
+/// assert_eq!(c, [53.0, 8.0]);
 /// ```
 #[track_caller]
-pub fn sparse_dot<T: WideFloat>(
-    (starts, columns, weights): (&[u32], &[u32], Option<&[T]>),
-    (x, width): (&[T], usize),
-    out: &mut [T],
-) {
+pub fn sparse_dot<T: WideFloat>(a: SparseRows<T>, b: &[T], c: &mut [T], width: usize) {
     let isa = internal::engine(&Runtime::current()).1;
-    kernels::sparse_dot(isa, (starts, columns, weights), (x, width), out);
+    macro_rules! as_float {
+        ($F:ty) => {{
+            let weights = a.weights.map(cast_slice::<T, $F>);
+            let a = sparse::Rows { starts: a.starts, columns: a.columns, weights };
+            sparse::dot(isa, a, (cast_slice(b), width), cast_slice_mut(c));
+        }};
+    }
+    if T::DTYPE == DType::F32 { as_float!(f32) } else { as_float!(f64) }
 }
 
 /// Replaces the panel `a` by its LU factors with partial pivoting, and returns for each step the row

@@ -36,11 +36,29 @@ mod tiling;
 
 use std::panic::Location;
 
-/// Plain data, which is what the elements of a [`Part`] are. Derive it with the `bytemuck` crate.
-#[doc(no_inline)]
-pub use bytemuck::Pod;
+/// The crate whose `Pod`, or plain data, the elements of a [`Part`] are.
+///
+/// ```
+/// use isoshard::flow::bytemuck::{Pod, Zeroable};
+///
+/// #[derive(Clone, Copy, Pod, Zeroable)]
+/// #[bytemuck(crate = "isoshard::flow::bytemuck")]
+/// #[repr(C)]
+/// struct Pixel { red: u8, green: u8, blue: u8 }
+/// ```
+pub use bytemuck;
+use bytemuck::Pod;
 use isoshard_core::internal::{self, conclusion_error, flow_error};
 pub use isoshard_core::{CostModel, Timeline};
+/// Makes a struct or an enum [`Transfer`](trait@Transfer), if all of its fields are.
+///
+/// ```
+/// #[derive(isoshard::flow::Transfer)]
+/// struct Histogram { bins: Vec<u64>, brightest: Option<usize> }
+/// ```
+///
+#[doc(inline)]
+pub use isoshard_macros::Transfer;
 pub use isoshard_runtime::flow::{
     Arguments, Canceller, Future, Held, Local, Mutable, Outcome, Part, Ranges, ReadOnly, Readable,
     Reads, Transfer, Updates, Value, View, ViewMut, Writable, Writes, read, rw, write,

@@ -2,8 +2,8 @@
 
 use crate::{Float, Key, Tensor, Tree};
 
-/// One of the activation methods of [`Tensor`], as a value. In a tree, mark it `#[tree(constant)]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// One of the activation methods of [`Tensor`], as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Tree)]
 #[non_exhaustive]
 pub enum Activation {
     /// [`Tensor::relu`].

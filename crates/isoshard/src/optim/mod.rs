@@ -26,6 +26,7 @@ mod optimizer;
 mod schedule;
 
 pub use clip::{clip_by_global_norm, global_norm};
+pub(crate) use optimizer::Settings;
 pub use optimizer::{Optimizer, Rule};
 pub use schedule::Schedule;
 

@@ -48,12 +48,46 @@ pub struct Optimizer<P> {
     pub steps: Tensor<(), u64>,
     moments: Vec<P>,
     #[tree(constant)]
+    settings: Settings,
+}
+
+/// All that is not state. Checkpoints also know an optimizer in a tree by this constant.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Settings {
     rule: Rule,
-    #[tree(constant)]
     schedule: Schedule,
     /// The weight decay of each leaf, or of none.
-    #[tree(constant)]
     decays: Vec<f64>,
+    /// Whether each leaf is frozen, or nothing if none is.
+    frozen: Vec<bool>,
+}
+
+impl Settings {
+    /// What the moments mean. Checkpoints store it.
+    pub(crate) fn rule_name(&self) -> &'static str {
+        match self.rule {
+            Rule::Sgd { .. } => "sgd",
+            Rule::Adam { .. } => "adam",
+            Rule::Lion { .. } => "lion",
+        }
+    }
+
+    /// `left`, with `f` of each of its leaves that is trained and that leaf's partner in `right`.
+    #[track_caller]
+    fn combine<P: Tree>(
+        &self,
+        left: &P,
+        right: &P,
+        mut f: impl FnMut(usize, Array, Array) -> Array,
+    ) -> P {
+        let mut numbers = 0..;
+        left.zip_map(right, |left, right| match numbers.next() {
+            Some(leaf) if self.frozen.get(leaf) != Some(&true) => {
+                widened(left, |left| f(leaf, left, wide(right)))
+            }
+            _ => left.clone(),
+        })
+    }
 }
 
 impl<P: Tree> Optimizer<P> {
@@ -83,9 +117,12 @@ impl<P: Tree> Optimizer<P> {
             rate: Tensor::full((), rate),
             steps: Tensor::full((), 0),
             moments: (0..moments).map(|_| parameters.map_leaves(start)).collect(),
-            rule,
-            schedule: Schedule::CONSTANT,
-            decays: Vec::new(),
+            settings: Settings {
+                rule,
+                schedule: Schedule::CONSTANT,
+                decays: Vec::new(),
+                frozen: Vec::new(),
+            },
         }
     }
 
@@ -115,8 +152,9 @@ impl<P: Tree> Optimizer<P> {
     }
 
     /// Multiplies the rate by `schedule`.
-    pub fn with_schedule(self, schedule: Schedule) -> Self {
-        Optimizer { schedule, ..self }
+    pub fn with_schedule(mut self, schedule: Schedule) -> Self {
+        self.settings.schedule = schedule;
+        self
     }
 
     /// Adds `decay(path, leaf)` times each leaf to its direction, past the moments, as AdamW does.
@@ -130,10 +168,25 @@ impl<P: Tree> Optimizer<P> {
         parameters: &P,
         mut decay: impl FnMut(&str, &Array) -> f64,
     ) -> Self {
-        self.decays = parameters.leaves().iter().map(|(path, leaf)| decay(path, leaf)).collect();
-        if let Some(decay) = self.decays.iter().find(|&&decay| !is_size(decay)) {
+        self.settings.decays =
+            parameters.leaves().iter().map(|(path, leaf)| decay(path, leaf)).collect();
+        if let Some(decay) = self.settings.decays.iter().find(|&&decay| !is_size(decay)) {
             panic!("an optimizer cannot have the weight decay {decay}");
         }
+        self
+    }
+
+    /// Leaves alone each leaf for which `is_frozen(path, leaf)`, whatever its gradient and its decay.
+    ///
+    /// Its moments stay zero, but still take memory. To save that too, keep the frozen part of a model in
+    /// a tree of its own, and give the optimizer only the rest.
+    pub fn with_frozen(
+        mut self,
+        parameters: &P,
+        mut is_frozen: impl FnMut(&str, &Array) -> bool,
+    ) -> Self {
+        self.settings.frozen =
+            parameters.leaves().iter().map(|(path, leaf)| is_frozen(path, leaf)).collect();
         self
     }
 
@@ -149,54 +202,49 @@ impl<P: Tree> Optimizer<P> {
     /// Where [`zip_map`](Tree::zip_map) of the parameters, the gradients and the moments does.
     #[track_caller]
     pub fn update(&mut self, parameters: &mut P, gradients: &P) {
-        let rate = (&self.rate * self.schedule.at(&self.steps)).into_array();
-        self.steps = &self.steps + 1;
-        let (directions, mut decays) = (self.directions(gradients), self.decays.iter());
-        *parameters = parameters.zip_map(&directions, |parameter, direction| {
-            let decay = decays.next().filter(|&&decay| decay != 0.0);
-            widened(parameter, |parameter| {
-                let direction = match decay {
-                    Some(&decay) => wide(direction) + &parameter * decay,
-                    None => wide(direction),
-                };
-                &parameter - rate.cast(parameter.dtype()) * direction
-            })
+        let rate = (&self.rate * self.settings.schedule.at(&self.steps)).into_array();
+        self.steps += 1;
+        let (directions, settings) = (self.directions(gradients), &self.settings);
+        *parameters = settings.combine(parameters, &directions, |leaf, parameter, direction| {
+            let direction = match settings.decays.get(leaf).filter(|&&decay| decay != 0.0) {
+                Some(&decay) => direction + &parameter * decay,
+                None => direction,
+            };
+            &parameter - rate.cast(parameter.dtype()) * direction
         });
     }
 
     /// Takes `gradients` into the moments.
     #[track_caller]
     fn directions(&mut self, gradients: &P) -> P {
-        let blend = |beta: f64| move |old: Array, new: Array| old * beta + new * (1.0 - beta);
-        match (self.rule, &mut self.moments[..]) {
+        let blend =
+            |beta: f64| move |_: usize, old: Array, new: Array| old * beta + new * (1.0 - beta);
+        let settings = &self.settings;
+        match (settings.rule, &mut self.moments[..]) {
             (Rule::Sgd { momentum }, [m]) => {
-                *m = combine(m, gradients, |m, g| m * momentum + g);
+                *m = settings.combine(m, gradients, |_, m, g| m * momentum + g);
                 m.map_leaves(Array::clone)
             }
             (Rule::Adam { beta1, beta2, epsilon }, [m, v]) => {
-                *m = combine(m, gradients, blend(beta1));
-                *v = combine(v, gradients, |v, g| blend(beta2)(v, g.square()));
+                *m = settings.combine(m, gradients, blend(beta1));
+                *v = settings.combine(v, gradients, |leaf, v, g| blend(beta2)(leaf, v, g.square()));
                 let steps = self.steps.cast::<f64>();
                 let [first, second] = [beta1, beta2]
                     .map(|beta| (1.0 - steps.full_like(beta).pow(&steps)).into_array());
-                combine(m, v, |m, v| {
+                settings.combine(m, v, |_, m, v| {
                     let (m, v) = (&m / first.cast(m.dtype()), &v / second.cast(v.dtype()));
                     m / (v.sqrt() + epsilon)
                 })
             }
             (Rule::Lion { beta1, beta2 }, [m]) => {
-                let directions = combine(m, gradients, |m, g| blend(beta1)(m, g).sign());
-                *m = combine(m, gradients, blend(beta2));
+                let directions =
+                    settings.combine(m, gradients, |leaf, m, g| blend(beta1)(leaf, m, g).sign());
+                *m = settings.combine(m, gradients, blend(beta2));
                 directions
             }
             _ => gradients.map_leaves(Array::clone),
         }
     }
-}
-
-#[track_caller]
-fn combine<P: Tree>(left: &P, right: &P, f: impl Fn(Array, Array) -> Array) -> P {
-    left.zip_map(right, |left, right| widened(left, |left| f(left, wide(right))))
 }
 
 fn is_size(number: f64) -> bool {

@@ -49,6 +49,13 @@ pub trait Name: Axis<Name = Self, Over = ()> + UnlikeItsPrimes {
 #[derive(Clone, Copy, Debug)]
 pub struct Size<A>(pub(crate) A, pub(crate) usize);
 
+impl<A> Size<A> {
+    /// The number.
+    pub fn get(self) -> usize {
+        self.1
+    }
+}
+
 /// The axis named `N`, split over the mesh axes `M`. Its value is [`N.over(M)`](Axis::over).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sharded<N, M>(N, M);

@@ -15,7 +15,8 @@ use crate::{Axis, Name};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` names an axis twice",
     label = "each axis needs its own name",
-    note = "`Prime<A>` is a second name for `A`"
+    note = "`Prime<A>` is a second name for `A`",
+    note = "a generic axis needs a bound: `Named<..>`, or `Unlike<..>` for each axis that it meets"
 )]
 pub trait Distinct: Axes {
     sealed!();
@@ -31,7 +32,7 @@ impl<S: Axes<List: Repeats<Any: Same<No>>>> Distinct for S {
 #[diagnostic::on_unimplemented(
     message = "cannot find `{A}` in `{Self}`",
     label = "no such axis",
-    note = "a generic axis needs a `Named<..>` or `Unlike<..>` bound"
+    note = "a generic axis needs a bound: `Named<..>`, or `Unlike<..>` for each axis that it meets"
 )]
 pub trait Select<A>: Axes {
     /// The axes found, in the order of `A`.
@@ -177,7 +178,8 @@ pub type Joined<S, R> = <S as Join<R>>::Output;
 /// The one step at which a shape can grow too long.
 #[diagnostic::on_unimplemented(
     message = "a tensor has at most six axes",
-    label = "this would put `{R}` after `{Self}`"
+    label = "this would put `{R}` after `{Self}`",
+    note = "a generic shape needs a bound for each operation, such as `S: Dot<(Embed, Hidden), Embed>`"
 )]
 pub trait Append<R> {
     type Output: Axes;

@@ -177,3 +177,30 @@ unary_operators! {
     Not not Bitwise: Tensor<S, T>;
     Not not Bitwise: &Tensor<S, T>;
 }
+
+/// `x += y` is `x = x + y`, where that keeps the axes of `x`. It changes no clone of `x`.
+macro_rules! assignments {
+    ($($Trait:ident $method:ident $Assign:ident $assign:ident;)*) => {$(
+        impl<S, T, R> std::ops::$Assign<R> for Tensor<S, T>
+        where
+            Self: $Trait<R, Output = Self>,
+        {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                *self = self.clone().$method(other);
+            }
+        }
+    )*};
+}
+assignments! {
+    Add add AddAssign add_assign;
+    Sub sub SubAssign sub_assign;
+    Mul mul MulAssign mul_assign;
+    Div div DivAssign div_assign;
+    Rem rem RemAssign rem_assign;
+    BitAnd bitand BitAndAssign bitand_assign;
+    BitOr bitor BitOrAssign bitor_assign;
+    BitXor bitxor BitXorAssign bitxor_assign;
+    Shl shl ShlAssign shl_assign;
+    Shr shr ShrAssign shr_assign;
+}

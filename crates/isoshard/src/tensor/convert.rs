@@ -123,7 +123,9 @@ pub(crate) fn check_splits(
         let expected = expected.spec().axes(dimension);
         let found = array.sharding().spec().axes(dimension);
         if found != expected {
-            let message = format!("expected `{axis}` split over {expected:?}, found {found:?}");
+            let message = format!(
+                "expected `{axis}` split over {expected:?}, found {found:?}; `Layout::adopt` reshards"
+            );
             return Err(Error::new(ErrorKind::Layout, message));
         }
     }

@@ -54,6 +54,7 @@ use crate::{Array, Axis};
 /// meet by name, whatever their order. One side must have all the axes of the other, so there is
 /// no outer product by accident. Integers also have `%`, `<<` and `>>`, and with `bool` share `&`,
 /// `|`, `^` and `!`. Both sides have one element type; only [`cast`](Tensor::cast) changes it.
+/// `x += y` and the like replace `x`, and change no clone of it.
 ///
 /// ```
 /// use isoshard::prelude::*;

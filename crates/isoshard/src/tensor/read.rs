@@ -23,6 +23,15 @@ impl<S, T: Element> Tensor<S, T> {
         self.array.wait()
     }
 
+    /// The values as text, as from [`Array::preview`](crate::Array::preview).
+    ///
+    /// # Errors
+    ///
+    /// As [`Tensor::wait`].
+    pub fn preview(&self) -> Result<String, Error> {
+        self.array.preview()
+    }
+
     /// A hash of the element type, the sizes and the values. Names and sharding are no part of it.
     ///
     /// ```

@@ -26,7 +26,7 @@ use crate::{Array, Error, Fingerprint, Mesh};
 /// | Part of a tree | Types |
 /// | --- | --- |
 /// | leaf | [`Tensor`](crate::Tensor), [`Array`], [`Key`](crate::Key) |
-/// | branch | a struct with [`#[derive(Tree)]`](macro@crate::Tree), a tuple, an array, `Vec`, `Option`, `BTreeMap`, `HashMap`, [`Stacked`] |
+/// | branch | a struct or an enum with [`#[derive(Tree)]`](macro@crate::Tree), a tuple, an array, `Vec`, `Option`, `BTreeMap`, `HashMap`, [`Stacked`] |
 /// | constant | a number, `bool`, `char`, a string, a field marked `#[tree(constant)]` |
 ///
 /// Constants are carried along unchanged, and so are a map's keys, which are `Ord` and `Display`.
@@ -36,7 +36,8 @@ use crate::{Array, Error, Fingerprint, Mesh};
 /// Implement the trait only by deriving it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tree of tensors",
-    note = "give it `#[derive(Tree)]`, or mark a field that holds no tensor `#[tree(constant)]`"
+    note = "give it `#[derive(Tree)]`, or mark a field that holds no tensor `#[tree(constant)]`",
+    note = "a traced function unwraps a `Result`: what depends on values poisons its output instead"
 )]
 pub trait Tree: Sized + 'static {
     #[doc(hidden)]
@@ -230,7 +231,7 @@ pub trait Tree: Sized + 'static {
     ///
     /// # Panics
     ///
-    /// With the path in the message, if the trees differ in a length, a key, an `Option` or a
+    /// With the path in the message, if the trees differ in a length, a key, a variant or a
     /// constant, if two tensors [do not fit](crate::Tensor#operands-that-do-not-fit), and where
     /// [`map_leaves`](Tree::map_leaves) would.
     #[must_use]
@@ -248,5 +249,10 @@ pub trait Tree: Sized + 'static {
         mut f: impl FnMut(&str, &Array, &Array) -> Array,
     ) -> Self {
         Self::from_node(map::zip_map(self.to_node(), other.to_node(), &mut f))
+    }
+
+    /// The number of elements in all leaves, which for a model is that of its parameters.
+    fn element_count(&self) -> usize {
+        self.to_node().flatten().1.iter().map(Array::len).sum()
     }
 }

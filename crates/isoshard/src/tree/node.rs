@@ -227,6 +227,9 @@ impl<A> Node<A> {
                 ((Step::Key { key: a, .. }, _), (Step::Key { key: b, .. }, _)) if !a.is(&**b) => {
                     differ(format!("the keys {a:?} and {b:?}"))
                 }
+                ((Step::Field(a), _), (Step::Field(b), _)) if a != b => {
+                    differ(format!("the variants `{a}` and `{b}`"))
+                }
                 ((step, a), (_, b)) => {
                     let mut difference = a.difference(b)?;
                     difference.steps.push(step.clone());
@@ -263,6 +266,12 @@ impl Children {
     /// The next child, which the type being put together knows to exist.
     pub fn next_node(&mut self) -> Node {
         self.0.next().expect(MISMATCH).1
+    }
+
+    /// The fields of an enum, if it has the variant called `name`.
+    pub fn variant(&mut self, name: &str) -> Option<Children> {
+        let is_it = matches!(self.0.as_slice(), [(Step::Field(own), _)] if *own == name);
+        is_it.then(|| self.next_node().into_children())
     }
 
     pub(crate) fn nodes(self) -> impl Iterator<Item = Node> {

@@ -35,6 +35,10 @@ impl<Key, Item, Tail: List> List for Cons<Key, Item, Tail> {
 pub type Concat<L, R> = <L as List>::Concat<R>;
 
 /// Looks for the first item named `N`.
+#[diagnostic::on_unimplemented(
+    message = "cannot tell whether a generic shape has `{N}`",
+    note = "a generic shape needs a bound for each operation, such as `S: Dot<(Embed, Hidden), Embed>`"
+)]
 pub trait Find<N, Otherwise = ()> {
     type Found: Bool;
     type Item;

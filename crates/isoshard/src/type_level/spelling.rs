@@ -8,6 +8,10 @@ use super::logic::{And, Bool, No, Yes};
 use crate::Prime;
 
 /// Implemented by `axes!` and `mesh_axes!`.
+#[diagnostic::on_unimplemented(
+    message = "the name of `{Self}` is not known here",
+    note = "a generic axis needs a bound: `Named<..>`, or `Unlike<..>` for each axis that it meets"
+)]
 pub trait Spelled: Copy + Default + std::fmt::Debug + Send + Sync + 'static {
     /// The label as written.
     const TEXT: &'static str;
@@ -50,6 +54,10 @@ digit_table!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 ///
 /// Each impl turns the question into one about `N`. That way "`Prime<A>` is not `A`" is a fact
 /// about `A`, which [`UnlikeItsPrimes`] can promise to generic code as a supertrait.
+#[diagnostic::on_unimplemented(
+    message = "cannot tell whether `{Self}` is `{N}`",
+    note = "a generic axis needs a bound: `Named<..>`, or `Unlike<..>` for each axis that it meets"
+)]
 pub trait NameEq<N> {
     type Equal: Bool;
 }
@@ -65,6 +73,10 @@ impl<A, N: IsPrimeOf<A>> NameEq<N> for Prime<A> {
 }
 
 /// Whether `Self` is a declared label with the hash `H`.
+#[diagnostic::on_unimplemented(
+    message = "cannot tell whether `{Self}` is the name of another axis",
+    note = "a generic axis needs a bound: `Named<..>`, or `Unlike<..>` for each axis that it meets"
+)]
 pub trait HasHash<H> {
     type Equal: Bool;
 }

@@ -163,3 +163,34 @@ fn overlapping_arguments_are_refused_and_interleaved_ones_are_not() {
         assert!(error.unwrap_err().to_string().starts_with("arguments 0 and 1 of"));
     });
 }
+
+#[test]
+fn a_halo_ends_where_the_data_does() {
+    let (old, mut new): (Vec<u32>, _) = ((0..35).collect(), [0; 35]);
+    flow::run(|f| {
+        let (old, new) = (f.bind_ref(&old, [5, 7]), f.bind(&mut new, [5, 7]));
+        for index in [[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [1, 2]] {
+            let halo = old.tile([3, 3], index).with_halo([1, 0]);
+            let above = 3 * index[0] - halo.origin()[0];
+            f.spawn((read(halo), write(new.tile([3, 3], index))), move |(old, mut new)| {
+                for (row, sums) in (above..).zip(new.rows_mut()) {
+                    for near in old.rows().take(row + 2).skip(row.saturating_sub(1)) {
+                        sums.iter_mut().zip(near).for_each(|(sum, term)| *sum += term);
+                    }
+                }
+            })?;
+        }
+        let strided =
+            old.slice([0..5, 1..7]).step_by([2, 2]).at([1, 1]).transposed().with_halo([9, 0]);
+        assert_eq!((strided.origin(), f.get(strided)?), ([1, 2], vec![15, 17, 19]));
+        let lower =
+            f.with(read(old.slice([0..2, 0..3]).lower()), |it| Vec::from_iter(it.iter().copied()))?;
+        assert_eq!(lower, [0, 7, 8]);
+        Ok(())
+    })
+    .unwrap();
+    let sum = |at: usize| {
+        (0..35).filter(|near: &usize| [0, 7].contains(&near.abs_diff(at))).sum::<usize>()
+    };
+    assert_eq!(new, std::array::from_fn(|at| sum(at) as u32));
+}

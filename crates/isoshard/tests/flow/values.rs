@@ -109,3 +109,23 @@ fn transfers_read_back_exactly_what_they_wrote() {
     check(vec![Some(String::from("größer")), None]);
     check([vec![1_i16], vec![], vec![2, 3]]);
 }
+
+#[test]
+fn derived_values_survive_their_bytes() {
+    #[derive(Debug, PartialEq, Transfer)]
+    enum Shape<T> {
+        Point,
+        Circle(T),
+        Polygon { corners: Vec<[T; 2]>, name: String },
+    }
+    #[derive(Debug, PartialEq, Transfer)]
+    struct Scene(Vec<Shape<f32>>, u8);
+
+    let polygon = Shape::Polygon { corners: vec![[1.0, 2.0]], name: "one".into() };
+    let (scene, mut bytes) =
+        (Scene(vec![polygon, Shape::Point, Shape::Circle(3.0)], 7), Vec::new());
+    scene.encode(&mut bytes).unwrap();
+    let mut rest = &bytes[..];
+    assert_eq!((Scene::decode(&mut rest).unwrap(), rest.len()), (scene, 0));
+    assert!(Shape::<u8>::decode(&mut &[3, 0, 0, 0][..]).is_err());
+}

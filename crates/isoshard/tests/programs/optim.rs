@@ -181,3 +181,17 @@ fn numbers_out_of_range_and_other_trees_panic() {
 fn adam_refuses_parameters_in_which_its_step_would_be_infinite() {
     let _ = Optimizer::adam(&(Tensor::ones(()), Tensor::full((), isoshard::f16::ONE)), 0.1);
 }
+
+#[test]
+fn a_frozen_leaf_keeps_its_bits_and_the_others_do_not_notice() {
+    let start = || -> Weights { Tensor::from_slice(Embed.of(3), &START).unwrap() };
+    let (mut pair, mut alone) = ((start(), start()), start());
+    let mut of_pair = Optimizer::adamw(&pair, 0.1, 0.5).with_frozen(&pair, |path, _| path == "0");
+    let mut of_alone = Optimizer::adamw(&alone, 0.1, 0.5);
+    for _ in 0..3 {
+        of_pair.update(&mut pair, &(start(), start()));
+        of_alone.update(&mut alone, &start());
+    }
+    assert_eq!(bits(&pair), bits(&(start(), alone)));
+    assert_eq!(values(&of_pair.moments()[1].0), [0.0; 3]);
+}

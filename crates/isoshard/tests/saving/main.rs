@@ -12,6 +12,7 @@ mod compare;
 mod model;
 
 mod foreign;
+mod labels;
 mod names;
 mod round_trips;
 

@@ -141,3 +141,36 @@ fn sizes_that_differ_panic_at_the_caller() {
     let one = Tensor::zeros(Embed.of(1));
     assert!(panic_message(|| x.maximum(&one)).starts_with("maximum: `Embed` differs in size"));
 }
+
+#[test]
+fn an_assignment_changes_no_clone() {
+    let before = counting().shard(&mesh(), Batch.over(X));
+    let (mut x, mut array) = (before.clone(), before.as_array().clone());
+    x += &before;
+    x -= Tensor::from_slice(Embed.of(2), &[0.0, 1.0]).unwrap();
+    x *= 0.5;
+    array /= 2.0;
+    assert_eq!(values(&x), [0.0, 0.5, 2.0, 2.5, 4.0, 4.5, 6.0, 6.5]);
+    assert_eq!(array.at(0, -1).to_vec(), Ok(vec![3.0_f32, 3.5]));
+    assert_eq!(values(&before), values(&counting()));
+}
+
+#[test]
+fn each_reduction_has_a_form_for_all_axes() {
+    let (x, all) = (counting().shard(&mesh(), Batch.over(X)) + 1.0, (Batch, Embed));
+    let found = [x.prod_all(), x.var_all(), x.nanmean_all(), x.logsumexp_all()];
+    let expected = [x.prod(all), x.var(all), x.nanmean(all), x.logsumexp(all)];
+    assert_eq!(found.map(|it| it.item()), expected.map(|it| it.item()));
+    let is_large = x.greater(7.0);
+    assert_eq!([is_large.any_true().item(), is_large.all_true().item()], [Ok(true), Ok(false)]);
+}
+
+#[test]
+fn a_preview_shows_the_edges() {
+    let x = Tensor::from_fn((Batch.of(9), Embed.of(2)), |[row, column]| (row * column) as i8);
+    let shown = "[[0, 0],\n [0, 1],\n [0, 2],\n ...,\n [0, 6],\n [0, 7],\n [0, 8]]";
+    assert_eq!(x.shard(&mesh(), Batch.over(X)).preview().unwrap(), shown);
+    assert_eq!(Tensor::full((), true).preview().unwrap(), "true");
+    assert_eq!(Tensor::full(Batch.of(2), isoshard::bf16::ONE).preview().unwrap(), "[1.0, 1.0]");
+    assert_eq!(Tensor::zeros((Batch.of(2), Embed.of(0))).preview().unwrap(), "[[],\n []]");
+}

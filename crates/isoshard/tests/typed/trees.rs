@@ -229,3 +229,37 @@ fn a_fingerprint_covers_every_leaf_in_order() {
     assert!(poisoned.wait().is_err() && poisoned.fingerprint().is_err());
     (one, two).wait().unwrap();
 }
+
+#[test]
+fn an_enum_is_sharded_and_mapped_within_its_variant() {
+    #[derive(Tree)]
+    enum Block<B: Named<Batch> = Batch> {
+        Skip,
+        Plain(Tensor<(B, Embed)>),
+        Gated { gate: Tensor<(B, Embed)>, activation: isoshard::nn::Activation },
+    }
+    let activation = isoshard::nn::Activation::Silu;
+    let blocks =
+        vec![Block::Skip, Block::Plain(counting()), Block::Gated { gate: counting(), activation }];
+    let blocks = blocks.shard(&mesh(), Batch.over(X));
+    let paths: Vec<_> = blocks.leaves().into_iter().map(|(path, _)| path).collect();
+    assert_eq!(
+        (paths, blocks.element_count()),
+        (vec!["1.Plain.0".to_owned(), "2.Gated.gate".to_owned()], 16)
+    );
+
+    let double = jit(|block: &Block<Sharded<Batch, X>>| block.map_leaves(|leaf| leaf * 2.0));
+    let doubled: Vec<_> = blocks.iter().map(|block| double.call(block)).collect();
+    let [Block::Skip, Block::Plain(_), Block::Gated { gate, activation: kept }] = &doubled[..]
+    else {
+        panic!("a variant has changed")
+    };
+    assert_eq!(
+        (&held(gate)[2], *kept, double.traces()),
+        (&vec![8.0, 10.0, 12.0, 14.0], activation, 3)
+    );
+    assert_eq!(
+        panic_message(|| blocks[1].zip_map(&blocks[2], |a, b| a + b)),
+        "zip_map: the trees differ: the variants `Plain` and `Gated`"
+    );
+}

@@ -7,7 +7,7 @@ use super::budget::{Budget, PlanError, checked_scale};
 use super::cells::{Cells, Holder};
 use super::fold::fold;
 use super::{Addresses, AffineMap, Piece, ShardMap, Sizes};
-use crate::shape::saturating_len;
+use crate::shape::{MAX_RANK, is_too_large, saturating_len};
 
 impl Piece {
     /// The same elements, with their shard addresses as a strided `view` of the shard gives them.
@@ -88,7 +88,8 @@ impl AffineMap {
 }
 
 fn check_reshape(from: &[usize], to: &[usize]) -> Result<(), PlanError> {
-    if saturating_len(from) == saturating_len(to) {
+    let is_within_limits = to.len() <= MAX_RANK && !is_too_large(to);
+    if is_within_limits && saturating_len(from) == saturating_len(to) {
         Ok(())
     } else {
         Err(PlanError::Shapes { from: from.into(), to: to.into() })

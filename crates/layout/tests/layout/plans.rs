@@ -415,6 +415,8 @@ fn what_cannot_be_planned_is_refused() {
     assert!(matches!(refusal, Err(PlanError::OverBudget { .. })));
     assert!(matches!(source.plan_to(&other), Err(PlanError::Shapes { .. })));
     assert!(matches!(source.reshaped(&[a]), Err(PlanError::Shapes { .. })));
+    let too_many_axes = [&[a, b][..], &[1; 63]].concat();
+    assert!(matches!(source.reshaped(&too_many_axes), Err(PlanError::Shapes { .. })));
     assert!(matches!(source.transposed(&[0, 0]), Err(PlanError::Order { .. })));
     assert!(matches!(source.compose(&[other]), Err(PlanError::InnerMaps { .. })));
 }

@@ -6,7 +6,6 @@
 use std::any::TypeId;
 use std::marker::PhantomData;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
 use isoshard_kernels::{self as kernels, Dims, Float, Isa};
 
@@ -85,20 +84,6 @@ pub fn dot<T: Copy + 'static>(a: View<T>, b: View<T>, c: ViewMut<T>) {
         let (lhs, rhs, out) = unsafe { (source::<T, F>(a, Band::ALL), source(b, Band::ALL), target(c, Band::ALL)) };
         let (lhs, rhs) = (lhs.spread(&[Some(0), Some(2)], &space), rhs.spread(&[Some(2), Some(1)], &space));
         kernels::dot(a.isa, &[lhs], &[rhs], None, out);
-    });
-}
-
-/// [`kernels::sparse::dot`].
-#[track_caller]
-pub fn sparse_dot<T: Pod>(
-    isa: Isa,
-    (starts, columns, weights): (&[u32], &[u32], Option<&[T]>),
-    (x, width): (&[T], usize),
-    out: &mut [T],
-) {
-    as_float!(F = T => {
-        let matrix = kernels::sparse::Rows::<F> { starts, columns, weights: weights.map(cast_slice) };
-        kernels::sparse::dot(isa, matrix, (cast_slice(x), width), cast_slice_mut(out));
     });
 }
 

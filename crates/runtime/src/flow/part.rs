@@ -108,6 +108,39 @@ impl<'f, T, const N: usize, M> Part<'f, T, N, M> {
         turned(self.axes.map(|axis| axis.len), self.is_turned)
     }
 
+    /// The index of its corner in the data that was bound, in the order of its own axes.
+    pub fn origin(self) -> [usize; N] {
+        turned(self.axes.map(|axis| axis.start), self.is_turned)
+    }
+
+    /// The part with a halo: up to so many more elements on both sides of each axis, as far as the bound
+    /// data reaches. The two [origins](Part::origin) tell where this part lies within it.
+    ///
+    /// # Panics
+    /// If the part is a triangle or a band.
+    #[track_caller]
+    pub fn with_halo(self, widths: [usize; N]) -> Self {
+        assert!(self.band == Band::ALL, "with_halo: a triangle or a band has none");
+        let widths = turned(widths, self.is_turned);
+        let axes = from_fn(|axis| {
+            let Steps { start, step, len } = self.axes[axis];
+            let before = widths[axis].min(start / step);
+            let to_end = self.whole[axis].saturating_sub(start).div_ceil(step);
+            let len = before + len.saturating_add(widths[axis]).min(to_end);
+            Steps { start: start - before * step, step, len }
+        });
+        Part { axes, ..self }
+    }
+
+    /// The one element at `index`.
+    ///
+    /// # Panics
+    /// If it is not within the part's shape.
+    #[track_caller]
+    pub fn at(self, index: [usize; N]) -> Self {
+        self.slice(index.map(|index| index..index.saturating_add(1)))
+    }
+
     /// The box with these ranges, counted from this part's corner.
     ///
     /// # Panics

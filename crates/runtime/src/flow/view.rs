@@ -62,6 +62,18 @@ impl<'t, T: Copy, const N: usize> View<'t, T, N> {
         self.for_each_place(|index, element| visit(index, unsafe { &*element }));
     }
 
+    /// The elements that [`for_each`](View::for_each) visits, which is quicker.
+    pub fn iter(&self) -> impl Iterator<Item = &'t T> + use<'t, T, N> {
+        let view = *self;
+        (0..view.shape.iter().product()).filter_map(move |mut number: usize| {
+            let mut index = [0; N];
+            for (index, len) in index.iter_mut().zip(view.shape).rev() {
+                (*index, number) = (number % len, number / len);
+            }
+            view.get(index)
+        })
+    }
+
     /// The elements in row-major order. Those outside a triangle or band are left out.
     pub fn to_vec(&self) -> Vec<T> {
         let mut values = Vec::new();
@@ -221,6 +233,12 @@ impl<'t, T: Copy> View<'t, T, 2> {
             Some(start) => self.run(start),
             None => &[],
         }
+    }
+
+    /// Each [`row`](View::row) in turn.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &'t [T]> + use<'t, T> {
+        let view = *self;
+        (0..view.shape[0]).map(move |row| view.row(row))
     }
 }
 

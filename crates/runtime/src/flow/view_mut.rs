@@ -104,6 +104,19 @@ impl<T: Copy> ViewMut<'_, T, 2> {
             None => &mut [],
         }
     }
+
+    /// Each [`row_mut`](ViewMut::row_mut) in turn.
+    pub fn rows_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [T]> {
+        let view = self.view;
+        (0..view.shape[0]).map(move |row| match view.start_of(&[row]) {
+            Some(start) => {
+                let (first, len) = view.locate_run(start);
+                // SAFETY: the view has these elements to itself, and no two rows share one.
+                unsafe { std::slice::from_raw_parts_mut(first, len) }
+            }
+            None => &mut [],
+        })
+    }
 }
 
 impl<T: Copy, const N: usize> Index<[usize; N]> for ViewMut<'_, T, N> {

@@ -221,10 +221,12 @@ impl Play {
         let (mut reads, mut writes) = (SmallVec::<[_; 6]>::new(), SmallVec::<[_; 1]>::new());
         for Operand { buffer, is_written, offset, shape, strides, element_size } in &work.operands {
             let first = self.starts[*buffer].load(Relaxed).wrapping_add(*offset);
-            // The buffer has the recorded form, and the task follows all that it conflicts with.
-            let view =
-                Read::at(first, Dims::from_slice(shape), Dims::from_slice(strides), *element_size);
-            if *is_written { writes.push(Write::of(view)) } else { reads.push(view) }
+            let (shape, strides) = (Dims::from_slice(shape), Dims::from_slice(strides));
+            // SAFETY: the buffer has the recorded form, and the task follows all that it conflicts with.
+            unsafe {
+                let view = Read::at(first, shape, strides, *element_size);
+                if *is_written { writes.push(Write::of(view)) } else { reads.push(view) }
+            }
         }
         let start = work.transferred.map(|bytes| (bytes, Instant::now()));
         (work.kernel)(&reads, &mut writes)?;

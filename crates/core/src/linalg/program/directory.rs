@@ -3,7 +3,7 @@
 //! Where devices share memory, all tasks count as the first device's, and nothing is ever sent.
 
 use isoshard_kernels::Dims;
-use isoshard_layout::{Device, Placement, Region};
+use isoshard_layout::{Device, Placement, Region, usual_replica};
 use isoshard_runtime::Part;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -234,7 +234,7 @@ impl Program<'_> {
             let from = own
                 .filter(|own| holders.contains(own))
                 .or_else(|| holders.iter().copied().find(is_near));
-            let from = from.unwrap_or(holders[0]);
+            let from = from.unwrap_or(holders[usual_replica(holders.len(), device.id() as usize)]);
             // Every rank has what was never placed.
             let is_everywhere = of.sharding.is_unplaced() && !machine.is_isolated();
             let supplier = if is_everywhere { device } else { machine.memory_of(devices[from]) };
