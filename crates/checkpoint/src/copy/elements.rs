@@ -8,9 +8,13 @@ use crate::model::StoredType;
 /// The number of elements that are widened at a time, on the stack.
 const BLOCK: usize = 1024;
 
-/// Casts between [floating-point types](StoredType::is_float), rounding once, to the nearest. Gives the
-/// number of finite values that became infinite.
+/// Casts between two [floating-point types](StoredType::is_float), rounding once, to the nearest.
+/// Gives the number of finite values that became infinite.
+///
+/// # Panics
+/// If they are one type. All values pass through `f32`, which a copy of an `f64` must not.
 pub fn cast(from: StoredType, values: &[u8], to: StoredType, results: &mut [u8]) -> u64 {
+    assert_ne!(from, to, "a copy is no cast");
     let mut overflows = 0;
     let mut block = [0.0; BLOCK];
     let blocks = values.chunks(BLOCK * from.size()).zip(results.chunks_mut(BLOCK * to.size()));

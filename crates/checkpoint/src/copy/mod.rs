@@ -5,6 +5,7 @@
 //! no format, and every byte is read once and written once, at its final place.
 
 mod copier;
+mod count;
 mod elements;
 mod options;
 mod parallel;
@@ -16,6 +17,7 @@ mod strided;
 mod windows;
 
 pub use copier::Copier;
+pub(crate) use count::read_count;
 pub use elements::{cast, round_to_odd};
 pub use options::{CopyOptions, Progress, Replicas, Tally};
 pub use parallel::{Buffers, for_each_slab};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::model::{Entry, Role, StoredType};
+use crate::model::{Entry, StoredType};
 
 /// How to read a checkpoint.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +29,6 @@ pub struct WriteOptions {
 impl WriteOptions {
     /// The type in which to write `entry`. Step counts keep theirs, since 16 bits would round them.
     pub fn dtype_of(&self, entry: &Entry) -> StoredType {
-        let is_step = matches!(&entry.role, Role::Optimizer(field) if field == "step");
-        self.dtype.filter(|_| entry.dtype.is_float() && !is_step).unwrap_or(entry.dtype)
+        self.dtype.filter(|_| entry.dtype.is_float() && !entry.is_step()).unwrap_or(entry.dtype)
     }
 }

@@ -43,6 +43,16 @@ impl Value {
         }
     }
 
+    /// An `int` or a `float` that is a whole number from zero up, as a count of steps is.
+    pub(crate) fn as_count(&self) -> Option<u64> {
+        const LAST_EXACT: f64 = (1_u64 << 53) as f64;
+        match *self {
+            Value::Int(number) => number.try_into().ok(),
+            Value::Float(number @ 0.0..=LAST_EXACT) if number.fract() == 0.0 => Some(number as u64),
+            _ => None,
+        }
+    }
+
     /// A `str`.
     pub fn as_text(&self) -> Option<&str> {
         if let Value::Text(text) = self { Some(text) } else { None }

@@ -49,6 +49,11 @@ impl Entry {
         }
     }
 
+    /// Whether it is an optimizer's count of updates.
+    pub(crate) fn is_step(&self) -> bool {
+        matches!(&self.role, Role::Optimizer(field) if field == "step")
+    }
+
     /// The number of elements.
     pub fn elements(&self) -> u64 {
         self.shape.iter().fold(1, |count, &len| count.saturating_mul(len as u64))

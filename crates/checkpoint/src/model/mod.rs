@@ -18,5 +18,6 @@ pub use entry::{Entry, Layout, Role, Stored, View};
 pub use format::Format;
 pub use state::{Group, State};
 pub(crate) use state::{MODEL_KEYS, MODULE_STATE};
+pub(crate) use stored_type::step_type;
 pub use stored_type::{StoredType, checked_bytes};
 pub use value::{Global, Object, TensorView, Value};

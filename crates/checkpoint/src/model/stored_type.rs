@@ -76,6 +76,11 @@ impl StoredType {
     }
 }
 
+/// The type in which to store a count of steps: PyTorch's own, unless that would round it.
+pub(crate) fn step_type(step: u64) -> StoredType {
+    if step as f32 as u64 == step { StoredType::F32 } else { StoredType::F64 }
+}
+
 impl fmt::Display for StoredType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

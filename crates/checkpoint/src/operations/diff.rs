@@ -8,7 +8,7 @@ use super::describe::{OptimizerGroup, groups};
 use super::pairing::{pairs, translated};
 use super::select::is_weight;
 use super::{Selection, element, listed};
-use crate::copy::{CopyOptions, Reader, Tally, TensorReader, for_each_slab, index_in, read_whole};
+use crate::copy::{CopyOptions, Reader, Tally, TensorReader, for_each_slab, index_in, read_count};
 use crate::model::{Entry, Role, StoredType};
 use crate::{Checkpoint, Result, quoted};
 
@@ -187,13 +187,9 @@ impl<'a> Implied<'a> {
     /// Whether a tensor on one side is a step count that the other side keeps in a group.
     fn is_step(&self, sides: Sides) -> Result<bool> {
         let (entry, side) = (present(sides), usize::from(sides[0].is_none()));
-        let is_step = matches!(&entry.role, Role::Optimizer(field) if field == "step");
         let step = self.steps[1 - side].get(&entry.key[..]);
-        let Some(&step) = step.filter(|_| is_step && entry.elements() == 1) else {
-            return Ok(false);
-        };
-        let bytes = read_whole(&self.checkpoints[side].storage, entry)?;
-        Ok(element::text(entry.dtype, &bytes).parse() == Ok(step as f64))
+        let Some(&step) = step.filter(|_| entry.is_step()) else { return Ok(false) };
+        Ok(read_count(&self.checkpoints[side].storage, entry)? == Some(step))
     }
 }
 

@@ -8,7 +8,7 @@ use super::zip::{
 };
 use crate::Result;
 use crate::io::{BlobId, FileWriter, Placed};
-use crate::model::{Entry, Layout, StoredType, TensorView, Value, View};
+use crate::model::{Entry, Layout, StoredType, TensorView, Value, View, step_type};
 use crate::pickle::Pickler;
 
 /// Members start at multiples of this in the file, so that PyTorch can map them into memory.
@@ -95,6 +95,14 @@ impl<'a> Archive<'a> {
         // The copier has nothing to fill, so an empty blob serves to name the storage.
         let blob = self.file.blob(0, None);
         Ok(self.view(blob, bytes.len() as u64, dtype, shape).into())
+    }
+
+    /// Adds a storage with a count of steps.
+    pub(crate) fn step(&mut self, step: u64) -> Result<Value> {
+        match step_type(step) {
+            dtype @ StoredType::F32 => self.literal(dtype, &[], &(step as f32).to_le_bytes()),
+            dtype => self.literal(dtype, &[], &(step as f64).to_le_bytes()),
+        }
     }
 
     /// Ends the archive with the object, whose tensors are views of the storages.

@@ -13,7 +13,7 @@ use crate::formats::WriteOptions;
 use crate::formats::boxes::{Boxes, Forms};
 use crate::formats::torch::{Contents, Convention, Storages, Tensor};
 use crate::io::{FileWriter, Output, Placed};
-use crate::model::{Checkpoint, StoredType, Value};
+use crate::model::{Checkpoint, StoredType, Value, step_type};
 use crate::pickle::{self, Pickler};
 use crate::torch::Archive;
 use crate::{Result, quoted};
@@ -107,7 +107,7 @@ fn items_of<'a>(
         let tensor = value.as_tensor().map(|name| contents.tensor(name)).transpose()?;
         let tensor = tensor.map(|tensor| match tensor {
             Tensor::Entry(entry) => (tensor, options.dtype_of(entry), &entry.shape[..]),
-            Tensor::Step(step) => (tensor, Tensor::step_type(step), &[][..]),
+            Tensor::Step(step) => (tensor, step_type(step), &[][..]),
         });
         Ok(Item { name, path, value, tensor, boxes: Boxes::default() })
     };

@@ -12,11 +12,11 @@ mod read;
 mod split;
 mod write;
 
-use crate::copy::{cast, read_whole};
+use crate::copy::read_count;
 use crate::error::error;
 use crate::io::Storage;
-use crate::model::{Entry, StoredType, Value};
-use crate::{Result, quoted};
+use crate::model::{Entry, Value};
+use crate::{Error, Result, quoted};
 
 pub(crate) use read::{read_universal, read_zero};
 pub(crate) use write::{write_universal, write_zero};
@@ -52,34 +52,21 @@ fn find<'a>(items: &'a [(String, Value)], key: &str) -> Option<&'a Value> {
     items.iter().find(|(name, _)| name == key).map(|(_, value)| value)
 }
 
-/// A count of updates: an integer, or a tensor of one element.
+/// A count of updates: a number, or a tensor of one element.
 fn step_of(value: &Value, storage: &Storage) -> Result<u64> {
     match value.as_view() {
         Some(tensor) => tensor_step(&tensor.entry("step".into()), storage),
-        None => whole_step(value.as_float()),
+        None => value.as_count().ok_or_else(no_count),
     }
 }
 
 /// The count of updates that `entry` holds.
 fn tensor_step(entry: &Entry, storage: &Storage) -> Result<u64> {
-    if entry.elements() != 1 {
-        return whole_step(None);
-    }
-    let (bytes, mut wide) = (read_whole(storage, entry)?, [0; 8]);
-    whole_step(match entry.dtype {
-        StoredType::I32 => bytes.try_into().ok().map(|it| i32::from_le_bytes(it).into()),
-        StoredType::I64 => bytes.try_into().ok().map(|it| i64::from_le_bytes(it) as f64),
-        dtype => dtype.is_float().then(|| {
-            cast(dtype, &bytes, StoredType::F64, &mut wide);
-            f64::from_le_bytes(wide)
-        }),
-    })
+    read_count(storage, entry)?.ok_or_else(no_count)
 }
 
-fn whole_step(step: Option<f64>) -> Result<u64> {
-    let is_count = |step: &f64| (0.0..=2_f64.powi(53)).contains(step) && step.fract() == 0.0;
-    let step = step.filter(is_count).ok_or_else(|| error!(Format, "a step is not a count"))?;
-    Ok(step as u64)
+fn no_count() -> Error {
+    error!(Format, "a step is not a count")
 }
 
 /// A few of `names` for a note, and the number of the others.

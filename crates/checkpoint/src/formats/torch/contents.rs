@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::error::error;
 use crate::formats::WriteOptions;
 use crate::io::{FileWriter, Placed};
-use crate::model::{Checkpoint, Entry, Group, Role, StoredType, Value};
+use crate::model::{Checkpoint, Entry, Group, Role, Value};
 use crate::torch::Archive;
 use crate::{Result, quoted};
 
@@ -166,13 +166,6 @@ impl<'a> Contents<'a> {
     }
 }
 
-impl Tensor<'_> {
-    /// The type of a step count: PyTorch's own, unless that would round it.
-    pub(in crate::formats) fn step_type(step: u64) -> StoredType {
-        if step as f32 as u64 == step { StoredType::F32 } else { StoredType::F64 }
-    }
-}
-
 /// Saves parts of a nest in archives, and gathers the places of their tensors for the copier.
 pub(in crate::formats) struct Storages<'a> {
     pub(in crate::formats) contents: &'a Contents<'a>,
@@ -200,13 +193,7 @@ impl Storages<'_> {
                     let view = archive.place(entry, dtype, &mut self.placed)?;
                     Ok(Some(saved.entry(owner).or_insert(view).clone()))
                 }
-                Tensor::Step(step) => match Tensor::step_type(step) {
-                    dtype @ StoredType::F32 => {
-                        archive.literal(dtype, &[], &(step as f32).to_le_bytes())
-                    }
-                    dtype => archive.literal(dtype, &[], &(step as f64).to_le_bytes()),
-                }
-                .map(Some),
+                Tensor::Step(step) => archive.step(step).map(Some),
             }
         })?;
         archive.finish(&root.into())

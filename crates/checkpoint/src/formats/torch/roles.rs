@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Result;
-use crate::copy::read_whole;
+use crate::copy::read_count;
 use crate::io::Storage;
-use crate::model::{Checkpoint, Entry, Group, Layout, MODEL_KEYS, Role, StoredType, Value};
+use crate::model::{Checkpoint, Entry, Group, Layout, MODEL_KEYS, Role, Value};
 
 /// The most containers around a model, as in `app.model`.
 const DEEPEST_WRAPPING: usize = 3;
@@ -142,21 +142,12 @@ impl Roles<'_> {
 
     /// The count in a number, or in a tensor of one element.
     fn step(&self, step: &Value) -> Result<Option<u64>> {
-        let count = |number: f64| Some(number as u64).filter(|&count| count as f64 == number);
         let Some(entry) = self.entry(step).filter(|entry| entry.elements() == 1) else {
-            return Ok(step.as_float().and_then(count));
+            return Ok(step.as_count());
         };
         // One replica is enough here. Copying compares the others.
         let view = entry.layout.stored()?.views.into_iter().flatten().next();
         let layout = view.map_or(entry.layout.clone(), |view| Layout::whole(&entry.shape, view));
-        let bytes = read_whole(self.storage, &Entry { layout, ..entry.clone() })?;
-        let bits = crate::pickle::little_endian(&bytes[..bytes.len().min(8)]);
-        Ok(match entry.dtype {
-            StoredType::F32 => count(f32::from_bits(bits as u32).into()),
-            StoredType::F64 => count(f64::from_bits(bits)),
-            StoredType::I32 => (bits as i32).try_into().ok(),
-            StoredType::I64 => (bits as i64).try_into().ok(),
-            _ => None,
-        })
+        read_count(self.storage, &Entry { layout, ..entry.clone() })
     }
 }

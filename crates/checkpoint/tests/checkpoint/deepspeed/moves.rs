@@ -57,6 +57,18 @@ fn stage_1_keeps_what_it_does_not_list() {
 }
 
 #[test]
+fn a_step_that_float32_would_round_is_kept() {
+    let mut source = open(&fixture("ds_zero2_fp32"));
+    let steps = [Some((1 << 24) + 1), Some((1 << 40) + 3)];
+    source.state.groups.iter_mut().zip(steps).for_each(|(group, step)| group.step = step);
+    for format in [Format::Zero2, Format::Zero3, Format::Universal, Format::Torch, Format::Dcp] {
+        let (_folder, path) = written(&source, format, &WriteOptions::default());
+        let groups = open(&path).state.groups;
+        assert_eq!(Vec::from_iter(groups.iter().map(|group| group.step)), steps, "{format}");
+    }
+}
+
+#[test]
 fn each_group_keeps_its_rate_its_decay_and_its_step() {
     for name in ["ds_zero3_fp32", "ds_zero3_subgroups", "ds_universal_zero2", "ds_universal_zero3"]
     {

@@ -139,9 +139,7 @@ pub(super) fn step(archive: &mut Archive, group: &TrainedGroup) -> Result<Option
     // DeepSpeed's own optimizers, which have this setting, count in an integer.
     Ok(Some(if find(group.settings, "bias_correction").is_some() {
         step.into()
-    } else if step as f32 as u64 == step {
-        archive.literal(StoredType::F32, &[], &(step as f32).to_le_bytes())?
     } else {
-        archive.literal(StoredType::F64, &[], &(step as f64).to_le_bytes())?
+        archive.step(step)?
     }))
 }
