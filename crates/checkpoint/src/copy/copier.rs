@@ -15,8 +15,8 @@ use super::strided::BLOB;
 use super::windows::Windows;
 use super::{Buffers, CopyOptions, Reader, Scratch, Tally, TensorReader, for_each_slab};
 use crate::error::refuse;
-use crate::io::{Filling, Output, Placed, Storage, Summed, Team};
-use crate::model::{Entry, StoredType};
+use crate::io::{Filling, Output, Storage, Summed, Team};
+use crate::model::{Entry, Placed, StoredType};
 use crate::{Error, Result, quoted};
 
 /// Copies tensors out of one checkpoint.

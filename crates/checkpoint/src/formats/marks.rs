@@ -70,13 +70,20 @@ impl std::fmt::Display for ShardName<'_> {
     }
 }
 
+/// The first word, the number of ranks and the rank in a name such as `model_world_size_4_rank_0.pt`.
+pub(crate) fn dtensor_name(name: &str) -> Option<(&str, usize, usize)> {
+    let (stem, numbers) = name.strip_suffix(".pt")?.rsplit_once("_world_size_")?;
+    let (ranks, rank) = numbers.split_once("_rank_")?;
+    Some((stem, number(ranks)?, number(rank)?))
+}
+
 /// The format whose folders have a file or a folder of this name. Hugging Face's are told apart by
 /// their indexes, and every ZeRO stage is given as the second.
 pub(crate) fn format_of(name: &str) -> Option<Format> {
     let is_numbered = |prefix, suffix| number_between(name, prefix, suffix).is_some();
     let is_deepspeed = name.contains("mp_rank_")
         && (name.ends_with("_optim_states.pt") || name.ends_with("_model_states.pt"));
-    let is_dtensor = super::dtensor::parse_name(name).is_some();
+    let is_dtensor = dtensor_name(name).is_some();
     Some(match name {
         MANIFEST => Format::Isoshard,
         _ if is_numbered(OWN_FILE.0, OWN_FILE.1) => Format::Isoshard,

@@ -1,19 +1,20 @@
 //! The readers and the writers.
 
 mod boxes;
+mod companions;
 mod dcp;
 mod deepspeed;
 mod destination;
 mod detect;
 mod dtensor;
-pub(crate) mod hugging_face;
-pub(crate) mod listing;
-pub(crate) mod marks;
+mod hugging_face;
+mod listing;
+mod marks;
 mod native;
 mod options;
 mod plain;
 mod read;
-pub(crate) mod safetensors;
+mod safetensors;
 mod sniff;
 mod tensor_parallel;
 mod torch;

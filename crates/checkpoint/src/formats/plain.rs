@@ -4,8 +4,8 @@ use std::path::Path;
 
 use crate::Result;
 use crate::copy::{Copier, CopyOptions};
-use crate::io::{Output, Placed, Staging, Storage, Team};
-use crate::model::{Entry, Layout, View};
+use crate::io::{Output, Staging, Storage, Team};
+use crate::model::{Entry, Layout, Placed, View};
 
 /// Has `team` write `header` and then `entry` to `path`, which appears whole or not at all.
 ///

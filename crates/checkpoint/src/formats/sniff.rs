@@ -1,6 +1,5 @@
 //! What a file is, by its first bytes.
 
-use super::safetensors;
 use crate::Result;
 use crate::error::refuse;
 use crate::io::{FileId, Storage};
@@ -54,7 +53,7 @@ pub(crate) fn sniff(storage: &Storage, file: FileId) -> Result<Sniffed> {
     let extension = storage.path(file).extension().unwrap_or_default();
     let by_mark = || FOREIGN.iter().find(|(at, mark, _)| has(*at, mark)).map(|found| found.2);
     let by_name = FOREIGN_EXTENSIONS.iter().find(|(known, _)| extension == *known);
-    Ok(if safetensors::starts_like(&bytes) {
+    Ok(if starts_like_safetensors(&bytes) {
         Sniffed::Container(Container::Safetensors)
     } else if let Some(what) = by_mark().or(by_name.map(|found| found.1)) {
         Sniffed::Foreign(what)
@@ -63,6 +62,11 @@ pub(crate) fn sniff(storage: &Storage, file: FileId) -> Result<Sniffed> {
     } else {
         Sniffed::Unknown
     })
+}
+
+/// Whether a file that starts with `bytes` looks like safetensors, whole or damaged.
+fn starts_like_safetensors(bytes: &[u8]) -> bool {
+    matches!(bytes, [_, _, _, _, 0, 0, 0, 0, b'{' | b' ' | b'\n', ..])
 }
 
 /// The container of a file that should hold tensors.

@@ -4,11 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use super::WriteOptions;
+use super::companions::write_companions;
 use super::destination::Destination;
 use crate::Result;
 use crate::copy::{Copier, CopyOptions};
 use crate::error::{refuse, some_of};
-use crate::io::{Output, Staging, Storage, Team, Written};
+use crate::io::{Output, Staging, Team, Written};
 use crate::model::{Checkpoint, Format};
 
 /// Writes `source` to `path`. After a failure or a crash at any moment, `path` is as it was, or complete.
@@ -89,26 +90,10 @@ fn lay_out(
         let keys = some_of(&Vec::from_iter(source.metadata.keys()));
         output.notes.push(format!("the source's metadata was left out: {keys}"));
     }
-    if let Some(dtype) = options.dtype.filter(|_| format.is_folder()) {
-        super::hugging_face::write_cast_config(source, dtype, output)?;
+    if format.is_folder() {
+        write_companions(source, options.dtype, output)?;
     }
-    let mut companions = source.companions.iter().filter(|_| format.is_folder());
-    companions.try_for_each(|companion| copy_companion(companion, output))
-}
-
-/// Copies a file into the output, unless the writer has made one of its name.
-fn copy_companion(path: &Path, output: &mut Output) -> Result<()> {
-    const PIECE: u64 = 1 << 20;
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if output.has(&*name) {
-        return Ok(());
-    }
-    let mut storage = Storage::default();
-    let (input, mut file) = (storage.add_file(path)?, output.file(&name)?);
-    let len = storage.file_len(input);
-    (0..len)
-        .step_by(PIECE as usize)
-        .try_for_each(|start| file.write(&storage.read(input, start..len.min(start + PIECE))?))
+    Ok(())
 }
 
 fn publish(

@@ -15,7 +15,7 @@ pub use files::FileId;
 pub(crate) use files::is_inside;
 pub(crate) use filling::{Filling, Summed};
 pub(crate) use ledger::Ledger;
-pub use output::{FileWriter, Output, Placed, Written};
+pub use output::{FileWriter, Output, Written};
 pub(crate) use staging::sweep;
 pub use staging::{Staging, is_staging, link_target};
 pub use storage::{Memory, Stamp, Storage, digest};

@@ -13,7 +13,6 @@ use super::blob::{Blob, Blobs};
 use super::files::{OpenFiles, is_inside};
 use super::{BlobId, Checksums, FileId, Filling};
 use crate::error::refuse;
-use crate::model::{Entry, Layout, StoredType};
 use crate::{Error, Result, display_path, quoted};
 
 /// Files that a writer lays out, with holes for the tensors. What no tensor fills stays zero.
@@ -35,17 +34,6 @@ pub struct Output {
     longest: u64,
     /// What the user should be told: whatever the format could not hold, or had to assume.
     pub notes: Vec<String>,
-}
-
-/// A tensor, and a place in an [`Output`] for it. A tensor may have several.
-#[derive(Debug)]
-pub struct Placed<'a> {
-    /// The tensor.
-    pub entry: &'a Entry,
-    /// The type to write it in.
-    pub dtype: StoredType,
-    /// Its shards in the output's blobs.
-    pub layout: Layout,
 }
 
 /// What was written, or in a dry run would be.

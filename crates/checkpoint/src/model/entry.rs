@@ -65,6 +65,17 @@ impl Entry {
     }
 }
 
+/// A tensor, and a place in an [`Output`](crate::io::Output) for it. A tensor may have several.
+#[derive(Debug)]
+pub struct Placed<'a> {
+    /// The tensor.
+    pub entry: &'a Entry,
+    /// The type to write it in.
+    pub dtype: StoredType,
+    /// Its shards in the output's blobs.
+    pub layout: Layout,
+}
+
 /// What a tensor is to the model.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -14,7 +14,7 @@ mod walk;
 
 pub use access::FromValue;
 pub use checkpoint::Checkpoint;
-pub use entry::{Entry, Layout, Role, Stored, View};
+pub use entry::{Entry, Layout, Placed, Role, Stored, View};
 pub use format::Format;
 pub use state::{Group, State};
 pub(crate) use state::{MODEL_KEYS, MODULE_STATE};

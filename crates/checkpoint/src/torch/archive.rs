@@ -7,8 +7,8 @@ use super::zip::{
     CENTRAL_HEADER, END, END_64, EXTRA_64, LOCAL_HEADER, LOCAL_HEADER_LEN, LOCATOR_64, SEE_EXTRA,
 };
 use crate::Result;
-use crate::io::{BlobId, FileWriter, Placed};
-use crate::model::{Entry, Layout, StoredType, TensorView, Value, View, step_type};
+use crate::io::{BlobId, FileWriter};
+use crate::model::{Entry, Layout, Placed, StoredType, TensorView, Value, View, step_type};
 use crate::pickle::Pickler;
 
 /// Members start at multiples of this in the file, so that PyTorch can map them into memory.

@@ -8,8 +8,8 @@ use std::thread;
 use isoshard_checkpoint::copy::{
     Copier, CopyOptions, Reader, Replicas, Scratch, Slabs, cast, for_each_slab, read_whole,
 };
-use isoshard_checkpoint::io::{Checksums, Memory, Output, Placed, Storage};
-use isoshard_checkpoint::model::{Entry, Layout, Stored, StoredType, View};
+use isoshard_checkpoint::io::{Checksums, Memory, Output, Storage};
+use isoshard_checkpoint::model::{Entry, Layout, Placed, Stored, StoredType, View};
 use isoshard_layout::Region;
 use isoshard_layout::affine::{Addresses, AffineMap};
 use rand::rngs::SmallRng;

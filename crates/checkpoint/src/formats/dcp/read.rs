@@ -9,7 +9,7 @@ use super::metadata::{Chunk, Content, Item, Metadata, Place};
 use super::{METADATA, nesting};
 use crate::error::refuse;
 use crate::formats::boxes::{Boxes, Forms};
-use crate::formats::hugging_face::companions;
+use crate::formats::companions::companions;
 use crate::formats::{listing, torch::adopt};
 use crate::io::{FileId, Storage};
 use crate::model::{Checkpoint, Entry, Format, Role, StoredType, Value, checked_bytes};

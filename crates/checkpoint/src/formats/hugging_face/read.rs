@@ -6,8 +6,9 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::config::{HEAD, LARGEST_JSON, companion, companions, owner_of_head, read_json};
+use super::head::{HEAD, owner_of_head};
 use crate::error::{error, refuse, some_of};
+use crate::formats::companions::{LARGEST_JSON, companion, companions, read_json};
 use crate::formats::listing::{self, file_name, parent};
 use crate::formats::marks::{CONFIG, ShardName, is_index};
 use crate::formats::safetensors::{Annotations, read_entries};

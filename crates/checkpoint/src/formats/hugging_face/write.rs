@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use super::config::{HEAD, companion, owner_of_head, read_json};
+use super::head::{HEAD, owner_of_head};
 use crate::copy::Copier;
+use crate::formats::companions::{companion, read_json};
 use crate::formats::marks::{CONFIG, INDEX, ShardName};
 use crate::formats::safetensors::{metadata_for, place};
 use crate::formats::{WriteOptions, tensor_parallel};

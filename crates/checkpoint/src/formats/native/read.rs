@@ -9,7 +9,7 @@ use super::manifest::{
     File, LARGEST_MANIFEST, Manifest, NUMERICS_VERSION, Tensor, from_hex, to_hex,
 };
 use crate::error::{error, refuse};
-use crate::formats::hugging_face::companions;
+use crate::formats::companions::companions;
 use crate::formats::marks::MANIFEST;
 use crate::formats::safetensors::{Header, Slot};
 use crate::io::{BlobId, Checksums, FileId, Storage};

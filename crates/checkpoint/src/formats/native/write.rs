@@ -14,8 +14,8 @@ use crate::error::{error, refuse};
 use crate::formats::WriteOptions;
 use crate::formats::marks::MANIFEST;
 use crate::formats::safetensors::{Planned, encode};
-use crate::io::{Output, Placed};
-use crate::model::{Checkpoint, Entry, Role, StoredType};
+use crate::io::Output;
+use crate::model::{Checkpoint, Entry, Placed, Role, StoredType};
 use crate::{Result, quoted};
 
 /// Who reads a part of a file reads up to a block more at each end, to check it.

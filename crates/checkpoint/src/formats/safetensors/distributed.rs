@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{Annotations, Header, Slot};
 use crate::error::{error, refuse};
 use crate::formats::boxes::{Boxes, Forms};
-use crate::formats::hugging_face::companions;
+use crate::formats::companions::companions;
 use crate::formats::listing;
 use crate::formats::marks::ShardName;
 use crate::formats::sniff::container;

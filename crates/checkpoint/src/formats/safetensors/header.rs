@@ -39,11 +39,6 @@ pub(crate) struct Slot {
     pub(crate) range: Range<u64>,
 }
 
-/// Whether a file that starts with `bytes` looks like safetensors, whole or damaged.
-pub(crate) fn starts_like(bytes: &[u8]) -> bool {
-    matches!(bytes, [_, _, _, _, 0, 0, 0, 0, b'{' | b' ' | b'\n', ..])
-}
-
 impl Header {
     /// Reads the header of `file`, whose tensors must fill the rest of it exactly.
     pub(crate) fn read(storage: &Storage, file: FileId) -> Result<Self> {

@@ -6,5 +6,5 @@ mod header;
 mod single;
 
 pub(crate) use annotations::{Annotations, metadata_for};
-pub(crate) use header::{Header, Planned, Slot, encode, lay_out, starts_like};
+pub(crate) use header::{Header, Planned, Slot, encode, lay_out};
 pub(crate) use single::{place, read, read_entries, write};

@@ -8,8 +8,8 @@ use super::{Annotations, Header, Planned, lay_out, metadata_for};
 use crate::copy::Copier;
 use crate::error::refuse;
 use crate::formats::WriteOptions;
-use crate::io::{FileId, Output, Placed, Storage};
-use crate::model::{Checkpoint, Entry, Format, Layout, StoredType, View};
+use crate::io::{FileId, Output, Storage};
+use crate::model::{Checkpoint, Entry, Format, Layout, Placed, StoredType, View};
 use crate::{Result, quoted};
 
 pub(crate) fn read(path: &Path) -> Result<Checkpoint> {

@@ -15,7 +15,7 @@ use crate::Result;
 use crate::copy::Copier;
 use crate::error::refuse;
 use crate::formats::WriteOptions;
-use crate::formats::hugging_face::{companions, read_json};
+use crate::formats::companions::{companions, read_json};
 use crate::formats::marks::PARAMS;
 use crate::io::Output;
 use crate::model::{Checkpoint, Entry, Format, Role};

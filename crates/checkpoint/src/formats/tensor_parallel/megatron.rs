@@ -18,7 +18,7 @@ use super::translate::{architecture, model_tensors};
 use crate::copy::Copier;
 use crate::error::refuse;
 use crate::formats::WriteOptions;
-use crate::formats::hugging_face::companions;
+use crate::formats::companions::companions;
 use crate::formats::listing::parent;
 use crate::formats::marks::{MEGATRON_FILE, MEGATRON_LATEST};
 use crate::io::Output;

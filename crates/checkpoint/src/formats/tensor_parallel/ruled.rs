@@ -10,7 +10,7 @@ use super::rules::Rules;
 use super::scatter::{Scatter, Surroundings, degree};
 use crate::copy::Copier;
 use crate::error::{error, refuse, some_of};
-use crate::formats::hugging_face::companions;
+use crate::formats::companions::companions;
 use crate::formats::listing::{self, file_name};
 use crate::formats::marks::RULES;
 use crate::formats::sniff::container;

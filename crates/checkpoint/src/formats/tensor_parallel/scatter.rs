@@ -11,8 +11,8 @@ use super::rules::{MOST, Rule, Rules, Split};
 use crate::error::{refuse, some_of};
 use crate::formats::WriteOptions;
 use crate::formats::safetensors::{Planned, lay_out};
-use crate::io::{BlobId, Output, Placed};
-use crate::model::{Checkpoint, Entry, Layout, Stored, StoredType, Value, View};
+use crate::io::{BlobId, Output};
+use crate::model::{Checkpoint, Entry, Layout, Placed, Stored, StoredType, Value, View};
 use crate::{Result, quoted, torch};
 
 /// The number of ranks to write.

@@ -9,7 +9,7 @@ use super::llama_names::{Naming, is_frequencies, renamed, translated};
 use super::megatron_args::Arguments;
 use crate::error::{refuse, some_of};
 use crate::formats::WriteOptions;
-use crate::formats::hugging_face::{companion, read_json};
+use crate::formats::companions::{companion, read_json};
 use crate::formats::marks::{CONFIG, PARAMS};
 use crate::model::{Checkpoint, Entry, Role};
 use crate::{Result, quoted};

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use crate::error::error;
 use crate::formats::WriteOptions;
-use crate::io::{FileWriter, Placed};
-use crate::model::{Checkpoint, Entry, Group, Role, Value};
+use crate::io::FileWriter;
+use crate::model::{Checkpoint, Entry, Group, Placed, Role, Value};
 use crate::torch::Archive;
 use crate::{Result, quoted};
 

@@ -1,15 +1,16 @@
 //! One file of `torch.save`: a state dictionary, or a training state of any nesting.
 
 mod contents;
+mod part;
 mod roles;
 
 use std::path::Path;
 
 pub(super) use contents::{Contents, Convention, Storages, Tensor};
+pub(super) use part::Part;
 pub(super) use roles::adopt;
 
 use super::WriteOptions;
-use super::dtensor::Part;
 use crate::Result;
 use crate::copy::Copier;
 use crate::io::{Output, Storage};

@@ -13,7 +13,7 @@ use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, find, some_of};
 use super::folder::Folder;
 use super::slice::{Gathered, Slice, flats, frozen};
 use crate::error::refuse;
-use crate::formats::hugging_face::companions;
+use crate::formats::companions::companions;
 use crate::formats::listing::{file_name, parent};
 use crate::formats::marks::{UNIVERSAL_LATEST, ZERO_LATEST};
 use crate::model::{

@@ -8,8 +8,8 @@ use super::super::packing::replicas;
 use super::super::split::Split;
 use super::job::{Job, TrainedGroup};
 use crate::error::refuse;
-use crate::io::{Output, Placed};
-use crate::model::{Entry, Layout, StoredType, TensorView, Value, View};
+use crate::io::Output;
+use crate::model::{Entry, Layout, Placed, StoredType, TensorView, Value, View};
 use crate::torch::Archive;
 use crate::{Result, quoted};
 

@@ -1,17 +1,14 @@
 //! A file for each rank in which it has pickled its own `DTensor`s, as verl and others do.
 
-mod part;
-
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-pub(super) use part::Part;
-
 use super::boxes::{Boxes, Forms};
-use super::hugging_face::companions;
+use super::companions::companions;
 use super::listing;
-use super::torch::adopt;
+use super::marks::dtensor_name;
+use super::torch::{Part, adopt};
 use crate::error::{error, refuse};
 use crate::io::Storage;
 use crate::model::{Checkpoint, Entry, Format, Role, Value};
@@ -19,13 +16,6 @@ use crate::{Result, display_path, quoted, torch};
 
 const MODEL: &str = "model";
 const OPTIMIZER: &str = "optim";
-
-/// The first word, the number of ranks and the rank in a name such as `model_world_size_4_rank_0.pt`.
-pub(super) fn parse_name(name: &str) -> Option<(&str, usize, usize)> {
-    let (stem, numbers) = name.strip_suffix(".pt")?.rsplit_once("_world_size_")?;
-    let (ranks, rank) = numbers.split_once("_rank_")?;
-    Some((stem, listing::number(ranks)?, listing::number(rank)?))
-}
 
 fn file_name(stem: &str, ranks: usize, rank: impl std::fmt::Display) -> String {
     format!("{stem}_world_size_{ranks}_rank_{rank}.pt")
@@ -35,7 +25,7 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
     let names = listing::names(folder)?;
     let mut sets = BTreeMap::<_, Vec<_>>::new();
     for name in &names {
-        if let Some((stem, ranks, rank)) = parse_name(name) {
+        if let Some((stem, ranks, rank)) = dtensor_name(name) {
             sets.entry((stem, ranks)).or_default().push((rank, name.clone()));
         }
     }

@@ -1,4 +1,4 @@
-//! Which box of a tensor one rank holds, by the mesh and the placements that it pickled.
+//! Which box of a `DTensor` one rank holds, by the mesh and the placements that it pickled.
 
 use isoshard_layout::affine::Sizes;
 

@@ -1,22 +1,21 @@
-//! The files beside a model's weights, and what `config.json` says about those.
+//! The files that go along with a model's weights in any format: its configuration and its tokenizer.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 
+use super::listing::{self, file_name};
+use super::marks::{CONFIG, PARAMS};
 use crate::Result;
 use crate::error::{error, refuse};
-use crate::formats::listing::{self, file_name};
-use crate::formats::marks::{CONFIG, PARAMS};
 use crate::io::{Output, Storage};
-use crate::model::{Checkpoint, Entry, StoredType};
+use crate::model::{Checkpoint, StoredType};
 
 /// The most bytes in a configuration or an index.
 pub(super) const LARGEST_JSON: u64 = 128 << 20;
-pub(super) const HEAD: &str = "lm_head.weight";
 
 /// The files in `folder` that configure a model or its tokenizer. They are added to `storage`.
-pub(crate) fn companions(folder: &Path, storage: &mut Storage) -> Result<Vec<PathBuf>> {
+pub(super) fn companions(folder: &Path, storage: &mut Storage) -> Result<Vec<PathBuf>> {
     const NAMES: [&str; 7] = [
         PARAMS,
         CONFIG,
@@ -49,12 +48,12 @@ pub(crate) fn companions(folder: &Path, storage: &mut Storage) -> Result<Vec<Pat
 }
 
 /// The companion of this name.
-pub(crate) fn companion<'a>(source: &'a Checkpoint, name: &str) -> Option<&'a Path> {
+pub(super) fn companion<'a>(source: &'a Checkpoint, name: &str) -> Option<&'a Path> {
     source.companions.iter().map(PathBuf::as_path).find(|path| file_name(path) == name)
 }
 
 /// The JSON object in a file that Python wrote, with `null` for the numbers that JSON lacks.
-pub(crate) fn read_json(path: &Path) -> Result<Json> {
+pub(super) fn read_json(path: &Path) -> Result<Json> {
     let text = listing::read_text(path, LARGEST_JSON)?;
     let finite = || {
         ["-Infinity", "Infinity", "NaN"]
@@ -70,39 +69,19 @@ pub(crate) fn read_json(path: &Path) -> Result<Json> {
     Ok(json)
 }
 
-/// The embedding that `config` ties [`HEAD`] to, if the head would be loaded under that name and no
-/// other. `entries` are the stored tensors.
-pub(super) fn owner_of_head<'a>(
-    config: &Json,
-    entries: impl Iterator<Item = &'a Entry> + Clone,
-) -> Option<&'a Entry> {
-    const EMBEDDINGS: [&str; 5] = [
-        "model.embed_tokens.weight",
-        "model.decoder.embed_tokens.weight",
-        "transformer.wte.weight",
-        "transformer.word_embeddings.weight",
-        "backbone.embeddings.weight",
-    ];
-    // Older releases of transformers tie by default, and leave defaults out of the file.
-    let is_tied = config["tie_word_embeddings"].as_bool();
-    let has_head = match config["architectures"][0].as_str() {
-        Some(class) => ["ForCausalLM", "LMHeadModel"].iter().any(|end| class.ends_with(end)),
-        None => is_tied == Some(true),
-    };
-    let is_head =
-        |entry: &Entry| entry.name.starts_with("lm_head.") && entry.name.ends_with(".weight");
-    let mut owners = entries.clone().filter(|entry| EMBEDDINGS.contains(&&*entry.name));
-    let is_certain = has_head && is_tied != Some(false) && !entries.into_iter().any(is_head);
-    owners.next().filter(|owner| is_certain && owner.tied_to.is_none() && owners.next().is_none())
+/// Adds the companions of `source` to an output whose floats are cast to `dtype`, if there is one.
+pub(super) fn write_companions(
+    source: &Checkpoint,
+    dtype: Option<StoredType>,
+    output: &mut Output,
+) -> Result<()> {
+    dtype.map_or(Ok(()), |dtype| write_cast_config(source, dtype, output))?;
+    source.companions.iter().try_for_each(|companion| copy_companion(companion, output))
 }
 
 /// Writes the source's configuration with `dtype` for each floating-point type that it gives its
 /// weights, since transformers would cast them back. The rest stays as it is, to the byte.
-pub(crate) fn write_cast_config(
-    source: &Checkpoint,
-    dtype: StoredType,
-    output: &mut Output,
-) -> Result<()> {
+fn write_cast_config(source: &Checkpoint, dtype: StoredType, output: &mut Output) -> Result<()> {
     let Some(path) = companion(source, CONFIG) else { return Ok(()) };
     let text = listing::read_text(path, LARGEST_JSON)?;
     let mut pieces: Vec<_> = text.split('"').collect();
@@ -114,4 +93,19 @@ pub(crate) fn write_cast_config(
         }
     }
     output.file(CONFIG)?.write(pieces.join("\"").as_bytes())
+}
+
+/// Copies a file into the output, unless the writer has made one of its name.
+fn copy_companion(path: &Path, output: &mut Output) -> Result<()> {
+    const PIECE: u64 = 1 << 20;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if output.has(&*name) {
+        return Ok(());
+    }
+    let mut storage = Storage::default();
+    let (input, mut file) = (storage.add_file(path)?, output.file(&name)?);
+    let len = storage.file_len(input);
+    (0..len)
+        .step_by(PIECE as usize)
+        .try_for_each(|start| file.write(&storage.read(input, start..len.min(start + PIECE))?))
 }
