@@ -6,7 +6,7 @@ use std::sync::Arc;
 use isoshard_layout::Region;
 use isoshard_layout::affine::{Addresses, AffineMap, Sizes};
 
-use super::StoredType;
+use super::{StoredType, elements};
 use crate::error::refuse;
 use crate::io::{BlobId, Storage};
 use crate::{Error, Result};
@@ -38,7 +38,7 @@ impl Entry {
         Entry { name, key, role: Role::Weight, tied_to: None, dtype, shape, layout }
     }
 
-    /// A weight that shares this tensor's elements.
+    /// Another name for this tensor's elements.
     #[must_use]
     pub fn alias(&self, name: &str) -> Self {
         Entry {
@@ -49,6 +49,11 @@ impl Entry {
         }
     }
 
+    /// Whether it is part of the model itself: a parameter, frozen or not, or a buffer.
+    pub(crate) fn is_in_model(&self) -> bool {
+        matches!(self.role, Role::Weight | Role::Frozen | Role::Buffer)
+    }
+
     /// Whether it is an optimizer's count of updates.
     pub(crate) fn is_step(&self) -> bool {
         matches!(&self.role, Role::Optimizer(field) if field == "step")
@@ -56,7 +61,7 @@ impl Entry {
 
     /// The number of elements.
     pub fn elements(&self) -> u64 {
-        self.shape.iter().fold(1, |count, &len| count.saturating_mul(len as u64))
+        elements(&self.shape) as u64
     }
 
     /// The size of the full tensor.
@@ -125,6 +130,15 @@ impl Layout {
         let shape = Sizes::from(shape);
         Layout::new(move || {
             Ok(Stored { map: AffineMap::replicated(&shape, 1), views: vec![Some(view.clone())] })
+        })
+    }
+
+    /// The whole tensor in each of `views`, of which there is one at least.
+    pub(crate) fn replicas(shape: &[usize], views: Vec<View>) -> Self {
+        let (shape, views) = (Sizes::from(shape), views.into_boxed_slice());
+        Layout::new(move || {
+            let map = AffineMap::replicated(&shape, views.len());
+            Ok(Stored { map, views: views.iter().cloned().map(Some).collect() })
         })
     }
 

@@ -238,8 +238,7 @@ impl<'de> de::Visitor<'de> for AnyValue {
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        let wide = |_| Value::BigInt(u128::from(value).to_le_bytes()[..9].into());
-        Ok(i64::try_from(value).map_or_else(wide, Value::Int))
+        Ok(value.into())
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {

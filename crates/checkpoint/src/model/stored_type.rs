@@ -2,9 +2,6 @@
 
 use std::fmt;
 
-use crate::Result;
-use crate::error::refuse;
-
 macro_rules! stored_types {
     ($($dtype:ident $name:literal $code:literal $size:literal;)*) => {
         /// The type of a stored tensor's elements. All are little-endian.
@@ -85,21 +82,4 @@ impl fmt::Display for StoredType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
-}
-
-/// The bytes in a tensor whose shape comes from a file.
-///
-/// # Errors
-/// If it has over 64 axes, or over 2^56 elements when its empty axes are left out.
-pub fn checked_bytes(shape: &[usize], dtype: StoredType) -> Result<u64> {
-    const MOST_AXES: usize = 64;
-    const MOST_ELEMENTS: u64 = 1 << 56;
-    if shape.len() > MOST_AXES {
-        refuse!(Format, "it has {} axes, and the limit is {MOST_AXES}", shape.len());
-    }
-    let elements = shape.iter().fold(1u64, |count, &len| count.saturating_mul(len.max(1) as u64));
-    if elements > MOST_ELEMENTS {
-        refuse!(Format, "the shape {shape:?} is too large");
-    }
-    Ok(if shape.contains(&0) { 0 } else { elements * dtype.size() as u64 })
 }

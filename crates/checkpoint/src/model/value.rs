@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use isoshard_layout::affine::{Addresses, Sizes};
 
-use super::{Entry, Layout, StoredType, View};
+use super::{Entry, Layout, StoredType, View, elements};
 
 /// A Python value. Clones share their contents.
 #[derive(Clone, Debug, PartialEq)]
@@ -174,7 +174,7 @@ impl Object {
 impl TensorView {
     /// The number of elements.
     pub fn elements(&self) -> u64 {
-        self.shape.iter().fold(1, |count, &len| count.saturating_mul(len as u64))
+        elements(&self.shape) as u64
     }
 
     /// Whether its elements lie one after another in row-major order.

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-use super::select::is_weight;
 use super::{Selection, listed};
 use crate::copy::CopyOptions;
 use crate::error::refuse;
@@ -169,7 +168,7 @@ fn select(source: &mut Checkpoint, selection: &Selection) -> Result<Vec<String>>
     for (&entry, is_matched) in entries.iter().zip(selection.matches(&entries)?) {
         match entry.role {
             _ if !is_matched => unmatched.push(entry),
-            _ if !selection.is_weights_only || is_weight(entry) => {}
+            _ if !selection.is_weights_only || entry.is_in_model() => {}
             Role::Optimizer(_) => optimizer.push(entry),
             _ => other.push(entry),
         }

@@ -6,7 +6,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::describe::{OptimizerGroup, groups};
 use super::pairing::{pairs, translated};
-use super::select::is_weight;
 use super::{Selection, element, listed};
 use crate::copy::{CopyOptions, Reader, Tally, TensorReader, for_each_slab, index_in, read_count};
 use crate::model::{Entry, Role, StoredType};
@@ -150,7 +149,8 @@ fn pair_up<'a>(
     let pairs = pairs(first, second).into_iter().map(|[a, b]| {
         let places = [a, b.map(|at| first.len() + at)];
         let sides = places.map(|at| at.map(|at| entries[at]));
-        let is_wanted = !selection.is_weights_only || sides.into_iter().flatten().all(is_weight);
+        let is_wanted =
+            !selection.is_weights_only || sides.into_iter().flatten().all(Entry::is_in_model);
         (sides, is_wanted && places.into_iter().flatten().any(|at| matched[at]))
     });
     Ok(pairs.collect())

@@ -8,7 +8,6 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::select::is_weight;
 use crate::formats::with_hugging_face_names;
 use crate::model::{Entry, Role};
 use crate::{Checkpoint, Result};
@@ -36,7 +35,7 @@ pub(super) fn pairs(first: &[Entry], second: &[Entry]) -> Vec<Pair> {
     link(sides, &mut partners, |entry| Some(&entry.name));
     link(sides, &mut partners, |entry| match &entry.role {
         Role::Optimizer(field) => Some((Some(field), &entry.key)),
-        _ => is_weight(entry).then_some((None, &entry.key)),
+        _ => entry.is_in_model().then_some((None, &entry.key)),
     });
     let [of_first, of_second] = partners;
     let alone = (0..second.len()).filter(|&at| of_second[at].is_none());

@@ -62,7 +62,7 @@ impl Selection {
                 let hint = example.map(|name| format!("; a name here is {name}"));
                 refuse!(Argument, "no tensor matches {text}{}", hint.unwrap_or_default());
             };
-            if self.is_weights_only && !found.iter().any(|&at| is_weight(entries[at])) {
+            if self.is_weights_only && !found.iter().any(|&at| entries[at].is_in_model()) {
                 let name = quoted(&entries[first].name);
                 refuse!(
                     Argument,
@@ -72,18 +72,13 @@ impl Selection {
             }
             found.into_iter().for_each(|at| matched[at] = true);
         }
-        let chosen = entries.iter().zip(&matched).filter(|(entry, is)| **is && is_weight(entry));
+        let chosen = entries.iter().zip(&matched).filter(|(entry, is)| **is && entry.is_in_model());
         let keys: FxHashSet<_> = chosen.map(|(entry, _)| &entry.key).collect();
         for (entry, matched) in entries.iter().zip(&mut matched) {
             *matched |= matches!(entry.role, Role::Optimizer(_)) && keys.contains(&entry.key);
         }
         Ok(matched)
     }
-}
-
-/// Whether `entry` is part of the model itself.
-pub(super) fn is_weight(entry: &Entry) -> bool {
-    matches!(entry.role, Role::Weight | Role::Frozen | Role::Buffer)
 }
 
 fn parse(text: &str) -> Result<Pattern> {

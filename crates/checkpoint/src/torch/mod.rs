@@ -13,15 +13,14 @@ use std::ops::Range;
 use std::path::Path;
 
 pub use archive::Archive;
-pub(crate) use tensors::{check_axes, check_shape};
+pub(crate) use window::EmptyStorages;
 
-use crate::error::refuse;
+use self::window::Window;
+use crate::error::{error, refuse};
 use crate::io::{FileId, Storage};
 use crate::model::Value;
 use crate::pickle::{self, Graph};
 use crate::{ErrorKind, Result, quoted};
-pub(crate) use window::EmptyStorages;
-use window::Window;
 
 /// Whether a file that starts with these 32 bytes or more is of either container.
 pub fn is_container(first_bytes: &[u8]) -> bool {
@@ -57,7 +56,7 @@ pub(crate) fn read_with(
     let result = match window.at_most(0, 32) {
         Ok(start) if start.starts_with(&zip::LOCAL_HEADER) => read_zip(&mut window),
         Ok(start) if legacy::is_at_start_of(start) => legacy::read(&mut window),
-        Ok(_) => Err(crate::error::error!(Format, "this is not a file of torch.save")),
+        Ok(_) => Err(error!(Format, "this is not a file of torch.save")),
         Err(error) => Err(error),
     };
     // The storage names the file when the system refuses to read it.

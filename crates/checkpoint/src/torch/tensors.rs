@@ -6,15 +6,9 @@ use isoshard_layout::affine::{Addresses, Sizes};
 
 use crate::error::{error, refuse};
 use crate::io::BlobId;
-use crate::model::{Object, StoredType, TensorView, Value, View};
+use crate::model::{Object, StoredType, TensorView, Value, View, check_shape};
 use crate::pickle::{Graph, Interpreter};
 use crate::{Result, quoted};
-
-/// The most axes of a tensor.
-const MOST_AXES: usize = 64;
-
-/// The most elements of a tensor. With strides of zero, they need not be in the file.
-const MOST_ELEMENTS: usize = 1 << 56;
 
 /// The types that have a class of storage. The others lie in storages of bytes.
 const STORAGE_CLASSES: [(StoredType, &str); 12] = [
@@ -203,23 +197,6 @@ fn view(
     }
     let view = View { blob: storage.view.blob, addresses, is_negated };
     Ok(TensorView { dtype, shape, view }.into())
-}
-
-/// Refuses too many axes.
-pub(crate) fn check_axes(count: usize) -> Result<()> {
-    if count > MOST_AXES {
-        refuse!(Unsupported, "a tensor has {count} axes, and the limit is {MOST_AXES}");
-    }
-    Ok(())
-}
-
-/// Refuses a shape whose addresses could overflow.
-pub(crate) fn check_shape(shape: &[usize]) -> Result<()> {
-    check_axes(shape.len())?;
-    if shape.iter().fold(1, |count, &len| len.max(1).saturating_mul(count)) > MOST_ELEMENTS {
-        refuse!(Format, "a tensor of shape {shape:?} has too many elements");
-    }
-    Ok(())
 }
 
 /// The call that makes `tensor`. The [`Value::View`] that is left in it stands for the storage.

@@ -71,7 +71,7 @@ fn a_view_must_lie_within_its_storage() {
     assert!(viewed(&[2, 2], 2, &[1, 3]).contains("saved.pt: a tensor of shape [2, 2]"));
     assert!(viewed(&[5], 0, &[1 << 62]).contains("reaches past"));
     assert!(viewed(&[2], 1, &[-1]).contains("expected a shape"));
-    assert!(viewed(&[1 << 40, 1 << 40], 0, &[0, 0]).contains("too many elements"));
+    assert!(viewed(&[1 << 40, 1 << 40], 0, &[0, 0]).contains("too large"));
 }
 
 #[test]

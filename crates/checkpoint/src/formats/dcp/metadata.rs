@@ -7,9 +7,8 @@ use isoshard_layout::affine::Sizes;
 
 use super::tables::{Link, Tables};
 use crate::error::{error, refuse};
-use crate::model::{StoredType, Value};
+use crate::model::{StoredType, Value, check_shape};
 use crate::pickle::{Graph, Plain, Source};
-use crate::torch::check_shape;
 use crate::{Result, quoted};
 
 /// One key of the flattened state dictionary.

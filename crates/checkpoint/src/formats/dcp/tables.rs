@@ -12,9 +12,8 @@ use indexmap::IndexSet;
 use isoshard_layout::affine::Sizes;
 
 use crate::error::{error, refuse};
-use crate::model::{Global, Value};
+use crate::model::{Global, Value, check_axes};
 use crate::pickle::Digest;
-use crate::torch::check_axes;
 use crate::{Result, quoted};
 
 const TENSOR: &str = "TensorStorageMetadata";

@@ -16,7 +16,7 @@ use crate::copy::read_count;
 use crate::error::error;
 use crate::io::Storage;
 use crate::model::{Entry, Value};
-use crate::{Error, Result, quoted};
+use crate::{Error, Result};
 
 pub(crate) use read::{read_universal, read_zero};
 pub(crate) use write::{write_universal, write_zero};
@@ -67,14 +67,4 @@ fn tensor_step(entry: &Entry, storage: &Storage) -> Result<u64> {
 
 fn no_count() -> Error {
     error!(Format, "a step is not a count")
-}
-
-/// A few of `names` for a note, and the number of the others.
-fn some_of(names: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 4;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| quoted(name.as_ref())).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        others => format!("{} and {others} more", shown.join(", ")),
-    }
 }

@@ -7,10 +7,7 @@ use isoshard_layout::affine::{AffineMap, Sizes};
 use crate::Result;
 use crate::error::{error, refuse};
 use crate::io::BlobId;
-use crate::model::{Layout, Stored, StoredType, TensorView, View};
-
-/// The most elements in one flat buffer. Below it, no sum or product of offsets overflows.
-const LONGEST: usize = 1 << 56;
+use crate::model::{Layout, MOST_ELEMENTS, Stored, StoredType, TensorView, View, elements};
 
 /// Where the parameters of one flat buffer lie.
 #[derive(Debug)]
@@ -34,11 +31,6 @@ pub(super) struct Fragment {
     pub(super) len: usize,
 }
 
-/// The number of elements of a tensor, or `usize::MAX`.
-pub(super) fn elements(shape: &[usize]) -> usize {
-    shape.iter().fold(1, |count, &len| count.saturating_mul(len))
-}
-
 impl Packing {
     /// Stages 1 and 2: parameters lie end to end, each followed by its padding, and the whole is cut
     /// into parts of an even length. `lengths` include that padding.
@@ -49,7 +41,7 @@ impl Packing {
 
     /// Stage 3: each parameter is padded and cut on its own, and a rank's cuts lie end to end.
     pub(super) fn even(lengths: impl IntoIterator<Item = usize>, ranks: usize) -> Result<Self> {
-        let cut = |len: usize| if len > LONGEST { len } else { len.div_ceil(ranks) };
+        let cut = |len: usize| if len > MOST_ELEMENTS { len } else { len.div_ceil(ranks) };
         let (starts, part) = starts(lengths.into_iter().map(cut))?;
         Ok(Packing { part, starts, joined: None })
     }
@@ -86,7 +78,7 @@ fn starts(lengths: impl IntoIterator<Item = usize>) -> Result<(Vec<usize>, usize
         starts.push(total);
         total = total.saturating_add(len);
     }
-    if total > LONGEST {
+    if total > MOST_ELEMENTS {
         refuse!(Format, "the parameters of one group have more than 2^56 elements");
     }
     Ok((starts, total))
@@ -151,15 +143,6 @@ impl Buffer {
             Ok(Stored { map, views: fragments().map(view).collect() })
         })
     }
-}
-
-/// The layout of a tensor that lies whole in each of `views`, of which there is one at least.
-pub(super) fn replicas(shape: &[usize], views: Arc<[View]>) -> Layout {
-    let shape = Sizes::from(shape);
-    Layout::new(move || {
-        let map = AffineMap::replicated(&shape, views.len());
-        Ok(Stored { map, views: views.iter().cloned().map(Some).collect() })
-    })
 }
 
 /// The order in which `round_robin_gradients` packs `count` parameters: as cards are dealt to the

@@ -7,9 +7,8 @@ use isoshard_layout::affine::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::packing::elements;
 use crate::error::{error, refuse};
-use crate::model::{Entry, Layout, Role, Stored, Value};
+use crate::model::{Entry, Layout, Role, Stored, Value, elements};
 use crate::{Result, quoted};
 
 /// The key of a model file under which the maps are.

@@ -11,7 +11,7 @@ use crate::formats::marks::{CONFIG, INDEX, ShardName};
 use crate::formats::safetensors::{metadata_for, place};
 use crate::formats::{WriteOptions, tensor_parallel};
 use crate::io::Output;
-use crate::model::{Checkpoint, Entry, Role, State};
+use crate::model::{Checkpoint, Entry, State};
 use crate::{Result, quoted};
 
 /// The most bytes of tensors in a file, unless the options say otherwise or one tensor has more.
@@ -79,8 +79,8 @@ fn named_by_keys(entries: &[Entry], notes: &mut Vec<String>) -> Option<Vec<Entry
     let Entry { name, key, .. } = entries.first()?;
     let prefix = name.strip_suffix(key).filter(|prefix| !prefix.is_empty())?;
     let rename = |entry: &Entry| {
-        let is_model = !matches!(entry.role, Role::Optimizer(_) | Role::Other);
-        let name = entry.name.strip_prefix(prefix).filter(|name| is_model && *name == entry.key)?;
+        let name = entry.name.strip_prefix(prefix);
+        let name = name.filter(|name| entry.is_in_model() && *name == entry.key)?;
         let tied_to = entry.tied_to.as_ref().and_then(|owner| owner.strip_prefix(prefix));
         Some(Entry { name: name.into(), tied_to: tied_to.map(Into::into), ..entry.clone() })
     };

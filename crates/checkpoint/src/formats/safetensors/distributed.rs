@@ -102,7 +102,7 @@ pub(crate) fn read(folder: &Path) -> Result<Checkpoint> {
                 tensors.push(Chunks::new(&slot, shard.number));
                 tensors.len() - 1
             });
-            let view = slot.view(&mut checkpoint.storage, file, None)?;
+            let view = slot.view(&mut checkpoint.storage, file)?;
             let chunk = TensorView { dtype: slot.dtype, shape: slot.shape, view };
             (tensors[position].add(
                 rank.saturating_sub(1),

@@ -11,7 +11,7 @@ use serde::de::{self, Deserializer, MapAccess};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::error::{error, refuse};
-use crate::io::{BlobId, Checksums, FileId, Output, Storage};
+use crate::io::{BlobId, FileId, Output, Storage};
 use crate::model::{StoredType, View, checked_bytes};
 use crate::{Result, quoted};
 
@@ -106,13 +106,8 @@ impl Slot {
     }
 
     /// Adds the tensor's bytes to `storage`, as a blob of their own.
-    pub(crate) fn view(
-        &self,
-        storage: &mut Storage,
-        file: FileId,
-        checksums: Option<Checksums>,
-    ) -> Result<View> {
-        Ok(View::dense(storage.add_blob(file, self.range.clone(), checksums)?, 0, &self.shape))
+    pub(crate) fn view(&self, storage: &mut Storage, file: FileId) -> Result<View> {
+        Ok(View::dense(storage.add_blob(file, self.range.clone(), None)?, 0, &self.shape))
     }
 }
 
@@ -124,20 +119,19 @@ pub(crate) struct Planned<'a> {
     pub(crate) shape: &'a [usize],
 }
 
-/// Lays out the file `name`, and gives a blob for each tensor, with checksums for each `block` bytes.
+/// Lays out the file `name`, and gives a blob for each tensor.
 pub(crate) fn lay_out(
     output: &mut Output,
     name: &str,
     tensors: &[Planned],
     metadata: &BTreeMap<String, String>,
-    block: Option<u64>,
 ) -> Result<Vec<BlobId>> {
     let (header, offsets) = encode(tensors, metadata)?;
     let mut file = output.file(name)?;
     file.write(&header)?;
     let mut order: Vec<_> = (0..tensors.len()).collect();
     order.sort_by_key(|&index| offsets[index]);
-    let blob = |index: usize| (index, file.blob(offsets[index][1] - offsets[index][0], block));
+    let blob = |index: usize| (index, file.blob(offsets[index][1] - offsets[index][0], None));
     let mut blobs: Vec<_> = order.into_iter().map(blob).collect();
     blobs.sort_unstable();
     Ok(blobs.into_iter().map(|(_, blob)| blob).collect())

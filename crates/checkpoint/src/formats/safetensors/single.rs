@@ -37,7 +37,7 @@ pub(crate) fn read_entries(
         refuse!(Format, "{name}: this is one rank's part of a distributed checkpoint, renamed");
     }
     let entries = slots.into_iter().map(|slot| {
-        let layout = Layout::whole(&slot.shape, slot.view(storage, file, None)?);
+        let layout = Layout::whole(&slot.shape, slot.view(storage, file)?);
         Ok(Entry::new(slot.name, slot.dtype, &slot.shape, layout))
     });
     Ok((entries.collect::<Result<_>>()?, metadata))
@@ -72,7 +72,7 @@ pub(crate) fn place<'a>(
         shape: &entry.shape,
     };
     let planned: Vec<_> = entries.iter().map(plan).collect();
-    let blobs = lay_out(output, name, &planned, metadata, None)?;
+    let blobs = lay_out(output, name, &planned, metadata)?;
     let whole = |(&entry, blob): (&&'a Entry, _)| {
         let layout = Layout::whole(&entry.shape, View::dense(blob, 0, &entry.shape));
         Placed { entry, dtype: options.dtype_of(entry), layout }

@@ -60,7 +60,7 @@ impl RankFiles {
                     let Header { metadata, slots } = Header::read(&files.storage, file)?;
                     files.metadata.extend(metadata.into_iter().filter(|(key, _)| key != "format"));
                     for slot in slots {
-                        let view = slot.view(&mut files.storage, file, None)?;
+                        let view = slot.view(&mut files.storage, file)?;
                         files.add(
                             slot.name,
                             TensorView { dtype: slot.dtype, shape: slot.shape, view },

@@ -187,7 +187,7 @@ impl<'a> Scatter<'a> {
                 .collect();
             let name = name_of(rank);
             let made = if name.ends_with(".safetensors") {
-                lay_out(output, &name, &planned, &BTreeMap::new(), None)?
+                lay_out(output, &name, &planned, &BTreeMap::new())?
             } else {
                 lay_out_archive(output, &name, &planned, surroundings)?
             };

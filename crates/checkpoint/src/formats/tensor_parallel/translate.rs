@@ -56,8 +56,8 @@ pub(super) fn model_tensors(
     wanted: Naming,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Entry>> {
-    let is_model = |entry: &Entry| !matches!(entry.role, Role::Optimizer(_) | Role::Other);
-    let (model, others): (Vec<_>, Vec<_>) = source.entries.iter().cloned().partition(is_model);
+    let (model, others): (Vec<_>, Vec<_>) =
+        source.entries.iter().cloned().partition(Entry::is_in_model);
     if !others.is_empty() {
         let names: Vec<_> = others.iter().map(|entry| &*entry.name).collect();
         notes.push(format!(

@@ -73,8 +73,7 @@ impl<'a> Contents<'a> {
             let others = module.and_then(|(_, items)| items.as_items()).unwrap_or_default();
             Value::dict(weights.chain(others.iter().cloned()))
         };
-        let is_in_model = |entry: &&Entry| !matches!(entry.role, Role::Optimizer(_) | Role::Other);
-        let model = entries.iter().filter(is_in_model);
+        let model = entries.iter().filter(|entry| entry.is_in_model());
         let mut left_out = |keys: Vec<&String>, reason| {
             let keys: Vec<_> = keys.into_iter().map(|key| quoted(key)).collect();
             notes.extend((!keys.is_empty()).then(|| format!("{reason}: {}", keys.join(", "))));

@@ -4,8 +4,7 @@ use isoshard_layout::affine::Sizes;
 
 use crate::Result;
 use crate::error::{error, refuse};
-use crate::model::{TensorView, Value};
-use crate::torch::{check_axes, check_shape};
+use crate::model::{TensorView, Value, check_axes, check_shape};
 
 /// What a rank holds of a tensor.
 pub(in crate::formats) struct Part<'a> {

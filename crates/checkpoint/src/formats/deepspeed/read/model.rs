@@ -9,10 +9,10 @@ use super::super::config::{Config, OBSERVED};
 use super::super::packing::dealt_order;
 use super::super::rank_file::RankFile;
 use super::super::split::{INFO, Split};
-use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, find, some_of};
+use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, find};
 use super::folder::Folder;
 use super::slice::{Gathered, Slice, flats, frozen};
-use crate::error::refuse;
+use crate::error::{refuse, some_of};
 use crate::formats::companions::companions;
 use crate::formats::listing::{file_name, parent};
 use crate::formats::marks::{UNIVERSAL_LATEST, ZERO_LATEST};
@@ -240,10 +240,7 @@ impl Model {
     ) -> Result<Checkpoint> {
         self.record_compute_types(&entries);
         let owners: FxHashMap<_, _> = entries.iter().map(|entry| (&entry.name, entry)).collect();
-        let alias = |(key, owner): (&String, &String)| {
-            let (name, key, tied_to) = (key.clone(), key.clone(), Some(owner.clone()));
-            owners.get(owner).map(|&owner| Entry { name, key, tied_to, ..owner.clone() })
-        };
+        let alias = |(key, owner): (&String, &String)| Some(owners.get(owner)?.alias(key));
         let aliases: Vec<_> = self.aliases.iter().filter_map(alias).collect();
         entries.extend(aliases);
         let names: FxHashSet<_> = entries.iter().map(|entry| &entry.name).collect();

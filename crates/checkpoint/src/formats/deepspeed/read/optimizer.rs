@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::super::packing::{Buffer, Packing, elements, replicas};
+use super::super::packing::{Buffer, Packing};
 use super::super::rank_file::RankFile;
 use super::super::{SCALER_KEYS, step_of};
 use super::folder::Folder;
@@ -14,7 +14,9 @@ use super::slice::Shapes;
 use crate::error::{error, refuse};
 use crate::formats::listing::file_name;
 use crate::io::Storage;
-use crate::model::{Entry, Format, Group, Role, StoredType, TensorView, Value, View};
+use crate::model::{
+    Entry, Format, Group, Layout, Role, StoredType, TensorView, Value, View, elements,
+};
 use crate::{Error, Result, quoted};
 
 /// The most kinds of state, and the most bytes in the name of one. Each makes a tensor for every
@@ -372,7 +374,7 @@ impl Flat {
             match field {
                 Field::Elements(buffer) => entries.extend(cut(buffer).map(named)),
                 Field::Scalar(dtype, views) => {
-                    let layout = replicas(&[], views.into());
+                    let layout = Layout::replicas(&[], views);
                     let entry = |(key, _): &(String, _)| {
                         Entry::new(key.clone(), dtype, &[], layout.clone())
                     };

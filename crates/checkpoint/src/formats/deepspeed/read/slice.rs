@@ -7,12 +7,12 @@ use isoshard_layout::affine::Sizes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::config::OBSERVED;
-use super::super::packing::{Buffer, Packing, elements, replicas};
+use super::super::packing::{Buffer, Packing};
 use super::folder::Folder;
 use super::model::Model;
 use crate::error::refuse;
 use crate::formats::listing::file_name;
-use crate::model::{Entry, Role, TensorView, Value, View};
+use crate::model::{Entry, Layout, Role, TensorView, Value, View, elements};
 use crate::{Result, quoted};
 
 /// Parameters by key, with the shapes of their slices.
@@ -138,7 +138,7 @@ impl Gathered {
 
     pub(super) fn finish(self) -> Slice {
         let whole = (self.whole.into_iter())
-            .map(|(entry, views)| Entry { layout: replicas(&entry.shape, views.into()), ..entry });
+            .map(|(entry, views)| Entry { layout: Layout::replicas(&entry.shape, views), ..entry });
         let cut = self.cut.into_iter().map(|(key, shape, buffer)| {
             let (dtype, layout) = (buffer.dtype, Arc::new(buffer).layout(0, &shape));
             Entry { role: Role::Frozen, ..Entry::new(key, dtype, &shape, layout) }

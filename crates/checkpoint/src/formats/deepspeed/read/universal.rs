@@ -11,7 +11,6 @@ use isoshard_layout::affine::Sizes;
 use rustc_hash::FxHashSet;
 
 use super::super::config::Config;
-use super::super::packing::elements;
 use super::super::rank_file::RankFile;
 use super::super::split::Split;
 use super::super::{MASTER, UNIVERSAL_STATE, step_of};
@@ -22,7 +21,7 @@ use super::slice::Shapes;
 use crate::error::refuse;
 use crate::formats::listing;
 use crate::io::is_inside;
-use crate::model::{Checkpoint, Entry, Format, Role, TensorView, Value, View};
+use crate::model::{Checkpoint, Entry, Format, Role, TensorView, Value, View, elements};
 use crate::{Error, Result, display_path, quoted, torch};
 
 /// Reads the tag folder of a universal checkpoint, made from any stage.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use isoshard_layout::affine::Sizes;
 
-use super::super::packing::{Buffer, Packing, dealt_order, elements};
+use super::super::packing::{Buffer, Packing, dealt_order};
 use super::job::{Parameter, TrainedGroup};
 use super::places::Places;
 use crate::error::refuse;
-use crate::model::{Entry, StoredType, TensorView};
+use crate::model::{Entry, StoredType, TensorView, elements};
 use crate::torch::Archive;
 use crate::{Result, quoted};
 

@@ -3,9 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::config::Config;
-use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, SCALER_KEYS, find, some_of, tensor_step};
+use super::super::{COMPUTE_TYPE, LAYOUT_KEYS, SCALER_KEYS, find, tensor_step};
 use crate::copy::read_whole;
-use crate::error::{error, refuse};
+use crate::error::{error, refuse, some_of};
 use crate::formats::WriteOptions;
 use crate::model::{Checkpoint, Entry, Group, Role, StoredType, Value};
 use crate::{Error, Result, quoted};
@@ -139,13 +139,13 @@ impl<'a> Job<'a> {
             }
         }
         let (mut module, mut frozen, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
-        for entry in source.entries.iter().filter(|entry| is_in_model(entry)) {
+        for entry in source.entries.iter().filter(|entry| entry.is_in_model()) {
             let owner = entry.tied_to.as_deref().and_then(|owner| self.by_name.get(owner));
             let last = entry.key.rsplit('.').next().unwrap_or_default();
             let member = match (trained.get(entry.name.as_str()), owner, &entry.role) {
                 (Some(&compute), ..) => Member::Trained(compute),
                 (_, _, Role::Buffer) => Member::Buffer,
-                (_, Some(owner), _) if is_in_model(owner) => Member::Alias(owner),
+                (_, Some(owner), _) if owner.is_in_model() => Member::Alias(owner),
                 (_, _, Role::Frozen) => Member::Frozen,
                 // Stage 3 cuts one kind and repeats the other, and most formats do not tell them
                 // apart. DeepSpeed refuses to load a tensor that is taken for the wrong kind.
@@ -211,7 +211,7 @@ impl<'a> Job<'a> {
         let trained: FxHashSet<_> = self.parameters().map(|it| &it.weight.key).collect();
         let is_placed = |entry: &&Entry| match entry.role {
             Role::Optimizer(_) => trained.contains(&entry.key),
-            _ => is_in_model(entry) || named.contains(entry.name.as_str()),
+            _ => entry.is_in_model() || named.contains(entry.name.as_str()),
         };
         let lost: Vec<_> =
             source.entries.iter().filter(|it| !is_placed(it)).map(|it| &it.name).collect();
@@ -219,10 +219,6 @@ impl<'a> Job<'a> {
             notes.push(format!("DeepSpeed's files have no place for {}", some_of(&lost)));
         }
     }
-}
-
-fn is_in_model(entry: &Entry) -> bool {
-    matches!(entry.role, Role::Weight | Role::Frozen | Role::Buffer)
 }
 
 fn no_weight(key: &str) -> Error {
@@ -250,7 +246,7 @@ impl<'a> Index<'a> {
             let key = entry.key.as_str();
             if let Role::Optimizer(field) = &entry.role {
                 index.state.entry(key).or_default().push((field, entry));
-            } else if is_in_model(entry) {
+            } else if entry.is_in_model() {
                 let name = each.get(key).copied().or(recorded.and_then(Value::as_text));
                 let recorded = name.and_then(StoredType::from_name).filter(|it| it.is_float());
                 let compute = options.dtype.or(recorded).filter(|_| entry.dtype.is_float());

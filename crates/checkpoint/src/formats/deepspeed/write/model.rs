@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::super::packing::{Packing, elements};
+use super::super::packing::Packing;
 use super::super::rank_file::RankFile;
 use super::flats::{Flat, Packed};
 use super::job::Member;
 use super::places::{Places, archive};
 use crate::Result;
 use crate::io::Output;
-use crate::model::{Entry, StoredType, TensorView, Value, View};
+use crate::model::{Entry, StoredType, TensorView, Value, View, elements};
 use crate::torch::Archive;
 
 /// Writes the one model file of stages 1 and 2, or if `is_sharded` that of each rank.

@@ -4,7 +4,6 @@ use isoshard_layout::affine::Sizes;
 use rustc_hash::FxHashMap;
 
 use super::super::find;
-use super::super::packing::replicas;
 use super::super::split::Split;
 use super::job::{Job, TrainedGroup};
 use crate::error::refuse;
@@ -122,7 +121,7 @@ impl<'a, 'j> Places<'a, 'j> {
     /// Each tensor, and all its shards.
     pub(super) fn finish(self) -> Result<Vec<Placed<'a>>> {
         let layout = |(shape, place): (Sizes, Place)| match place {
-            Place::Copies(views) => (shape.clone(), replicas(&shape, views.into())),
+            Place::Copies(views) => (shape.clone(), Layout::replicas(&shape, views)),
             Place::Packed(layout) => (shape, layout),
         };
         let placed = |(entry, dtype, slices): (_, _, Vec<_>)| {

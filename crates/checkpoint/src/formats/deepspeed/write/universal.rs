@@ -1,13 +1,13 @@
 //! Universal checkpoints that jobs of every stage load.
 
 use super::super::split::Split;
-use super::super::{MASTER, UNIVERSAL_STATE, some_of};
+use super::super::{MASTER, UNIVERSAL_STATE};
 use super::flats::Flat;
 use super::job::{Job, Member, TrainedGroup};
 use super::model::write_model_files;
 use super::places::{Places, step};
 use crate::copy::Copier;
-use crate::error::refuse;
+use crate::error::{refuse, some_of};
 use crate::formats::WriteOptions;
 use crate::formats::marks::UNIVERSAL_LATEST;
 use crate::io::Output;

@@ -1,7 +1,6 @@
 //! Native checkpoints of stages 1 to 3.
 
 use super::super::find;
-use super::super::packing::elements;
 use super::super::rank_file::RankFile;
 use super::super::split::{INFO, Split};
 use super::flats::{Flat, Packed};
@@ -14,7 +13,7 @@ use crate::error::{error, refuse};
 use crate::formats::WriteOptions;
 use crate::formats::marks::ZERO_LATEST;
 use crate::io::Output;
-use crate::model::{Checkpoint, Format, Value};
+use crate::model::{Checkpoint, Format, Value, elements};
 use crate::torch::Archive;
 
 /// The most ranks of both kinds together. Each has a file or two.
