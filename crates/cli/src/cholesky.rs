@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 
 use crate::failure::{Failure, refuse};
 use crate::measure::{self, Job, Machine, Measurement};
-use crate::options::{self, Compute, FloatType, count};
+use crate::options::{self, Compute, FloatType};
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::text::{merged, number_json};
-use crate::{files, memory};
+use crate::{grid, inputs, memory, parse};
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -39,7 +39,7 @@ pub(crate) struct Arguments {
     seed: i64,
 
     /// Rows and columns of a tile [default: by the size and the threads]
-    #[arg(long, value_name = "N", value_parser = count::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", value_parser = parse::count::<NonZeroUsize>)]
     tile: Option<NonZeroUsize>,
 
     /// Names and sizes of the mesh's axes [default: x=4,y=2 with a spec, else one device; on several
@@ -87,10 +87,7 @@ impl Arguments {
         if self.spec.is_some() {
             return options::sharding(&mesh, "--spec", self.spec.as_deref());
         }
-        let axes: Vec<_> =
-            mesh.axes().filter(|&(_, size)| size > 1).map(|(name, _)| name).collect();
-        let (rows, columns) = axes.split_at(axes.len().min(1));
-        Ok(NamedSharding::new(&mesh, PartitionSpec::new([rows.to_vec(), columns.to_vec()]))?)
+        Ok(NamedSharding::new(&mesh, PartitionSpec::new(grid::axes(&mesh)))?)
     }
 
     fn matrix(&self, sharding: &NamedSharding, progress: &Progress) -> Result<Array, Failure> {
@@ -99,7 +96,7 @@ impl Arguments {
             progress.step("reading the file");
             let check = |header: &[Array]| Job::plan(header, cholesky)?.check_memory(is_isolated);
             let shardings = std::slice::from_ref(sharding);
-            return Ok(files::load(self.file.as_slice(), shardings, check)?.remove(0));
+            return Ok(inputs::load(self.file.as_slice(), shardings, check)?.remove(0));
         }
         progress.step("making the matrix");
         let (side, dtype) = (self.size, self.dtype.into());

@@ -11,7 +11,7 @@ use isoshard_core::internal::{ByteSize, display_path};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, refuse};
-use crate::files;
+use crate::inputs;
 use crate::measure::{self, Job, Machine, Measurement};
 use crate::options::{self, Compute};
 use crate::progress::Progress;
@@ -60,7 +60,7 @@ impl Arguments {
             let Some(devices) = self.compute.span()? else { return Ok(whole) };
             let mesh = self.compute.place(Mesh::new([("x", devices)])?)?;
             // A pipe can be read only once.
-            let headers = files::headers(&self.files, &whole)?;
+            let headers = inputs::headers(&self.files, &whole)?;
             return headers.map_or(Ok(vec![NamedSharding::replicated(&mesh); files]), |headers| {
                 spread(&headers, mesh)
             });
@@ -81,12 +81,12 @@ impl Arguments {
         progress.step("reading the files");
         let einsum =
             |operands: &[Array]| Array::einsum(&self.subscripts, &Vec::from_iter(operands));
-        let operands = files::load(&self.files, &shardings, |headers| {
+        let operands = inputs::load(&self.files, &shardings, |headers| {
             Job::plan(headers, einsum)?.check_memory(self.compute.isolated)
         })?;
         let attempt = || Job::plan(&operands, einsum)?.run(&self.compute, &progress, "einsum");
         let (result, measurement) =
-            attempt().map_err(|failure| failure.about(files::names(&self.files)))?;
+            attempt().map_err(|failure| failure.about(inputs::names(&self.files)))?;
 
         let value = (result.rank() == 0).then(|| Scalar::of(&result)).transpose()?;
         measure::save(&result, self.compute.output.as_deref(), &progress)?;

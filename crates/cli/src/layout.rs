@@ -8,10 +8,10 @@ use isoshard::layout::{Device, Drawing, NamedSharding, Region};
 use isoshard_core::internal::write_atomically;
 use serde_json::{Value, json};
 
-use crate::failure::{Failure, refuse};
+use crate::failure::Failure;
 use crate::report::Report;
 use crate::text::ranges_json;
-use crate::{files, options};
+use crate::{options, outputs, parse};
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -42,8 +42,8 @@ impl Arguments {
     pub(crate) fn run(&self) -> Result<impl Report + use<>, Failure> {
         let mesh = options::mesh(Some(&self.mesh))?;
         let sharding = options::sharding(&mesh, "--spec", Some(&self.spec))?;
-        let shape = parse_shape(&self.shape).map_err(|failure| failure.about("--shape"))?;
-        files::check_outputs(self.svg.as_slice(), &[])?;
+        let shape = parse::shape(&self.shape).map_err(|failure| failure.about("--shape"))?;
+        outputs::check(self.svg.as_slice(), &[])?;
 
         let (regions, drawing) = (sharding.regions(&shape)?, Drawing::new(&sharding, &shape)?);
         if let Some(path) = &self.svg {
@@ -51,21 +51,6 @@ impl Arguments {
         }
         Ok(Shards { sharding, shape, regions, drawing })
     }
-}
-
-/// Reads `8,4`, `8x4`, and what Python prints: `(8, 4)`, `[8, 4]`, `(8,)` and `()`.
-pub(crate) fn parse_shape(text: &str) -> Result<Vec<usize>, Failure> {
-    let text = text.trim();
-    let inside = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
-    let sizes = [('(', ')'), ('[', ']')].into_iter().find_map(inside).unwrap_or(text).trim();
-    if sizes.is_empty() {
-        return Ok(Vec::new());
-    }
-    let size = |size: &str| match size.trim().parse() {
-        Ok(size) => Ok(size),
-        Err(_) => refuse!("{:?} is not a size; write whole numbers, as in 8,4", size.trim()),
-    };
-    sizes.strip_suffix(',').unwrap_or(sizes).split([',', 'x', '×']).map(size).collect()
 }
 
 struct Shards {
@@ -78,7 +63,10 @@ struct Shards {
 impl Report for Shards {
     fn to_json(&self) -> Value {
         let mesh = self.sharding.mesh();
-        let shard = |(device, region): (&Device, _)| json!({ "device": device.to_string(), "ranges": ranges_json(region) });
+        let shard = |(device, region): (&Device, _)| {
+            let (device, ranges) = (device.to_string(), ranges_json(region));
+            json!({ "device": device, "ranges": ranges })
+        };
         json!({
             "mesh": mesh.to_string(),
             "spec": self.sharding.spec().to_string(),

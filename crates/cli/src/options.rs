@@ -1,15 +1,14 @@
 //! The flags that several subcommands share.
 
-use std::num::{IntErrorKind, NonZeroU32, ParseIntError};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 use isoshard::layout::{DeviceKind, Mesh, NamedSharding};
 use isoshard::{DType, Runtime, RuntimeBuilder, gpu};
 
 use crate::failure::Failure;
-use crate::{files, memory, ranks};
+use crate::{outputs, parse, ranks};
 
 /// The mesh for specs that come without one, in one process.
 const DEFAULT_MESH: &str = "x=4,y=2";
@@ -27,11 +26,11 @@ pub(crate) struct Compute {
     devices: Option<String>,
 
     /// Keep within this much of each GPU's memory, and the rest on the host [default: most of it]
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size, requires = "devices")]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size, requires = "devices")]
     gpu_memory: Option<usize>,
 
     /// Compute N times and report the best time
-    #[arg(long, value_name = "N", default_value = "1", value_parser = count::<NonZeroU32>)]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = parse::count::<NonZeroU32>)]
     pub(crate) repeat: NonZeroU32,
 
     /// List each transfer between devices, with its bytes
@@ -52,7 +51,7 @@ pub(crate) struct Compute {
     portable: bool,
 
     /// Keep the arrays within this much memory, such as 256MiB or 2GB, and the rest on disk
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     memory: Option<usize>,
 
     /// Where to keep what --memory has no room for [default: $TMPDIR, or else /var/tmp]
@@ -126,7 +125,7 @@ impl Compute {
     pub(crate) fn check_outputs(&self, inputs: &[PathBuf]) -> Result<(), Failure> {
         let outputs: Vec<_> =
             [&self.output, &self.trace, &self.graph].into_iter().flatten().cloned().collect();
-        ranks::on_leader(|| files::check_outputs(&outputs, inputs))
+        ranks::on_leader(|| outputs::check(&outputs, inputs))
     }
 }
 
@@ -146,14 +145,6 @@ impl From<FloatType> for DType {
             FloatType::Float64 => DType::F64,
         }
     }
-}
-
-/// Parses a count, of a type that excludes zero.
-pub(crate) fn count<T: FromStr<Err = ParseIntError>>(text: &str) -> Result<T, &'static str> {
-    text.parse().map_err(|error: ParseIntError| match error.kind() {
-        IntErrorKind::PosOverflow => "it is too large",
-        _ => "it must be a whole number, at least 1",
-    })
 }
 
 /// The mesh that `--mesh` gives, or the default one.

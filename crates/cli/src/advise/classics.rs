@@ -3,20 +3,19 @@
 use isoshard::Array;
 use isoshard::layout::{Mesh, NamedSharding, PartitionSpec};
 
+use crate::grid;
+
 /// For each operand or result, a number for each dimension, which those of one subscript share.
 type Subscripts = Vec<Vec<usize>>;
 
 /// Rows by columns and both tiled, if this is a product of two matrices or of batches of them.
-///
-/// As in `matmul`, the first axis with several devices plays the part of `x` in `x=4,y=2`, and the
-/// others together that of `y`.
 pub(super) fn of(
     mesh: &Mesh,
     operands: &[Array],
     (subscripts, results): (Subscripts, Subscripts),
 ) -> Vec<(&'static str, Vec<NamedSharding>)> {
-    let axes: Vec<_> = mesh.axes().filter(|&(_, size)| size > 1).map(|(name, _)| name).collect();
-    let (Some((x, y)), [lhs, rhs]) = (axes.split_at_checked(1), &subscripts[..]) else {
+    let axes = grid::axes(mesh);
+    let ([x @ [_], y], [lhs, rhs]) = (axes.each_ref().map(Vec::as_slice), &subscripts[..]) else {
         return Vec::new();
     };
     // The longest subscript of one operand that the other and the result have or lack, as given.
@@ -44,11 +43,7 @@ pub(super) fn of(
         NamedSharding::new(mesh, PartitionSpec::new((0..own.len()).map(over)))
             .expect("the spec uses the mesh's own axes, each once")
     };
-    let (separate, alike) = if y.is_empty() {
-        ("rows of lhs", "rows of both")
-    } else {
-        ("rows by columns", "both tiled")
-    };
+    let [separate, alike] = grid::classic_names(y);
     vec![
         (separate, vec![split(lhs, &[(rows, x)]), split(rhs, &[(columns, y)])]),
         (

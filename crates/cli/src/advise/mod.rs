@@ -16,12 +16,11 @@ use isoshard_core::transform::Function;
 
 use self::report::{Advice, Study};
 use crate::failure::Failure;
-use crate::layout::parse_shape;
 use crate::measure::{ArrayType, Machine};
-use crate::options::{self, FloatType, count};
+use crate::options::{self, FloatType};
 use crate::progress::Progress;
 use crate::report::Report;
-use crate::{files, memory};
+use crate::{outputs, parse};
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -38,7 +37,7 @@ pub(crate) struct Arguments {
     mesh: Option<String>,
 
     /// Leave out layouts under which a device would hold more than this, such as 256MiB or 2GB
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     memory: Option<usize>,
 
     /// Element type of the operands
@@ -46,7 +45,7 @@ pub(crate) struct Arguments {
     dtype: FloatType,
 
     /// List only the best N layouts [default: 8 and the worst, or with --json all]
-    #[arg(long, value_name = "N", value_parser = count::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", value_parser = parse::count::<NonZeroUsize>)]
     top: Option<NonZeroUsize>,
 
     /// Take the machine's figures from this file instead of measuring them
@@ -83,7 +82,7 @@ impl Arguments {
 
     fn advise(&self) -> Result<Advice, Failure> {
         let mesh = options::mesh(self.mesh.as_deref())?;
-        let operand = |text: &String| Ok(stand_in(&parse_shape(text)?, self.dtype.into())?);
+        let operand = |text: &String| Ok(stand_in(&parse::shape(text)?, self.dtype.into())?);
         let operands: Result<Vec<_>, Failure> = self.shapes.iter().map(operand).collect();
         let operands = operands.map_err(|failure| failure.about("--shape"))?;
         let mut outcome = None;
@@ -91,7 +90,7 @@ impl Arguments {
             outcome.insert(self.contract(&operands)).iter().cloned().collect()
         });
         let result = ArrayType::of(&outcome.expect("the function was called")?);
-        files::check_outputs(self.save_calibration.as_slice(), &[])?;
+        outputs::check(self.save_calibration.as_slice(), &[])?;
 
         let progress = Progress::start();
         progress.step("measuring the machine");

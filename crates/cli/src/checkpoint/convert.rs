@@ -6,10 +6,9 @@ use clap::Args;
 use isoshard::checkpoint::{Conversion, Format, StoredType};
 
 use super::names;
-use super::writing::Writing;
+use super::writing::{Writing, with_ranks};
 use crate::failure::Failure;
-use crate::memory;
-use crate::options::count;
+use crate::parse;
 use crate::report::Report;
 
 #[derive(Debug, Args)]
@@ -40,15 +39,15 @@ pub(crate) struct Arguments {
     only: Vec<String>,
 
     /// Most bytes of tensors in one file of the format hf, such as 2GB
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     max_shard_size: Option<usize>,
 
     /// Number of ranks that share the data [default: the source's]
-    #[arg(long, value_name = "N", value_parser = count::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", value_parser = parse::count::<NonZeroUsize>)]
     ranks: Option<NonZeroUsize>,
 
     /// Number of tensor-parallel ranks [default: the source's]
-    #[arg(long, value_name = "N", value_parser = count::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", value_parser = parse::count::<NonZeroUsize>)]
     tp: Option<NonZeroUsize>,
 }
 
@@ -76,19 +75,4 @@ impl Arguments {
         }
         with_ranks(conversion, self.ranks, self.tp)
     }
-}
-
-/// `conversion` with what `--ranks` and `--tp` say.
-pub(super) fn with_ranks(
-    mut conversion: Conversion,
-    ranks: Option<NonZeroUsize>,
-    degree: Option<NonZeroUsize>,
-) -> Conversion {
-    if let Some(ranks) = ranks {
-        conversion = conversion.ranks(ranks.get());
-    }
-    if let Some(degree) = degree {
-        conversion = conversion.tensor_parallel(degree.get());
-    }
-    conversion
 }

@@ -100,7 +100,10 @@ impl Report for Listing {
                 "layout": layout,
             })
         };
-        let group = |OptimizerGroup { parameters, settings, step, .. }: &OptimizerGroup| json!({ "parameters": parameters, "settings": settings_json(settings), "step": step });
+        let group = |OptimizerGroup { parameters, settings, step, .. }: &OptimizerGroup| {
+            let settings = settings_json(settings);
+            json!({ "parameters": parameters, "settings": settings, "step": step })
+        };
         let (checkpoint, total) = (&self.checkpoint, self.total(|_| true));
         json!({
             "format": checkpoint.format().name(),

@@ -9,12 +9,11 @@ use std::time::Instant;
 use clap::{Args, Subcommand};
 use isoshard::checkpoint::{Checkpoint, OpenOptions};
 use isoshard::layout::affine::{MapError, MapWriter, StatedMap};
-use isoshard_core::internal::ByteSize;
+use isoshard_core::internal::{ByteSize, display_path};
 use serde_json::{Value, json};
 
 use super::{Opening, reading_headers, shown};
 use crate::failure::{Failure, refuse};
-use crate::files;
 use crate::report::{Format, Outcome, Report, unwritable};
 use crate::text::{counted, merged};
 
@@ -73,7 +72,7 @@ struct Verdict {
 
 impl Verdict {
     fn of(path: &Path) -> Result<Self, Failure> {
-        let file = files::names(&[path.to_owned()]);
+        let file = display_path(path);
         let text = read_text(path).map_err(|failure| failure.about(&file))?;
         let maps = match StatedMap::read_json(&text) {
             Ok(maps) => maps,

@@ -19,7 +19,7 @@ use isoshard::checkpoint::{Checkpoint, OpenOptions, Replicas};
 use isoshard_core::internal::ByteSize;
 
 use crate::failure::Failure;
-use crate::memory;
+use crate::parse;
 use crate::progress::Progress;
 
 /// The flags of every subcommand that reads a checkpoint's headers.
@@ -55,7 +55,7 @@ struct Reading {
     opening: Opening,
 
     /// Keep the buffers for tensors within this much memory
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     #[arg(default_value = "256MiB", display_order = 91)]
     memory: usize,
 }

@@ -4,10 +4,9 @@ use std::num::NonZeroUsize;
 
 use clap::{ArgGroup, Args};
 
-use super::convert::with_ranks;
-use super::writing::Writing;
+use super::writing::{Writing, with_ranks};
 use crate::failure::Failure;
-use crate::options::count;
+use crate::parse;
 use crate::report::Report;
 
 #[derive(Debug, Args)]
@@ -17,11 +16,11 @@ pub(crate) struct Arguments {
     writing: Writing,
 
     /// Number of ranks that share the data, for ZeRO, DCP and isoshard
-    #[arg(long, value_name = "N", group = "count", value_parser = count::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", group = "count", value_parser = parse::count::<NonZeroUsize>)]
     ranks: Option<NonZeroUsize>,
 
     /// Number of tensor-parallel ranks, for Llama, Megatron, AutoTP and files with rules
-    #[arg(long, value_name = "N", group = "count", value_parser = count::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", group = "count", value_parser = parse::count::<NonZeroUsize>)]
     tp: Option<NonZeroUsize>,
 }
 

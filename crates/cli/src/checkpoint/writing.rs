@@ -1,6 +1,7 @@
 //! What `convert` and `reshard` share: their paths, their flags and their report.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -70,6 +71,21 @@ impl Writing {
     }
 }
 
+/// `conversion` with what `--ranks` and `--tp` say.
+pub(super) fn with_ranks(
+    mut conversion: Conversion,
+    ranks: Option<NonZeroUsize>,
+    degree: Option<NonZeroUsize>,
+) -> Conversion {
+    if let Some(ranks) = ranks {
+        conversion = conversion.ranks(ranks.get());
+    }
+    if let Some(degree) = degree {
+        conversion = conversion.tensor_parallel(degree.get());
+    }
+    conversion
+}
+
 pub(crate) struct Written {
     source_format: Format,
     source_layout: String,
@@ -88,7 +104,10 @@ impl Written {
 
 impl Report for Written {
     fn to_json(&self) -> Value {
-        let file = |(name, bytes): &(PathBuf, u64)| json!({ "name": name.to_string_lossy(), "bytes": bytes });
+        let file = |(name, bytes): &(PathBuf, u64)| {
+            let name = name.to_string_lossy();
+            json!({ "name": name, "bytes": bytes })
+        };
         json!({
             "source_format": self.source_format.name(),
             "format": self.format.name(),

@@ -20,10 +20,16 @@ const LONG_ENOUGH: Duration = Duration::from_millis(60);
 const LARGEST_SIDE: usize = 8192;
 
 pub(super) struct Check {
-    /// Each with its number of cases, and what went wrong in any.
-    families: Vec<(&'static str, usize, Vec<String>)>,
+    families: Vec<Family>,
     side: usize,
     time: Duration,
+}
+
+/// Cases of one kind, and what went wrong in any.
+struct Family {
+    name: &'static str,
+    cases: usize,
+    failures: Vec<String>,
 }
 
 type Program = fn(&NamedSharding) -> Result<Fingerprint, Error>;
@@ -38,9 +44,11 @@ pub(super) fn run(
         (Vec::new(), |name: &str| progress.step(format!("{device}: {name}")));
     if device.is_gpu() {
         let verdicts = conformance::check(device, step).map_err(Failure::new)?;
-        families.extend(
-            verdicts.into_iter().map(|verdict| (verdict.name, verdict.cases, verdict.failures)),
-        );
+        families.extend(verdicts.into_iter().map(|verdict| Family {
+            name: verdict.name,
+            cases: verdict.cases,
+            failures: verdict.failures,
+        }));
     }
     let (here, reference) = (
         NamedSharding::replicated(&Mesh::with_devices([("x", 1)], [device])?),
@@ -60,7 +68,7 @@ pub(super) fn run(
             Err(error) => failures.push(format!("{name}: {error}")),
         }
     }
-    families.push(("whole programs", programs.len(), failures));
+    families.push(Family { name: "whole programs", cases: programs.len(), failures });
     step("timing a product");
     let (side, time) = runtime.run(|| time_product(device, &here))?;
     Ok(Check { families, side, time })
@@ -122,7 +130,7 @@ fn time_product(device: Device, sharding: &NamedSharding) -> Result<(usize, Dura
 
 impl Check {
     pub(super) fn has_passed(&self) -> bool {
-        self.families.iter().all(|(.., failures)| failures.is_empty())
+        self.families.iter().all(|family| family.failures.is_empty())
     }
 
     fn gflops(&self) -> f64 {
@@ -130,10 +138,13 @@ impl Check {
     }
 
     pub(super) fn to_json(&self) -> Value {
-        let family = |(name, cases, failures): &(_, _, _)| json!({ "name": name, "cases": cases, "failures": failures });
+        let families = self.families.iter().map(|Family { name, cases, failures }| {
+            json!({ "name": name, "cases": cases, "failures": failures })
+        });
+        let seconds = self.time.as_secs_f64();
         json!({
-            "checks": self.families.iter().map(family).collect::<Value>(),
-            "gemm": { "size": self.side, "seconds": self.time.as_secs_f64(), "gflops": self.gflops() },
+            "checks": families.collect::<Value>(),
+            "gemm": { "size": self.side, "seconds": seconds, "gflops": self.gflops() },
         })
     }
 }
@@ -141,7 +152,7 @@ impl Check {
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = Vec::new();
-        for (name, cases, failures) in &self.families {
+        for Family { name, cases, failures } in &self.families {
             let verdict = if failures.is_empty() {
                 "the same bits".to_owned()
             } else {

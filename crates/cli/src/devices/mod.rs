@@ -128,16 +128,22 @@ impl Report for Verdict {
     fn to_json(&self) -> Value {
         let entry = |entry: &Entry| {
             let Entry { device, name, driver, memory, flaw, check } = entry;
-            let own = json!({ "device": device.to_string(), "name": name, "driver": driver, "memory": memory, "flaw": flaw });
+            let own = json!({
+                "device": device.to_string(),
+                "name": name,
+                "driver": driver,
+                "memory": memory,
+                "flaw": flaw,
+            });
             let passed = self.is_checked.then(|| json!({ "passed": entry.has_passed() }));
             merged([own].into_iter().chain(passed).chain(check.as_ref().map(Check::to_json)))
         };
-        let missing = self
-            .survey
-            .missing
-            .iter()
-            .map(|(kind, reason)| json!({ "kind": kind.name(), "reason": reason }));
-        json!({ "devices": self.survey.devices.iter().map(entry).collect::<Value>(), "missing": missing.collect::<Value>() })
+        let Survey { devices, missing } = &self.survey;
+        let absence = |(kind, why): &(DeviceKind, _)| json!({ "kind": kind.name(), "reason": why });
+        json!({
+            "devices": devices.iter().map(entry).collect::<Value>(),
+            "missing": missing.iter().map(absence).collect::<Value>(),
+        })
     }
 
     fn fault(&self) -> Option<Failure> {

@@ -2,7 +2,7 @@
 
 use isoshard::layout::{Mesh, NamedSharding, PartitionSpec};
 
-use crate::options;
+use crate::{grid, options};
 
 /// How both operands are split.
 #[derive(Debug)]
@@ -21,10 +21,8 @@ impl Layout {
         Layout { name: "one device", shardings: [options::one_device(), options::one_device()] }
     }
 
-    /// One CPU device, one GPU if `mesh` has any, then the classic ways to split a product of operands of these ranks over `mesh`.
-    ///
-    /// The first axis with several devices plays the part of `x` in `x=4,y=2`, and the others
-    /// together that of `y`. A layout that would split nothing, or repeat another, is left out.
+    /// One CPU device, one GPU if `mesh` has any, then the classic ways to split a product of
+    /// operands of these ranks over `mesh`. One that would split nothing, or repeat another, is left out.
     pub(super) fn comparable(mesh: &Mesh, [lhs_rank, rhs_rank]: [usize; 2]) -> Vec<Layout> {
         let mut layouts = vec![Layout::one_device()];
         if let Some(&gpu) = mesh.devices().iter().find(|device| device.is_gpu()) {
@@ -33,15 +31,9 @@ impl Layout {
             );
             layouts.push(Layout { name: "one GPU", shardings: [whole.clone(), whole] });
         }
-        let axes: Vec<_> =
-            mesh.axes().filter(|&(_, size)| size > 1).map(|(name, _)| name).collect();
-        let Some((x, y)) = axes.split_at_checked(1) else { return layouts };
-
-        let (separate, alike) = if y.is_empty() {
-            ("rows of lhs", "rows of both")
-        } else {
-            ("rows by columns", "both tiled")
-        };
+        let axes = grid::axes(mesh);
+        let [x, y] = axes.each_ref().map(Vec::as_slice);
+        let [separate, alike] = grid::classic_names(y);
         let candidates = [
             (separate, [x, WHOLE], [WHOLE, y]),
             (alike, [x, y], [x, y]),

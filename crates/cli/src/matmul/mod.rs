@@ -14,7 +14,7 @@ use self::comparison::{Comparison, Run};
 use self::layouts::Layout;
 use self::operands::Operands;
 use crate::failure::Failure;
-use crate::files;
+use crate::inputs;
 use crate::measure::{self, ArrayType, Job, Machine};
 use crate::options::{self, Compute, FloatType};
 use crate::progress::Progress;
@@ -80,7 +80,7 @@ impl Arguments {
             let subject = if paths.is_empty() {
                 format!("--size {}", self.size)
             } else {
-                files::names(&paths)
+                inputs::names(&paths)
             };
             let (result, comparison) = self
                 .compare(&operands, layouts, &progress)
@@ -125,7 +125,7 @@ impl Arguments {
             };
             others.iter().try_for_each(|layout| operands::check_files(headers, layout, is_isolated))
         };
-        Ok(Operands::Loaded(files::load(paths, &shardings, check)?))
+        Ok(Operands::Loaded(inputs::load(paths, &shardings, check)?))
     }
 
     /// Multiplies under each layout, and gives the last product too.
