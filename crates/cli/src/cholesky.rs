@@ -31,7 +31,7 @@ pub(crate) struct Arguments {
     size: usize,
 
     /// Element type of the seeded matrix
-    #[arg(long, value_enum, default_value_t = FloatType::Float64)]
+    #[arg(long, value_name = "TYPE", value_enum, default_value_t = FloatType::Float64)]
     dtype: FloatType,
 
     /// Seed of the seeded matrix

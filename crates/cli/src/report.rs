@@ -11,6 +11,7 @@ use isoshard::cluster;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
+use crate::text::merged;
 
 const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
@@ -44,11 +45,14 @@ impl<R: Report> Outcome for R {
             // A warning that cannot be written is no reason to withhold the report.
             let _ = writeln!(io::stderr(), "warning: {warning}");
         }
+        let fault = self.fault();
         let written = match format {
             Format::Text => write_line(self),
-            Format::Json => write_line(self.to_json()),
+            Format::Json => {
+                write_line(merged([self.to_json()].into_iter().chain(fault.iter().map(error_json))))
+            }
         };
-        self.fault().or(written.err().map(unwritable))
+        fault.or(written.err().map(unwritable))
     }
 }
 
@@ -92,7 +96,7 @@ impl Format {
     fn print_error_object(self, message: impl Display) {
         if self == Format::Json {
             // If this fails too, the first failure is still the one to tell.
-            let _ = write_line(json!({ "error": message.to_string() }));
+            let _ = write_line(error_json(message));
         }
     }
 }
@@ -109,6 +113,11 @@ pub(crate) fn once(print: impl FnOnce() -> u8) -> ExitCode {
     let parted =
         |error| if own == Some(SUCCESS) { conclude(Some(Failure::new(error))) } else { FAILURE };
     shared.unwrap_or_else(parted).into()
+}
+
+/// Whenever the command fails, its object has this key.
+fn error_json(message: impl Display) -> Value {
+    json!({ "error": message.to_string() })
 }
 
 fn write_line(text: impl Display) -> io::Result<()> {

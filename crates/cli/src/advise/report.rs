@@ -176,7 +176,8 @@ impl Report for Advice {
         let choices = self.ranking.choices().iter().take(self.top.unwrap_or(usize::MAX));
         let layouts = choices.map(|choice| layout_json(choice.layout.as_slice(), &choice.estimate));
         let study = |Study { name, shardings, estimate, account }: &Study| {
-            let words = json!({ "name": name, "rank": self.rank(shardings), "account": account });
+            let place = self.rank(shardings);
+            let words = json!({ "name": name, "place": place, "account": account });
             merged([words, layout_json(shardings, estimate)])
         };
         let advice = json!({

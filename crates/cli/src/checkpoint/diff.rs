@@ -120,7 +120,7 @@ impl Report for Compared {
         let Comparison { equal, differences, notes, .. } = &self.comparison;
         json!({
             "equal": differences.is_empty(),
-            "tensors": equal + differences.len(),
+            "tensor_count": equal + differences.len(),
             "differences": differences.iter().map(difference).collect::<Value>(),
             "notes": notes,
         })

@@ -109,7 +109,7 @@ impl Report for Listing {
             "format": checkpoint.format().name(),
             "ranks": checkpoint.ranks(),
             "tensor_parallel": checkpoint.tensor_parallel(),
-            "files": checkpoint.files().count(),
+            "file_count": checkpoint.files().count(),
             "elements": total.elements,
             "bytes": total.bytes,
             "tensors": checkpoint.tensors().zip(&self.layouts).map(tensor).collect::<Value>(),

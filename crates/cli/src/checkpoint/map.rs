@@ -108,10 +108,10 @@ impl Report for Verdict {
         let verdict = json!({
             "valid": self.refusal.is_none(),
             "seconds": self.seconds,
-            "maps": self.maps,
-            "pieces": self.pieces,
+            "map_count": self.maps,
+            "piece_count": self.pieces,
         });
-        let refusal = self.refusal.as_ref().zip(self.fault()).map(|((name, error), failure)| {
+        let refusal = self.refusal.as_ref().map(|(name, error)| {
             let fault = json!({
                 "map": name,
                 "kind": error.fault().to_string(),
@@ -120,7 +120,7 @@ impl Report for Verdict {
                 "side": error.address().map(|(side, _)| side.to_string()),
                 "address": error.address().map(|(_, address)| address),
             });
-            json!({ "error": failure.to_string(), "fault": fault })
+            json!({ "fault": fault })
         });
         merged([verdict].into_iter().chain(refusal))
     }

@@ -66,15 +66,12 @@ struct Sound {
 
 impl Report for Verdict {
     fn to_json(&self) -> Value {
-        let sound = match &self.0 {
-            Ok(sound) => sound,
-            Err(error) => return json!({ "valid": false, "error": error.to_string() }),
-        };
+        let Ok(sound) = &self.0 else { return json!({ "valid": false }) };
         let structure = json!({
             "valid": true,
             "format": sound.format.name(),
-            "tensors": sound.tensors,
-            "files": sound.files,
+            "tensor_count": sound.tensors,
+            "file_count": sound.files,
             "notes": sound.notes,
         });
         let data = sound.data.as_ref().map(|data| {

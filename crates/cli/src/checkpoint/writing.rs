@@ -112,7 +112,7 @@ impl Report for Written {
             "source_format": self.source_format.name(),
             "format": self.format.name(),
             "dry_run": self.is_dry_run,
-            "tensors": self.converted.tensors,
+            "tensor_count": self.converted.tensors,
             "bytes": self.bytes(),
             "files": self.converted.files.iter().map(file).collect::<Value>(),
             "seconds": self.seconds,

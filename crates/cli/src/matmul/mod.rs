@@ -36,7 +36,7 @@ pub(crate) struct Arguments {
     size: usize,
 
     /// Element type of the seeded matrices
-    #[arg(long, value_enum, default_value_t = FloatType::Float32)]
+    #[arg(long, value_name = "TYPE", value_enum, default_value_t = FloatType::Float32)]
     dtype: FloatType,
 
     /// Seed of the seeded matrices

@@ -37,7 +37,7 @@ fn a_right_map_is_valid() {
     assert!(object["seconds"].is_f64());
     assert_eq!(
         object,
-        json!({"valid": true, "seconds": object["seconds"], "maps": 1, "pieces": 2})
+        json!({"valid": true, "seconds": object["seconds"], "map_count": 1, "piece_count": 2})
     );
 }
 
@@ -85,6 +85,6 @@ fn exported_maps_are_valid_and_name_every_tensor() {
             assert_eq!(maps[&pattern]["logical_shape"], json!(tensor.shape()));
         }
         assert!(maps.values().any(|map| map["ranks"].as_object().unwrap().len() >= ranks));
-        assert_eq!(with_file(text).json("map check f.json")["maps"], tensors.tensors().len());
+        assert_eq!(with_file(text).json("map check f.json")["map_count"], tensors.tensors().len());
     }
 }

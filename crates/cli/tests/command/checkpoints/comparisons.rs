@@ -43,12 +43,12 @@ fn each_kind_of_difference_is_named() {
         { "name": "zero", "kind": "elements", "index": [1, 0], "a": "0.0", "b": "-0.0", "count": 1 },
         { "name": "new\u{1b}[2J", "kind": "only_in_b" },
     ]);
-    assert_eq!((&report["differences"], &report["tensors"]), (&expected, &json!(6)));
+    assert_eq!((&report["differences"], &report["tensor_count"]), (&expected, &json!(6)));
 
     let (code, text, _) = sandbox.run("diff a.safetensors b.safetensors");
     assert!(code == Some(1) && text.contains("zero: 1 element differs, at [1, 0]: 0.0 and -0.0"));
     assert!(text.contains("new\\u{1b}[2J: only in b.safetensors") && !text.contains('\u{1b}'));
-    assert_eq!(sandbox.json("diff a.safetensors b.safetensors --only nan")["tensors"], 1);
+    assert_eq!(sandbox.json("diff a.safetensors b.safetensors --only nan")["tensor_count"], 1);
     sandbox.refuses("diff a.safetensors b.safetensors --only nun", 1, &["matches 'nun'"]);
 }
 
@@ -83,7 +83,7 @@ fn an_optimizer_on_one_side_is_a_difference_unless_only_weights_count() {
     // The expected file does not say which of its tensors are moments, but the other side does.
     for other in ["weights.safetensors", "expected.safetensors"] {
         let report = sandbox.json(&format!("diff ckpt {other} --weights-only"));
-        assert_eq!(report["tensors"], sandbox.read_tensors("weights.safetensors").len());
+        assert_eq!(report["tensor_count"], sandbox.read_tensors("weights.safetensors").len());
         assert!(joined(&report["notes"]).contains("not compared"));
     }
 }

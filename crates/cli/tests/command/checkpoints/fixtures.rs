@@ -18,7 +18,7 @@ fn every_fixture_gives_its_expected_tensors() {
         let expected = sandbox.expected();
         assert_holds(&sandbox.all_tensors("ckpt"), &expected, &name);
         assert_eq!(sandbox.json("verify ckpt --data")["valid"], true, "{name}");
-        assert_eq!(sandbox.json("diff ckpt expected.safetensors")["tensors"], expected.len());
+        assert_eq!(sandbox.json("diff ckpt expected.safetensors")["tensor_count"], expected.len());
         assert!(sandbox.text("inspect ckpt").contains(expected.keys().next().unwrap()), "{name}");
     }
 }
