@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueHint};
 use isoshard::layout::{NamedSharding, PartitionSpec};
 use isoshard::{Array, Error, Key, RuntimeBuilder, linalg};
 use isoshard_core::internal::{ByteSize, allowing_gathers, display_path};
@@ -23,7 +23,8 @@ use crate::{grid, inputs, memory, parse};
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
     /// A symmetric positive definite matrix [default: a seeded one]
-    #[arg(value_name = "A.npy", conflicts_with_all = ["size", "dtype", "seed"])]
+    #[arg(value_name = "A.npy", value_hint = ValueHint::FilePath)]
+    #[arg(conflicts_with_all = ["size", "dtype", "seed"])]
     file: Option<PathBuf>,
 
     /// Rows and columns of the seeded matrix
@@ -58,8 +59,8 @@ pub(crate) struct Arguments {
 
 const EXAMPLES: &str = "\
 Examples:
-  isoshard cholesky --size 4096
-  isoshard cholesky --size 512 --mesh x=2,y=2 --tile 128 --explain
+  isoshard cholesky --size 256
+  isoshard cholesky --size 256 --mesh x=2,y=2 --tile 64 --explain
   isoshard cholesky A.npy -o L.npy";
 
 impl Arguments {

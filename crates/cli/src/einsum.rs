@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueHint};
 use isoshard::layout::{Mesh, NamedSharding, PartitionSpec};
 use isoshard::{Array, DType, RuntimeBuilder};
 use isoshard_core::internal::{ByteSize, display_path};
@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
     subscripts: String,
 
     /// One .npy file for each operand
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     files: Vec<PathBuf>,
 
     /// Names and sizes of the mesh's axes [default: x=4,y=2 with specs, else one device; on several

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueHint};
 use isoshard::layout::{Device, Drawing, NamedSharding, Region};
 use isoshard_core::internal::write_atomically;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     shape: String,
 
     /// Also save the drawing as an SVG file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     svg: Option<PathBuf>,
 }
 

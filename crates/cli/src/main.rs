@@ -9,6 +9,7 @@
 mod advise;
 mod checkpoint;
 mod cholesky;
+mod completions;
 mod devices;
 mod effort;
 mod einsum;
@@ -29,7 +30,7 @@ mod text;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, value_parser};
+use clap::{CommandFactory, Parser, Subcommand, value_parser};
 use isoshard::{Runtime, cluster};
 
 use crate::failure::Failure;
@@ -55,11 +56,11 @@ struct Invocation {
 const EXAMPLES: &str = "\
 Examples:
   isoshard layout --mesh x=4,y=2 --spec x,y --shape 8,4
-  isoshard matmul
+  isoshard matmul --size 256
   isoshard einsum 'ij,jk->ik' A.npy B.npy -o C.npy
   isoshard advise 'ij,jk->ik' --shape 8192,8192 --shape 8192,8192 --mesh x=4,y=2
-  isoshard cholesky --size 4096
-  isoshard devices --check
+  isoshard cholesky --size 256
+  isoshard devices
   isoshard convert run/ model.safetensors --to safetensors
   isoshard reshard run/ resumed/ --ranks 6";
 
@@ -89,6 +90,8 @@ enum Command {
     Reshard(checkpoint::reshard::Arguments),
     /// Validate or print affine maps, in DeepSpeed's serialised form
     Map(checkpoint::map::Arguments),
+    /// Print the script with which a shell completes this command
+    Completions(completions::Arguments),
 }
 
 impl Command {
@@ -118,6 +121,7 @@ impl Invocation {
             Command::Convert(arguments) => Box::new(arguments.run(threads)?),
             Command::Reshard(arguments) => Box::new(arguments.run(threads)?),
             Command::Map(arguments) => arguments.run()?,
+            Command::Completions(arguments) => Box::new(arguments.run(Invocation::command())),
         })
     }
 }

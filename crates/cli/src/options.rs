@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::{Args, ValueEnum, ValueHint};
 use isoshard::layout::{DeviceKind, Mesh, NamedSharding};
 use isoshard::{DType, Runtime, RuntimeBuilder, gpu};
 
@@ -17,7 +17,7 @@ const DEFAULT_MESH: &str = "x=4,y=2";
 #[derive(Debug, Args)]
 pub(crate) struct Compute {
     /// Save the result as a .npy file
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) output: Option<PathBuf>,
 
     /// What the mesh is made of: cpu, opencl or cuda; kinds that take turns, such as cuda,cpu; or each
@@ -55,17 +55,17 @@ pub(crate) struct Compute {
     memory: Option<usize>,
 
     /// Where to keep what --memory has no room for [default: $TMPDIR, or else /var/tmp]
-    #[arg(long, value_name = "FOLDER", requires = "memory")]
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath, requires = "memory")]
     spill_folder: Option<PathBuf>,
 
     /// Save the last run's tasks as a trace that Perfetto opens, and report its lower bound. On
     /// several ranks, they are rank 0's
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) trace: Option<PathBuf>,
 
     /// Save the last run's task graph in Graphviz's DOT language, and report its lower bound. On
     /// several ranks, it is rank 0's
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) graph: Option<PathBuf>,
 }
 

@@ -6,7 +6,7 @@ mod report;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueHint};
 use isoshard::advise::{Advisor, Calibration, stand_in};
 use isoshard::layout::NamedSharding;
 use isoshard::{Array, Error, RuntimeBuilder};
@@ -49,11 +49,12 @@ pub(crate) struct Arguments {
     top: Option<NonZeroUsize>,
 
     /// Take the machine's figures from this file instead of measuring them
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     calibration: Option<PathBuf>,
 
     /// Save the figures that were measured
-    #[arg(long, value_name = "FILE", conflicts_with = "calibration")]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(conflicts_with = "calibration")]
     save_calibration: Option<PathBuf>,
 
     /// Estimate for devices with private memory, as is done without this flag too

@@ -17,9 +17,8 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     writing: Writing,
 
-    /// The format to write: safetensors, hf, torch, dcp, zero1, zero2, zero3, universal, llama,
-    /// megatron, tp or isoshard
-    #[arg(long, value_name = "FORMAT", value_parser = names::parse_format)]
+    /// The format to write
+    #[arg(long, value_name = "FORMAT", value_parser = names::formats())]
     to: Format,
 
     /// Keep the optimizer's state, as dcp, zero, universal and isoshard do unasked
@@ -30,8 +29,8 @@ pub(crate) struct Arguments {
     #[arg(long, conflicts_with = "with_optimizer")]
     weights_only: bool,
 
-    /// Cast floating-point tensors to bfloat16, float16, float32 or float64
-    #[arg(long, value_name = "TYPE", value_parser = names::parse_dtype)]
+    /// Cast floating-point tensors to this type
+    #[arg(long, value_name = "TYPE", value_parser = names::float_types())]
     dtype: Option<StoredType>,
 
     /// Keep only the tensors whose names match, as in 'layers.0.*'; may be repeated

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Read};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueHint};
 use isoshard::checkpoint::{Checkpoint, OpenOptions};
 use isoshard::layout::affine::{MapError, MapWriter, StatedMap};
 use isoshard_core::internal::{ByteSize, display_path};
@@ -32,15 +32,28 @@ Examples:
   isoshard map export run/ > maps.json
   isoshard map check maps.json";
 
+const CHECK_EXAMPLES: &str = "\
+Exits with 1 if a map is wrong.
+
+Examples:
+  isoshard map check maps.json
+  isoshard map export run/ | isoshard map check /dev/stdin";
+
+const EXPORT_EXAMPLES: &str = "\
+Examples:
+  isoshard map export run/ > maps.json";
+
 #[derive(Debug, Subcommand)]
 enum Action {
     /// Validate the maps in a JSON file, exactly
+    #[command(after_help = CHECK_EXAMPLES)]
     Check {
         /// The maps, in DeepSpeed's serialised form
-        #[arg(value_name = "F.json")]
+        #[arg(value_name = "F.json", value_hint = ValueHint::FilePath)]
         path: PathBuf,
     },
     /// Print the map of each tensor of a checkpoint, as JSON
+    #[command(after_help = EXPORT_EXAMPLES)]
     Export {
         /// The checkpoint: a file or a folder
         #[arg(value_name = "CKPT")]

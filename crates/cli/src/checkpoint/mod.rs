@@ -13,7 +13,7 @@ mod writing;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::{Args, ValueEnum, ValueHint};
 use isoshard::Error;
 use isoshard::checkpoint::{Checkpoint, OpenOptions, Replicas};
 use isoshard_core::internal::ByteSize;
@@ -26,7 +26,7 @@ use crate::progress::Progress;
 #[derive(Debug, Args)]
 struct Opening {
     /// Rules by which tensor-parallel files are split, if they are not Llama's or Megatron's
-    #[arg(long, value_name = "FILE", display_order = 90)]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, display_order = 90)]
     rules: Option<PathBuf>,
 }
 

@@ -1,5 +1,9 @@
 //! The names of formats, types and roles, as users type and read them.
 
+use std::ffi::OsStr;
+
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, Command};
 use isoshard::checkpoint::{Checkpoint, Format, Role, StoredType};
 
 /// The formats that are written, and their other names.
@@ -18,30 +22,60 @@ const FORMATS: [(Format, &[&str]); 12] = [
     (Format::Isoshard, &["native"]),
 ];
 
+/// The types that tensors are cast to, and their other names.
+const FLOAT_TYPES: [(StoredType, &[&str]); 4] = [
+    (StoredType::BF16, &["bf16"]),
+    (StoredType::F16, &["f16", "fp16", "half"]),
+    (StoredType::F32, &["f32", "fp32", "float"]),
+    (StoredType::F64, &["f64", "fp64", "double"]),
+];
+
+/// Reads any of a value's names, and offers only the usual ones to the help and to shells.
+#[derive(Clone)]
+pub(super) struct Choice<T> {
+    usual: Vec<&'static str>,
+    find: fn(&str) -> Option<T>,
+}
+
+impl<T: Clone + Send + Sync + 'static> TypedValueParser for Choice<T> {
+    type Value = T;
+
+    fn parse_ref(&self, of: &Command, flag: Option<&Arg>, text: &OsStr) -> Result<T, clap::Error> {
+        let (find, refusal) = (self.find, format!("expected one of {}", self.usual.join(", ")));
+        (move |text: &str| find(text).ok_or_else(|| refusal.clone())).parse_ref(of, flag, text)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(self.usual.iter().map(PossibleValue::new)))
+    }
+}
+
+pub(super) fn formats() -> Choice<Format> {
+    Choice { usual: FORMATS.map(|(format, _)| format.name()).into(), find: find_format }
+}
+
+pub(super) fn float_types() -> Choice<StoredType> {
+    Choice { usual: FLOAT_TYPES.map(|(dtype, _)| dtype.name()).into(), find: find_float_type }
+}
+
 /// `text` without capitals and punctuation, so that `ZeRO-3` is `zero3`.
 fn plain(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-pub(super) fn parse_format(text: &str) -> Result<Format, String> {
+fn find_format(text: &str) -> Option<Format> {
     let text = plain(text);
     let name = ["deepspeed", "ds"].iter().find_map(|maker| text.strip_prefix(maker));
-    let name = name.unwrap_or(&text);
-    let found =
-        FORMATS.iter().find(|(format, others)| format.name() == name || others.contains(&name));
-    found.map(|&(format, _)| format).ok_or_else(|| {
-        format!("expected one of {}", FORMATS.map(|(format, _)| format.name()).join(", "))
-    })
+    find(&FORMATS, Format::name, name.unwrap_or(&text))
 }
 
-pub(super) fn parse_dtype(text: &str) -> Result<StoredType, &'static str> {
-    match plain(text).trim_start_matches("torch") {
-        "bfloat16" | "bf16" => Ok(StoredType::BF16),
-        "float16" | "f16" | "fp16" | "half" => Ok(StoredType::F16),
-        "float32" | "f32" | "fp32" | "float" => Ok(StoredType::F32),
-        "float64" | "f64" | "fp64" | "double" => Ok(StoredType::F64),
-        _ => Err("expected one of bfloat16, float16, float32, float64"),
-    }
+fn find_float_type(text: &str) -> Option<StoredType> {
+    find(&FLOAT_TYPES, StoredType::name, plain(text).trim_start_matches("torch"))
+}
+
+fn find<T: Copy>(all: &[(T, &[&str])], usual: fn(T) -> &'static str, name: &str) -> Option<T> {
+    let found = all.iter().find(|(value, others)| usual(*value) == name || others.contains(&name));
+    found.map(|(value, _)| *value)
 }
 
 /// A role in one word, and the optimizer's name for the tensor if it has one.
@@ -77,10 +111,10 @@ mod tests {
         let formats = ["ZeRO-3", "deepspeed-zero2", "ds_universal", "hugging-face", "torch.save"];
         let expected =
             [Format::Zero3, Format::Zero2, Format::Universal, Format::HuggingFace, Format::Torch];
-        assert_eq!(formats.map(parse_format), expected.map(Ok));
-        assert!(["zero", "deepspeed", "orbax", ""].iter().all(|text| parse_format(text).is_err()));
-        let types = ["torch.bfloat16", "FP16", "f32", "double"].map(parse_dtype);
+        assert_eq!(formats.map(find_format), expected.map(Some));
+        assert!(["zero", "deepspeed", "orbax", ""].iter().all(|text| find_format(text).is_none()));
+        let types = ["torch.bfloat16", "FP16", "f32", "double"].map(find_float_type);
         let expected = [StoredType::BF16, StoredType::F16, StoredType::F32, StoredType::F64];
-        assert_eq!(types, expected.map(Ok));
+        assert_eq!(types, expected.map(Some));
     }
 }

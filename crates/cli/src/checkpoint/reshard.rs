@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
 const EXAMPLES: &str = "\
 Examples:
   isoshard reshard run/ resumed/ --ranks 6
-  isoshard reshard llama-70b/ llama-70b-tp4/ --tp 4";
+  isoshard reshard llama/ llama-tp1/ --tp 1";
 
 impl Arguments {
     pub(crate) fn run(&self, threads: Option<usize>) -> Result<impl Report + use<>, Failure> {

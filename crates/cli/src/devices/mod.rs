@@ -32,7 +32,7 @@ pub(crate) struct Arguments {
 const EXAMPLES: &str = "\
 Examples:
   isoshard devices
-  isoshard devices --check --devices cuda:0";
+  isoshard devices --check --devices cpu";
 
 struct Survey {
     devices: Vec<Entry>,

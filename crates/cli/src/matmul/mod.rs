@@ -6,7 +6,7 @@ mod operands;
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueHint};
 use isoshard::layout::Mesh;
 use isoshard::{Array, Error, ErrorKind, RuntimeBuilder};
 
@@ -24,11 +24,12 @@ use crate::report::Report;
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
     /// The left operand [default: seeded normal numbers]
-    #[arg(value_name = "A.npy", requires = "right", conflicts_with_all = ["size", "dtype", "seed"])]
+    #[arg(value_name = "A.npy", value_hint = ValueHint::FilePath)]
+    #[arg(requires = "right", conflicts_with_all = ["size", "dtype", "seed"])]
     left: Option<PathBuf>,
 
     /// The right operand
-    #[arg(value_name = "B.npy")]
+    #[arg(value_name = "B.npy", value_hint = ValueHint::FilePath)]
     right: Option<PathBuf>,
 
     /// Rows and columns of the seeded matrices
@@ -61,8 +62,8 @@ pub(crate) struct Arguments {
 
 const EXAMPLES: &str = "\
 Examples:
-  isoshard matmul
-  isoshard matmul --size 512 --mesh x=3 --lhs None,x --rhs x,None --explain
+  isoshard matmul --size 256
+  isoshard matmul --size 256 --mesh x=3 --lhs None,x --rhs x,None --explain
   isoshard matmul A.npy B.npy -o C.npy";
 
 impl Arguments {

@@ -3,8 +3,11 @@
 mod advise;
 mod checkpoints;
 mod cholesky;
+mod completions;
 mod devices;
 mod einsum;
+mod examples;
+mod help;
 mod layout;
 mod maps;
 mod matmul;

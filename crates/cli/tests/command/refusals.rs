@@ -107,13 +107,3 @@ fn misuse() {
         sandbox.refuses(line, 2, &[word]);
     }
 }
-
-#[test]
-fn help_has_an_example_of_each_subcommand() {
-    let sandbox = Sandbox::new();
-    for name in ["layout", "matmul", "einsum"] {
-        for line in ["--help".to_owned(), format!("{name} --help")] {
-            assert!(sandbox.text(&line).contains(&format!("\n  isoshard {name}")), "{line}");
-        }
-    }
-}

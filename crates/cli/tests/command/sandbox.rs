@@ -42,6 +42,19 @@ impl Sandbox {
         command
     }
 
+    /// What `script` prints in bash, which has the command on its path and the sandbox for a home.
+    #[track_caller]
+    pub(crate) fn bash(&self, script: &str) -> String {
+        let folder = Path::new(env!("CARGO_BIN_EXE_isoshard")).parent().unwrap();
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        let mut bash = Command::new("bash");
+        bash.current_dir(self.0.path()).env("HOME", self.0.path()).env("PATH", path);
+        let Output { status, stdout, stderr } =
+            bash.args(["-o", "pipefail", "-c", script]).output().unwrap();
+        assert!(status.success(), "{script}: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
     /// What a run that succeeds prints.
     #[track_caller]
     pub(crate) fn text(&self, line: &str) -> String {

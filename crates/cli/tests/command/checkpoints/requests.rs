@@ -175,11 +175,3 @@ fn six_elements_go_to_four_ranks_and_to_twelve() {
         assert_eq!(sandbox.all_tensors("out"), tensors);
     }
 }
-
-#[test]
-fn every_subcommand_has_an_example() {
-    for name in ["inspect", "verify", "diff", "convert", "reshard"] {
-        let help = Sandbox::new().text(&format!("{name} --help"));
-        assert!(help.contains(&format!("Examples:\n  isoshard {name} ")), "{help}");
-    }
-}

@@ -65,14 +65,20 @@ impl Sandbox {
     /// A sandbox with a copy of a fixture: `ckpt` and `expected.safetensors`.
     pub(crate) fn with_fixture(name: &str) -> Self {
         let sandbox = Sandbox::new();
-        for (path, bytes) in contents(&cases().join(name)) {
-            let path = sandbox.path("").join(path);
+        sandbox.copy_fixture(name, "");
+        sandbox
+    }
+
+    /// Copies a folder of the fixtures, such as `hf_sharded/ckpt`, to the folder `to`.
+    pub(crate) fn copy_fixture(&self, from: &str, to: &str) {
+        fs::create_dir_all(self.path(to)).unwrap();
+        for (path, bytes) in contents(&cases().join(from)) {
+            let path = self.path(to).join(path);
             match bytes {
                 Some(bytes) => fs::write(path, bytes).unwrap(),
                 None => fs::create_dir(path).unwrap(),
             }
         }
-        sandbox
     }
 
     pub(super) fn read_tensors(&self, name: &str) -> Tensors {
