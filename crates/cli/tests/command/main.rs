@@ -8,6 +8,7 @@ mod devices;
 mod einsum;
 mod examples;
 mod help;
+mod interface;
 mod layout;
 mod maps;
 mod matmul;
