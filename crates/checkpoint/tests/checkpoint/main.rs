@@ -12,6 +12,7 @@ mod json;
 mod llama;
 mod native;
 mod pickles;
+mod released;
 mod rules;
 mod safetensors;
 mod samples;

@@ -7,37 +7,20 @@ use std::sync::Arc;
 use isoshard_checkpoint::copy::{CopyOptions, Reader, Replicas, Scratch};
 use isoshard_checkpoint::formats::{self, ReadOptions, WriteOptions, check_manifest};
 use isoshard_checkpoint::io::Storage;
-use isoshard_checkpoint::model::{
-    Entry, Format, Group, Layout, Role, Stored, StoredType, Value, View,
-};
+use isoshard_checkpoint::model::{Entry, Format, Group, Layout, Role, StoredType, Value, View};
 use isoshard_checkpoint::{Checkpoint, ErrorKind};
 use isoshard_layout::Region;
 use isoshard_layout::affine::AffineMap;
 use rand::prelude::*;
 use tempfile::TempDir;
 
-use crate::support::{self, files_in, open, plain_tensors, tensors, try_tensors};
+use crate::support::{
+    self, MANIFEST, files_in, in_memory, open, plain_tensors, rewrite, tensors, try_tensors,
+};
 
-const MANIFEST: &str = "isoshard.json";
-
-/// A tensor in memory, cut as `map` says. Each byte of an element is the low byte of its address.
+/// A tensor in which each byte of an element is the low byte of its address.
 fn entry(storage: &mut Storage, name: &str, dtype: StoredType, map: AffineMap) -> Entry {
-    let views = map.shards().iter().map(|shard| {
-        let mut bytes = vec![0; shard.shape.iter().product::<usize>() * dtype.size()];
-        for piece in &shard.pieces {
-            for mut flat in 0..piece.len() {
-                let mut index = piece.shape.clone();
-                index.iter_mut().rev().for_each(|len| (*len, flat) = (flat % *len, flat / *len));
-                let at = piece.shard.at(&index) as usize * dtype.size();
-                bytes[at..][..dtype.size()].fill(piece.full.at(&index) as u8);
-            }
-        }
-        let (_, blob) = storage.add_memory(name, bytes.len() as u64, Arc::new(bytes));
-        Some(View::dense(blob, 0, &shard.shape))
-    });
-    let (views, shape) = (views.collect(), map.shape().to_vec());
-    let stored = Stored { map, views };
-    Entry::new(name.into(), dtype, &shape, Layout::new(move || Ok(stored.clone())))
+    in_memory(storage, name, dtype, map, |byte| (byte / dtype.size()) as u8)
 }
 
 /// Every kind of thing that the format holds, over three ranks.
@@ -84,15 +67,6 @@ fn assert_same(got: &Checkpoint, source: &Checkpoint) {
 
 fn refusal(path: &Path) -> isoshard_checkpoint::Error {
     formats::open(path, &ReadOptions::default()).and_then(|read| try_tensors(&read)).unwrap_err()
-}
-
-/// Changes the manifest as another writer might, with a checksum that fits.
-fn rewrite(path: &Path, from: &str, to: &str) {
-    let text = fs::read_to_string(path.join(MANIFEST)).unwrap();
-    assert!(text.contains(from), "{from} is not in {text}");
-    let body = text[..text.len() - 12].replacen(from, to, 1);
-    let sealed = format!("{body}{:08x}\"\n}}\n", crc32fast::hash(body.as_bytes()));
-    fs::write(path.join(MANIFEST), sealed).unwrap();
 }
 
 #[test]

@@ -3,15 +3,20 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use isoshard_checkpoint::copy::{CopyOptions, Reader, Replicas, read_whole};
 use isoshard_checkpoint::formats::{self, ReadOptions, WriteOptions};
-use isoshard_checkpoint::model::{Format, StoredType};
+use isoshard_checkpoint::io::Storage;
+use isoshard_checkpoint::model::{Entry, Format, Layout, Stored, StoredType, View};
 use isoshard_checkpoint::{Checkpoint, Result};
+use isoshard_layout::affine::AffineMap;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub(crate) const MANIFEST: &str = "isoshard.json";
 
 /// The type, shape and row-major bytes of each tensor.
 pub(crate) type Tensors = BTreeMap<String, (StoredType, Vec<usize>, Vec<u8>)>;
@@ -43,7 +48,7 @@ pub(crate) fn open(path: &Path) -> Checkpoint {
 }
 
 pub(crate) fn try_tensors(checkpoint: &Checkpoint) -> Result<Tensors> {
-    let read = |entry: &isoshard_checkpoint::model::Entry| {
+    let read = |entry: &Entry| {
         let bytes = read_whole(&checkpoint.storage, entry)?;
         Ok((entry.name.clone(), (entry.dtype, entry.shape.to_vec(), bytes)))
     };
@@ -112,6 +117,42 @@ pub(crate) fn written(
     options: &WriteOptions,
 ) -> (TempDir, PathBuf) {
     try_written(source, format, options).unwrap()
+}
+
+/// A tensor in memory, cut as `map` says. `byte` gives each byte of the row-major whole.
+pub(crate) fn in_memory(
+    storage: &mut Storage,
+    name: &str,
+    dtype: StoredType,
+    map: AffineMap,
+    byte: impl Fn(usize) -> u8,
+) -> Entry {
+    let views = map.shards().iter().map(|shard| {
+        let mut bytes = vec![0; shard.shape.iter().product::<usize>() * dtype.size()];
+        for piece in &shard.pieces {
+            for mut flat in 0..piece.len() {
+                let mut index = piece.shape.clone();
+                index.iter_mut().rev().for_each(|len| (*len, flat) = (flat % *len, flat / *len));
+                let [from, to] =
+                    [&piece.full, &piece.shard].map(|side| side.at(&index) as usize * dtype.size());
+                (0..dtype.size()).for_each(|at| bytes[to + at] = byte(from + at));
+            }
+        }
+        let (_, blob) = storage.add_memory(name, bytes.len() as u64, Arc::new(bytes));
+        Some(View::dense(blob, 0, &shard.shape))
+    });
+    let (views, shape) = (views.collect(), map.shape().to_vec());
+    let stored = Stored { map, views };
+    Entry::new(name.into(), dtype, &shape, Layout::new(move || Ok(stored.clone())))
+}
+
+/// Changes a manifest of ours as another writer might, with a checksum that fits.
+pub(crate) fn rewrite(path: &Path, from: &str, to: &str) {
+    let text = fs::read_to_string(path.join(MANIFEST)).unwrap();
+    assert!(text.contains(from), "{from} is not in {text}");
+    let body = text[..text.len() - 12].replacen(from, to, 1);
+    let sealed = format!("{body}{:08x}\"\n}}\n", crc32fast::hash(body.as_bytes()));
+    fs::write(path.join(MANIFEST), sealed).unwrap();
 }
 
 /// Every file at or below `path`, in order.

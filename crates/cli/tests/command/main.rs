@@ -20,6 +20,7 @@ mod needs;
 mod paths;
 mod ranks;
 mod refusals;
+mod released;
 mod sandbox;
 mod spilling;
 mod traces;
