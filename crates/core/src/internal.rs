@@ -10,9 +10,7 @@ use isoshard_runtime::{Cause, Executor, Part};
 use crate::array::Audience;
 pub use crate::array::{Indexed, copy_into_buffer, count, from_buffer, with_private_shards};
 pub use crate::array::{Roles, convolve, pool};
-pub use crate::array::{
-    Wanted, array_type, as_checkpoint, as_team, read_arrays, stored_type, within_runtime,
-};
+pub use crate::array::{Wanted, as_checkpoint, as_team, read_arrays, within_runtime};
 use crate::array_type::ArrayType;
 pub use crate::byte_size::ByteSize;
 pub use crate::cluster::opening::{check_same, open_together};

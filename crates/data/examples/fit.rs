@@ -65,8 +65,8 @@ pub(crate) fn fit(options: &Options) -> Result<String, Error> {
         let errors = x.matmul(&weights) + &bias - &batch.arrays[1];
         // A short batch takes a shorter step.
         let rate = RATE / (names.len() * options.batch.min(table.len())) as f64;
-        weights = weights - errors.matmul(&x) * rate;
-        bias = bias - errors.sum(0) * rate;
+        weights -= errors.matmul(&x) * rate;
+        bias -= errors.sum(0) * rate;
     }
 
     let slopes = &weights / &spread;

@@ -59,7 +59,7 @@ impl Blob {
 }
 
 /// Blobs and their checksums, in a few words for each: DCP has one for every tensor on every rank.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Blobs {
     blobs: Vec<Blob>,
     /// The checksum of each block, by its number.

@@ -66,10 +66,20 @@ pub fn digest<E>(
 #[derive(Default)]
 pub struct Storage {
     files: Vec<Input>,
-    blobs: Blobs,
+    /// A clone shares them, since they can be hundreds of thousands.
+    blobs: Arc<Blobs>,
     open: OpenFiles,
 }
 
+/// A clone opens the files for itself.
+impl Clone for Storage {
+    fn clone(&self) -> Self {
+        let (files, blobs) = (self.files.clone(), Arc::clone(&self.blobs));
+        Storage { files, blobs, open: OpenFiles::default() }
+    }
+}
+
+#[derive(Clone)]
 struct Input {
     path: PathBuf,
     len: u64,
@@ -110,7 +120,7 @@ impl Storage {
         memory: Arc<dyn Memory>,
     ) -> (FileId, BlobId) {
         let file = self.push(Input { path: name.into(), len, stamp: None, memory: Some(memory) });
-        (file, self.blobs.push(file, 0, len, None))
+        (file, Arc::make_mut(&mut self.blobs).push(file, 0, len, None))
     }
 
     fn push(&mut self, input: Input) -> FileId {
@@ -136,7 +146,7 @@ impl Storage {
             let name = self.name(file);
             refuse!(Format, "{name}: {} checksums do not fit {len} bytes", values.len());
         }
-        Ok(self.blobs.push(file, range.start, len, checksums))
+        Ok(Arc::make_mut(&mut self.blobs).push(file, range.start, len, checksums))
     }
 
     pub(crate) fn check(&self, file: FileId, range: &Range<u64>) -> Result<()> {

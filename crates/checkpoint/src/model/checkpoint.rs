@@ -7,7 +7,7 @@ use super::{Entry, Format, State};
 use crate::io::Storage;
 
 /// The tensors of a checkpoint and where their bytes lie. None of those has been read yet.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Checkpoint {
     /// The format that it is stored in.
     pub format: Format,

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use isoshard_kernels::DType;
+
 macro_rules! stored_types {
     ($($dtype:ident $name:literal $code:literal $size:literal;)*) => {
         /// The type of a stored tensor's elements. All are little-endian.
@@ -21,7 +23,8 @@ macro_rules! stored_types {
             }
 
             /// Its name in a safetensors header, such as `F32`.
-            pub const fn code(self) -> &'static str {
+            #[doc(hidden)]
+    pub const fn code(self) -> &'static str {
                 match self { $(StoredType::$dtype => $code,)* }
             }
 
@@ -62,6 +65,7 @@ impl StoredType {
     }
 
     /// The type with this [`code`](Self::code).
+    #[doc(hidden)]
     pub fn from_code(code: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.code() == code)
     }
@@ -83,3 +87,27 @@ impl fmt::Display for StoredType {
         f.pad(self.name())
     }
 }
+
+macro_rules! in_arrays_too {
+    ($($dtype:ident)*) => {
+        impl From<DType> for StoredType {
+            fn from(dtype: DType) -> Self {
+                match dtype {
+                    $(DType::$dtype => StoredType::$dtype,)*
+                    other => unreachable!("{other} has no stored type"),
+                }
+            }
+        }
+
+        impl StoredType {
+            /// The type in which arrays hold it, if they can.
+            pub fn to_dtype(self) -> Option<DType> {
+                match self {
+                    $(StoredType::$dtype => Some(DType::$dtype),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+in_arrays_too!(Bool I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64);

@@ -12,6 +12,8 @@ use crate::model::{Entry, Format, Role, StoredType};
 use crate::{Checkpoint, Result};
 
 /// What to make of a checkpoint. A setting that the format would ignore is refused.
+///
+/// Notes and errors name the settings as the command does: `--only` is [`only`](Conversion::only).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Conversion {
@@ -43,8 +45,8 @@ impl Conversion {
 
     /// Casts floating-point tensors of 16 bits or more to `dtype`, which must be such a type too.
     /// Step counts keep their type.
-    pub fn dtype(mut self, dtype: StoredType) -> Self {
-        self.options.dtype = Some(dtype);
+    pub fn dtype(mut self, dtype: impl Into<StoredType>) -> Self {
+        self.options.dtype = Some(dtype.into());
         self
     }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use isoshard::checkpoint::{self, Checkpoint};
 use isoshard::layout::NamedSharding;
 use isoshard::optim::{Optimizer, Rule};
-use isoshard::{Array, Key, Tree, bf16};
+use isoshard::{Array, Axis, Key, Tensor, Tree, bf16};
 use serde_json::Value;
 
 #[derive(Tree)]
@@ -15,9 +15,12 @@ struct Run {
     model: Model,
     optimizer: Optimizer<Model>,
     key: Key,
+    mask: Tensor<(Row, Column), bool>,
     step: u64,
     constants: Constants,
 }
+
+isoshard::axes!(Row, Column);
 
 #[derive(Clone, Tree)]
 struct Model {
@@ -41,17 +44,18 @@ struct Constants {
 fn start(mesh: &str, spec: &str) -> Run {
     let sharding = NamedSharding::parse(&mesh.parse().unwrap(), spec).unwrap();
     let replicated = NamedSharding::replicated(sharding.mesh());
-    let weight = Array::from_slice(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], &[3, 2], &sharding);
-    let gain = Array::from_slice(&[2.0, -4.0].map(bf16::from_f32), &[2], &replicated);
+    let weight = Array::from_slice(&[3, 2], &[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], &sharding);
+    let gain = Array::from_slice(&[2], &[2.0, -4.0].map(bf16::from_f32), &replicated);
     let model = Model { weight: weight.unwrap(), gains: [("a b".into(), gain.unwrap())].into() };
     let rule = Rule::Adam { beta1: 0.5, beta2: 0.75, epsilon: 0.0 };
     let optimizer = Optimizer::new(&model, 0.5, rule);
-    Run { model, optimizer, key: Key::new(0), step: 0, constants: Constants::default() }
+    let mask = Tensor::from_fn((Row.of(2), Column.of(2)), |[row, column]| column <= row);
+    Run { model, optimizer, key: Key::new(0), mask, step: 0, constants: Constants::default() }
 }
 
 /// The sample: one step, whose gradient is the model itself. All its arithmetic is exact.
 fn generate(path: &Path) {
-    let Run { mut model, mut optimizer, .. } = start("x=2,y=2", "x,None");
+    let Run { mut model, mut optimizer, mask, .. } = start("x=2,y=2", "x,None");
     let gradient = model.clone();
     optimizer.update(&mut model, &gradient);
     let constants = Constants {
@@ -63,8 +67,8 @@ fn generate(path: &Path) {
         stage: 'β',
         name: "first \"run\"".into(),
     };
-    let key = Key::new(0x0123_4567_89ab_cdef);
-    checkpoint::save(path, &Run { model, optimizer, key, step: 1, constants }).unwrap();
+    let key = Key::new(0x0123_4567_89ab_cdef_u64);
+    checkpoint::save(path, &Run { model, optimizer, key, mask, step: 1, constants }).unwrap();
 }
 
 fn check(path: &Path) {
@@ -83,11 +87,16 @@ fn check(path: &Path) {
         "optimizer.moments.1.weight float32[3, 2]",
         "optimizer.moments.1.gains.a b bfloat16[2]",
         "key uint64[]",
+        "mask bool[2, 2]",
     ];
     assert_eq!(Vec::from_iter(tensors), expected);
+    let weights = opened.tensors().filter(|it| *it.role() == checkpoint::Role::Weight);
+    assert!(weights.map(|it| it.name()).eq(["model.weight", "model.gains.a b", "mask"]));
+    assert!(opened.loader().tensor::<_, bool>("mask", (Column.of(2), Row.of(2))).is_err());
 
     let like = checkpoint::placeholder(&start("z=3", "None,z"));
-    let Run { model, optimizer, key, step, constants } = checkpoint::load(path, &like).unwrap();
+    let Run { model, optimizer, key, mask, step, constants } =
+        checkpoint::load(path, &like).unwrap();
     let values = |model: &Model| {
         let gains = model.gains["a b"].to_vec::<bf16>().unwrap().into_iter().map(f32::from);
         Vec::from_iter(model.weight.to_vec::<f32>().unwrap().into_iter().chain(gains))
@@ -97,6 +106,7 @@ fn check(path: &Path) {
     assert_eq!(values(&optimizer.moments()[1]), [0.25, 1.0, 2.25, 4.0, 6.25, 9.0, 1.0, 4.0]);
     assert_eq!((optimizer.rate.item().unwrap(), optimizer.steps.item().unwrap()), (0.5, 1));
     assert_eq!((key.words().unwrap(), step), ([0x0123_4567, 0x89ab_cdef], 1));
+    assert_eq!(mask.to_vec().unwrap(), [true, false, true, true]);
     let Constants { offset, tokens, loss, best, is_warm, stage, name } = constants;
     assert_eq!((offset, tokens), (-3, 1_267_650_600_228_229_401_496_703_205_376));
     assert_eq!((loss, best, is_warm), (0.1, f64::INFINITY, true));

@@ -54,7 +54,7 @@ pub use self::saving::{as_checkpoint, as_team};
 pub use self::shards::Shard;
 pub use self::sliding::{Padding, Sliding};
 pub(crate) use self::stored::read_own;
-pub use self::stored::{Wanted, array_type, read_arrays, stored_type, within_runtime};
+pub use self::stored::{Wanted, read_arrays, within_runtime};
 pub use self::subscripts::{Position, Slice, Subscript, Subscripts, count};
 use crate::array_type::ArrayType;
 use crate::error::or_panic;

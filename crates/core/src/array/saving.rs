@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::Array;
 use super::host::{boxes, chunk_len, read_part};
-use super::stored::{inner, stored_type};
+use super::stored::inner;
 use crate::dtype::with_type;
 use crate::error::checkpoint_error;
 use crate::{DType, Element, Error, ErrorKind, Runtime, cluster};
@@ -96,7 +96,7 @@ impl Shelf {
             let map = AffineMap::from_regions(&shape, blocks.iter().cloned());
             Ok(Stored { map: map.expect("the blocks tile the array"), views: views.clone() })
         });
-        Ok(Entry::new(name.into(), stored_type(dtype), array.shape(), layout.with_share(share)))
+        Ok(Entry::new(name.into(), dtype.into(), array.shape(), layout.with_share(share)))
     }
 }
 

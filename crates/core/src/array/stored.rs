@@ -2,7 +2,7 @@
 //! nothing needs room for a whole array, and each rank reads only the blocks that it holds.
 
 use isoshard_checkpoint::copy::{Buffers, CopyOptions, Reader, Tally, cast, for_each_slab};
-use isoshard_checkpoint::model::{Entry, StoredType};
+use isoshard_checkpoint::model::Entry;
 use isoshard_checkpoint::quoted;
 use isoshard_layout::{NamedSharding, Region};
 use parking_lot::Mutex;
@@ -14,27 +14,6 @@ use crate::array_type::ArrayType;
 use crate::dtype::with_type;
 use crate::error::checkpoint_error;
 use crate::{DType, Error, Runtime, cluster};
-
-macro_rules! stored_types {
-    ($($dtype:ident)*) => {
-        /// The type in which files hold `dtype`.
-        pub fn stored_type(dtype: DType) -> StoredType {
-            match dtype {
-                $(DType::$dtype => StoredType::$dtype,)*
-                other => unreachable!("{other} has no stored type"),
-            }
-        }
-
-        /// The type in which arrays hold `stored`, if they can.
-        pub fn array_type(stored: StoredType) -> Option<DType> {
-            match stored {
-                $(StoredType::$dtype => Some(DType::$dtype),)*
-                _ => None,
-            }
-        }
-    };
-}
-stored_types!(Bool I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64);
 
 /// `options`, within the threads and the memory budget of the current runtime.
 pub fn within_runtime(options: &CopyOptions) -> CopyOptions {
@@ -109,9 +88,9 @@ pub(crate) fn read_own(
             let mut bytes = aligned(slab, region.len() * entry.dtype.size());
             tensor.read(region, bytes, scratch)?;
             tally.add(bytes.len());
-            if entry.dtype != stored_type(*dtype) {
+            if entry.dtype != (*dtype).into() {
                 let results = aligned(other, region.len() * dtype.size());
-                cast(entry.dtype, bytes, stored_type(*dtype), results);
+                cast(entry.dtype, bytes, (*dtype).into(), results);
                 bytes = results;
             } else if *dtype == DType::Bool {
                 // PyTorch takes any other byte than 0 as true, and the kernels know only 1.

@@ -15,8 +15,8 @@ use isoshard_layout::NamedSharding;
 
 use super::header::Header;
 use super::{decode, in_stored_order, open};
+use crate::array::within_runtime;
 use crate::array::{Audience, Wanted, as_checkpoint, as_team, read_own};
-use crate::array::{stored_type, within_runtime};
 use crate::array_type::ArrayType;
 use crate::cluster::opening::open_together;
 use crate::error::refuse;
@@ -63,7 +63,7 @@ fn read_blocks(elements: Elements, of: ArrayType) -> Result<Array, Error> {
     let (_, blob) = storage.add_memory(NAME, of.bytes() as u64, Arc::new(elements));
     let ArrayType { dtype, shape, sharding } = of;
     let layout = Layout::whole(&shape, View::dense(blob, 0, &shape));
-    let entry = Entry::new(NAME.into(), stored_type(dtype), &shape, layout);
+    let entry = Entry::new(NAME.into(), dtype.into(), &shape, layout);
     let (reader, wanted) =
         (Reader::new(&storage, Replicas::First), Wanted { entry, dtype, sharding });
     Ok(read_own(&reader, &[wanted], &CopyOptions::default())?.remove(0))

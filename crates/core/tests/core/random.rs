@@ -55,7 +55,10 @@ fn keys_are_those_of_jax() {
     let words = |key: &Key| Value::from(key.words().unwrap());
     let both = |words: &Value| [key(words), Key::from_array(key(words).to_array())];
     for case in cases("key") {
-        assert_eq!(words(&Key::new(case["seed"].as_str().unwrap().parse().unwrap())), case["out"]);
+        assert_eq!(
+            words(&Key::new(case["seed"].as_str().unwrap().parse::<i64>().unwrap())),
+            case["out"]
+        );
     }
     for case in cases("split") {
         for key in both(&case["key"]) {

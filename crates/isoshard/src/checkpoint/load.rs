@@ -7,7 +7,7 @@ use std::path::Path;
 use isoshard_checkpoint::copy::Reader;
 use isoshard_checkpoint::model::Entry;
 use isoshard_checkpoint::{display_path, quoted, some_of};
-use isoshard_core::internal::{Wanted, array_type, poisoned, read_arrays};
+use isoshard_core::internal::{Wanted, poisoned, read_arrays};
 
 use super::constants::{Restored, Saved};
 use super::labels::{self, Labels};
@@ -221,7 +221,7 @@ impl<'a> Loader<'a> {
     ) -> Result<Array, Error> {
         let source = Source::new(name);
         let entry = self.find_or_refuse(&source)?;
-        let Some(dtype) = array_type(entry.dtype) else {
+        let Some(dtype) = entry.dtype.to_dtype() else {
             let cause = format!("{} is {}, which no array holds", quoted(&entry.name), entry.dtype);
             return Err(self.named(&Error::new(ErrorKind::DType, cause)));
         };

@@ -65,12 +65,12 @@ impl Checkpoint {
     /// If the conversion does not fit the checkpoint, the checkpoint is damaged, the destination
     /// would replace part of it, or the system refuses.
     pub fn convert(
-        self,
+        &self,
         destination: impl AsRef<Path>,
         conversion: &Conversion,
     ) -> Result<Converted, Error> {
         let convert = || {
-            operations::convert(self.inner, destination.as_ref(), conversion, &self.options)
+            operations::convert(self.inner.clone(), destination.as_ref(), conversion, &self.options)
                 .map_err(public)
         };
         if cluster::ranks() == 1 {

@@ -6,11 +6,11 @@ use std::path::Path;
 use isoshard_checkpoint::copy::CopyOptions;
 use isoshard_checkpoint::formats::{self, WriteOptions};
 use isoshard_checkpoint::quoted;
-use isoshard_core::internal::{as_checkpoint, as_team, stored_type, within_runtime};
+use isoshard_core::internal::{as_checkpoint, as_team, within_runtime};
 
-use super::{Format, constants, labels};
+use super::{Format, StoredType, constants, labels};
 use crate::tree::node::Node;
-use crate::{DType, Error, ErrorKind, Tree};
+use crate::{Error, ErrorKind, Tree};
 
 /// Waits for the values of `tree`, and writes them to the folder `path`, in isoshard's own format. A path
 /// that ends in `.safetensors`, `.pt` or `.pth` gets a file of that format instead.
@@ -82,8 +82,8 @@ impl SaveOptions {
     }
 
     /// Casts the floating-point leaves to `dtype`, which must be a float too.
-    pub fn dtype(mut self, dtype: DType) -> Self {
-        self.write.dtype = Some(stored_type(dtype));
+    pub fn dtype(mut self, dtype: impl Into<StoredType>) -> Self {
+        self.write.dtype = Some(dtype.into());
         self
     }
 

@@ -2,7 +2,7 @@
 
 use isoshard_checkpoint::model::{Entry, Layout, Stored};
 use isoshard_checkpoint::quoted;
-use isoshard_core::internal::{Wanted, stored_type};
+use isoshard_core::internal::Wanted;
 
 use crate::layout::{NamedSharding, PartitionSpec};
 use crate::{Array, DType, Error, ErrorKind};
@@ -53,7 +53,7 @@ impl Source {
         let refuse =
             |kind, cause| Err(Error::new(kind, format!("{} {cause}", quoted(&entry.name))));
         let are_floats = entry.dtype.is_float() && dtype.is_float();
-        if entry.dtype != stored_type(dtype) && !(are_floats && may_cast) {
+        if entry.dtype != dtype.into() && !(are_floats && may_cast) {
             let advice = if are_floats { "; the loader's `cast` converts it" } else { "" };
             let cause = format!("is stored as {}, and wanted as {dtype}{advice}", entry.dtype);
             return refuse(ErrorKind::DType, cause);

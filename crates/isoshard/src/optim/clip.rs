@@ -13,7 +13,7 @@ use crate::{DType, Tensor, Tree};
 pub fn global_norm(tree: &impl Tree) -> Tensor<(), f64> {
     let mut total = Tensor::full((), 0.0).into_array();
     for (_, leaf) in tree.leaves().iter().filter(|(_, leaf)| leaf.dtype().is_float()) {
-        total = total + wide(leaf).square().sum(..).cast(DType::F64);
+        total += wide(leaf).square().sum(..).cast(DType::F64);
     }
     Tensor::try_from(total.sqrt()).expect("a sum over all dimensions has none")
 }

@@ -62,7 +62,10 @@ fn the_same_axes_in_another_order_are_refused() -> Result<(), Error> {
     let checkpoint = Checkpoint::open(&path)?;
     assert!(checkpoint.loader().tensor::<_, f32>("tensor", turned.layout()).is_err());
     let source = Source::new("tensor").order(&[1, 0]);
-    assert_eq!(values(&checkpoint.loader().tensor(source, turned.layout())?), values(&turned));
+    assert_eq!(
+        values(&checkpoint.loader().tensor::<_, f32>(source, turned.layout())?),
+        values(&turned)
+    );
     assert_eq!(values(&load(&path, &square.rename(Hidden, Dim))?), values(&square));
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 
 use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
-use isoshard_kernels::{self as kernels, Dims, Float, Isa};
+use isoshard_kernels::{self as kernels, Dims, Float};
 
 use super::{View, ViewMut};
 use crate::extent::Band;

@@ -58,7 +58,7 @@ impl LanguageModel for Gpt2 {
         let mut x = pass.dropout(x, config.embedding_dropout);
         for (layer, block) in blocks.iter().enumerate() {
             let change = block.attention(&x, config.divisor(layer), config.attention_dropout, pass);
-            x = x + pass.dropout(change, config.residual_dropout);
+            x += pass.dropout(change, config.residual_dropout);
             x = &x + pass.dropout(block.mlp(&x, &config), config.residual_dropout);
         }
         norm.apply(&x)

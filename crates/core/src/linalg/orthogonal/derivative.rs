@@ -72,9 +72,9 @@ fn of_svd([u, s, vh]: [&Array; 3], da: &Array) -> [Array; 3] {
     let mut dv = v.matmul(&turn(transposed(&inner) * s));
     // The longer vectors can also leave their span.
     if u.shape()[0] > s.len() {
-        du = du + (along_v - u.matmul(&inner)) / s;
+        du += (along_v - u.matmul(&inner)) / s;
     } else if v.shape()[0] > s.len() {
-        dv = dv + (transposed(da).matmul(u) - v.matmul(&transposed(&inner))) / s;
+        dv += (transposed(da).matmul(u) - v.matmul(&transposed(&inner))) / s;
     }
     [du, diagonal(&inner), transposed(&dv)]
 }
