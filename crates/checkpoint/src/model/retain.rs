@@ -30,7 +30,11 @@ impl Checkpoint {
         };
         let state = &mut self.state;
         state.nest = state.nest.as_ref().and_then(prune);
-        state.extras.retain_mut(|(_, value)| prune(value).map(|pruned| *value = pruned).is_some());
+        // A learning rate can be a tensor too.
+        let settings = state.groups.iter_mut().map(|group| &mut group.settings);
+        for values in settings.chain([&mut state.extras]) {
+            values.retain_mut(|(_, value)| prune(value).map(|pruned| *value = pruned).is_some());
+        }
 
         let is_optimizers = |entry: &Entry| matches!(entry.role, Role::Optimizer(_));
         if dropped.iter().any(is_optimizers) && !self.entries.iter().any(is_optimizers) {

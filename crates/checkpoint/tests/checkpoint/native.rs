@@ -105,6 +105,14 @@ fn version_one_is_read_and_written_as_it_was_released() {
 }
 
 #[test]
+fn a_setting_goes_with_the_tensor_that_it_names() {
+    let mut source = sample();
+    source.state.groups[0].settings.push(("scale".into(), Value::tensor("count")));
+    source.retain(|entry| entry.name != "count");
+    assert_eq!(open(&written(&source, None).1).state, sample().state);
+}
+
+#[test]
 fn the_files_are_safetensors_and_hold_replicas_and_ties_once() {
     let source = sample();
     let (_folder, path) = written(&source, None);
