@@ -3,6 +3,7 @@
 //! Arrow's lists are compressed rows, so a block is an ordinary partition, with a list of columns and perhaps one of
 //! weights for each vertex. Entries ascend by column, and repeated ones keep their order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, ListArray, UInt32Array, new_empty_array};
@@ -12,7 +13,8 @@ use isoshard::cluster::agree;
 use isoshard::flow::Stored;
 
 use crate::error::{Result, refuse};
-use crate::rows::keys::{Groups, cast};
+use crate::rows::index::Groups;
+use crate::rows::keys::{cast, map_floats};
 use crate::rows::shuffle::shuffle;
 use crate::rows::{Chunk, Partition, Partitions, make, transport};
 use crate::table::{Aggregate, Table, schema_of};
@@ -53,7 +55,8 @@ impl Adjacency {
     /// The matrix of so many `vertices`, whose `entries` have a row, a column and perhaps a weight.
     pub(super) fn new(
         team: &Team,
-        (entries, has_weights): (Vec<Partition>, bool),
+        entries: Vec<Partition>,
+        has_weights: bool,
         vertices: usize,
     ) -> Result<Self> {
         let counts = totals(team, entries.project(&[0]), vertices)?;
@@ -92,7 +95,7 @@ impl Adjacency {
     pub(super) fn transposed(&self, team: &Team) -> Result<Self> {
         let turned = &[1, 0, 2][..2 + usize::from(self.has_weights)];
         let entries = self.entries(team)?.project(turned);
-        Adjacency::new(team, (entries, self.has_weights), self.blocks.rows())
+        Adjacency::new(team, entries, self.has_weights, self.blocks.rows())
     }
 
     /// The row, the column and any weight of each entry, in order.
@@ -113,7 +116,7 @@ impl Adjacency {
 }
 
 /// The block for these `rows`, which has these `entries`.
-fn compressed(entries: &Chunk, rows: std::ops::Range<u32>) -> Result<Chunk> {
+fn compressed(entries: &Chunk, rows: Range<u32>) -> Result<Chunk> {
     let [numbers, columns] =
         [0, 1].map(|place| entries.columns[place].as_primitive::<UInt32Type>().values());
     let Groups { starts, rows: mut order } =
@@ -145,7 +148,7 @@ pub(super) fn out_weights(team: &Team, matrix: &Adjacency) -> Result<Stored<Vec<
             let usable = |weight: f64| {
                 if (0.0..f64::INFINITY).contains(&weight) { weight } else { f64::NAN }
             };
-            Ok(chunk.project([0]).with([crate::rows::keys::map_floats(&chunk.columns[1], usable)?]))
+            Ok(chunk.project([0]).with([map_floats(&chunk.columns[1], usable)?]))
         })?;
     }
     agree(Stored::new(totals(team, entries, matrix.blocks.rows())?))

@@ -88,7 +88,7 @@ impl Graph {
         if edges.direction == Direction::Undirected {
             entries = entries.map(&team, "mirror edges", |_, chunk| mirrored(&chunk))?;
         }
-        let incoming = Adjacency::new(&team, (entries, edges.weight.is_some()), vertices.len())?;
+        let incoming = Adjacency::new(&team, entries, edges.weight.is_some(), vertices.len())?;
         let out_weights = out_weights(&team, &incoming)?;
         Ok(Graph {
             vertices,

@@ -2,12 +2,17 @@
 
 pub(crate) mod arrays;
 mod chunk;
+pub(crate) mod index;
 pub(crate) mod keys;
 mod partition;
+mod sequence;
 pub(crate) mod shuffle;
+mod sink;
+pub(crate) mod sort;
 pub(crate) mod transport;
 
 pub(crate) use self::chunk::Chunk;
-pub(crate) use self::partition::{
-    Lazy, Partition, Partitions, Sink, Visitor, even_cuts, make, make_tagged,
-};
+pub(crate) use self::partition::{Lazy, Partition, Visitor, even_cuts};
+pub(crate) use self::sequence::Partitions;
+use self::sink::make_tagged;
+pub(crate) use self::sink::{Sink, make};

@@ -35,7 +35,7 @@ impl Table {
         (0..places.len())
             .try_for_each(|at| check_numeric(name(at), self.type_at(places[at]), T::DTYPE))?;
         let parts = fitted(&team, &self.parts.project(&places), places.len() * size_of::<T>());
-        let blocks = blocks(&parts);
+        let blocks = parts.blocks();
         assemble(
             &team,
             ([self.len(), places.len()], sharding.into()),
@@ -64,7 +64,10 @@ impl Table {
         let sharding = sharding.into();
         sharding.map_or(Ok(()), |sharding| sharding.check(&[self.len()]))?;
         let vector = self.to_matrix::<T>(&[name], sharding)?.reshape(&[self.len()]);
-        sharding.map_or(Ok(vector.clone()), |sharding| vector.device_put(sharding))
+        match sharding {
+            Some(sharding) => vector.device_put(sharding),
+            None => Ok(vector),
+        }
     }
 
     /// These columns as a tensor. Its first axis is the rows, and its second, which one column may lack, the columns.
@@ -148,7 +151,7 @@ impl Table {
             DType::F32 => split::<types::Float32Type>,
             _ => split::<types::Float64Type>,
         };
-        let added = split(&team, &array.reshape(&shape), &blocks(&parts))?;
+        let added = split(&team, &array.reshape(&shape), &parts.blocks())?;
         let parts = make(&team, "add columns", &parts.ranks(), |at, sink| {
             let added = added[at].as_ref().expect("it is on this rank").get()?;
             let added = added.columns.iter().map(|column| keys::cast(column, &of));
@@ -184,8 +187,4 @@ fn fitted(team: &Team, parts: &[Partition], row_bytes: usize) -> Vec<Partition> 
         .iter()
         .flat_map(|part| part.split((part.len() * row_bytes).div_ceil(team.whole_bytes.max(1))))
         .collect()
-}
-
-fn blocks(parts: &[Partition]) -> Vec<Block> {
-    parts.ranks().into_iter().zip(parts.ranges()).collect()
 }

@@ -14,8 +14,8 @@ use isoshard::cluster::agree;
 use super::Table;
 use super::schema::{columns, common_type, schema_of};
 use crate::error::{Result, refuse};
-use crate::rows::keys::{ABSENT, Groups, Index};
-use crate::rows::shuffle::{Splitters, sort};
+use crate::rows::index::{ABSENT, Groups, Index};
+use crate::rows::sort::{Splitters, sort};
 use crate::rows::{Chunk, Partition, Partitions, Sink, make, transport};
 use crate::team::Team;
 
@@ -104,7 +104,7 @@ pub(crate) fn join(
         let numbers = UInt64Array::from_iter_values((first as u64..).take(chunk.len));
         Ok(chunk.with([Arc::new(numbers) as ArrayRef]))
     })?;
-    let splitters = Splitters::sample(team, right, (&right_keys, false))?;
+    let splitters = Splitters::sample(team, right, &right_keys, false)?;
     let (lefts, ranks) = splitters.spread(team, &numbered, keys)?;
     drop(numbered);
     let (rights, _) = splitters.spread(team, right, &right_keys)?;
@@ -117,7 +117,7 @@ pub(crate) fn join(
     drop((lefts, rights));
     let (number, added) = (kept.len(), nothing.columns.len() - keys.len());
     let others = (0..=number + added).filter(|&place| place != number);
-    Ok(sort(team, &pairs, (&[number], false), &Ok)?.project(&Vec::from_iter(others)))
+    Ok(sort(team, &pairs, &[number], false, &Ok)?.project(&Vec::from_iter(others)))
 }
 
 /// Rows of the right side, by their keys.

@@ -10,7 +10,8 @@ use isoshard::cluster::agree;
 use super::Table;
 use super::schema::{columns, describe, plain_schema, schema_of};
 use crate::error::{Failure, Result, from_user, refuse};
-use crate::rows::{Chunk, Partitions, keys, shuffle};
+use crate::rows::sort::sort;
+use crate::rows::{Chunk, Partitions, keys};
 
 impl Table {
     /// These columns, in this order. Nothing is copied, and the others are not read from files.
@@ -114,15 +115,10 @@ impl Table {
     }
 
     fn sorted(&self, places: Vec<usize>, is_descending: bool) -> Result<Table> {
-        match places {
-            places if places.is_empty() => Ok(self.clone()),
-            places => Ok(self.with_parts(shuffle::sort(
-                &self.team()?,
-                &self.parts,
-                (&places, is_descending),
-                &Ok,
-            )?)),
+        if places.is_empty() {
+            return Ok(self.clone());
         }
+        Ok(self.with_parts(sort(&self.team()?, &self.parts, &places, is_descending, &Ok)?))
     }
 
     fn map_dyn(

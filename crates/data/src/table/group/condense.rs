@@ -9,7 +9,7 @@ use arrow::datatypes::UInt64Type;
 use super::fold::{Fold, Measure, Runs};
 use crate::error::Result;
 use crate::rows::Chunk;
-use crate::rows::keys::{Groups, Index};
+use crate::rows::index::{Groups, Index};
 
 /// The root of the tree over row numbers.
 pub(super) const ALL_ROWS: Range<u64> = 0..1 << 63;

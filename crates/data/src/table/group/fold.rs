@@ -3,9 +3,9 @@
 use std::ops::Add;
 use std::sync::Arc;
 
-use arrow::array::ArrowNativeTypeOp;
 use arrow::array::{
-    Array, ArrayRef, AsArray, Int64Array, PrimitiveArray, UInt32Array, make_comparator,
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, UInt32Array,
+    make_comparator,
 };
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{

@@ -9,6 +9,8 @@ mod condense;
 mod fold;
 mod spans;
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, Int64Array, new_null_array};
 use arrow::compute::kernels::numeric::{mul, sub};
 use isoshard::ErrorKind;
@@ -21,7 +23,8 @@ use super::Table;
 use super::join::{Kind, join};
 use super::schema::schema_of;
 use crate::error::{OrKind, Result};
-use crate::rows::{Chunk, Partition, Partitions, keys, make, shuffle};
+use crate::rows::sort::sort;
+use crate::rows::{Chunk, Partition, Partitions, keys, make};
 use crate::team::Team;
 
 impl Table {
@@ -53,7 +56,7 @@ impl Table {
             let rows = self.with_squares(&team, &plan)?;
             let condenser = Condenser { keys: keys.len(), measures: &plan.measures };
             let partials = spans::partials(&team, &rows, condenser)?;
-            shuffle::sort(&team, &partials, (&Vec::from_iter(0..keys.len()), false), &|chunk| {
+            sort(&team, &partials, &Vec::from_iter(0..keys.len()), false, &|chunk| {
                 plan.finish(condenser.partial_rows(&chunk, ALL_ROWS)?)
             })?
         };
@@ -94,7 +97,7 @@ impl Table {
 
 /// The results for a table without rows.
 fn of_nothing(plan: &Plan) -> Result<Chunk> {
-    let zero: ArrayRef = std::sync::Arc::new(Int64Array::from(vec![0]));
+    let zero: ArrayRef = Arc::new(Int64Array::from(vec![0]));
     let columns = plan.results.iter().map(|result| match result.function {
         Function::Count | Function::Sum => keys::cast(&zero, &result.of),
         _ => Ok(new_null_array(&result.of, 1)),
