@@ -7,22 +7,22 @@ mod parquet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use isoshard::{Error, ErrorKind};
+use isoshard::Error;
 
 pub use self::csv::Csv;
-use crate::error::{OrKind, Result, refuse};
+use crate::error::{Result, refuse};
 
 /// The file `path`, or else those in that folder that have one of these `extensions`.
 ///
 /// They are in the order of their names, in which numbers count as numbers, so `part.10` follows `part.9`.
 fn list(path: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     let attempt = || {
-        if !fs::metadata(path).or_kind(ErrorKind::Io)?.is_dir() {
+        if !fs::metadata(path)?.is_dir() {
             return Ok(vec![path.to_owned()]);
         }
         let mut files = Vec::new();
-        for entry in fs::read_dir(path).or_kind(ErrorKind::Io)? {
-            let entry = entry.or_kind(ErrorKind::Io)?;
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
             let (name, file) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
             let has = |wanted: &&str| {
                 file.extension().is_some_and(|own| own.eq_ignore_ascii_case(wanted))

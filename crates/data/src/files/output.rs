@@ -32,7 +32,7 @@ pub(super) fn write<A: Appender>(
         let team = table.team()?;
         let open = || {
             let output = StagedFile::new(path).or_kind(ErrorKind::Io)?;
-            let appender = begin(output.file().try_clone().or_kind(ErrorKind::Io)?)?;
+            let appender = begin(output.file().try_clone()?)?;
             Ok((output, appender))
         };
         let mut leaders = agree((team.rank == 0).then(open).transpose())?;

@@ -1,7 +1,7 @@
 //! Parquet. Row groups stay in their files until an operation needs them, and then only its columns are read.
 
 use std::collections::BTreeSet;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -157,7 +157,7 @@ fn open_all(path: &Path) -> Result<Vec<Arc<Source>>> {
 #[derive(Debug)]
 struct Source {
     path: PathBuf,
-    version: (u64, Option<SystemTime>),
+    version: Version,
     metadata: ArrowReaderMetadata,
     schema: SchemaRef,
 }
@@ -165,11 +165,13 @@ struct Source {
 #[derive(Debug)]
 struct RowGroup(Arc<Source>, usize);
 
-fn open(path: &Path) -> Result<(File, (u64, Option<SystemTime>))> {
-    let version = |facts: Metadata| (facts.len(), facts.modified().ok());
-    File::open(path)
-        .and_then(|file| file.metadata().map(|facts| (file, version(facts))))
-        .or_kind(ErrorKind::Io)
+/// A file's length and the time of its last change.
+type Version = (u64, Option<SystemTime>);
+
+fn open(path: &Path) -> Result<(File, Version)> {
+    let file = File::open(path)?;
+    let facts = file.metadata()?;
+    Ok((file, (facts.len(), facts.modified().ok())))
 }
 
 impl Source {
@@ -185,8 +187,7 @@ impl Source {
         {
             refuse!(Format, "a row group must have fewer than 2^32 rows");
         }
-        let (path, schema) =
-            (std::path::absolute(path).or_kind(ErrorKind::Io)?, plain_schema(metadata.schema())?);
+        let (path, schema) = (std::path::absolute(path)?, plain_schema(metadata.schema())?);
         Ok(Source { path, version, metadata, schema })
     }
 

@@ -1,41 +1,20 @@
-//! Edge lists.
-
-use std::path::Path;
+//! How edge lists differ from CSV files: their layout, their comments, and the weights of NetworkX.
 
 use csv::ByteRecord;
 
 use super::layout::{Layout, preamble};
 use super::pieces::Piece;
-use super::read::read;
 use super::records::{Sample, unquoted};
 use super::{Csv, Header};
 use crate::error::{Result, refuse};
-use crate::table::Table;
 
 const SOURCES: [&str; 6] = ["source", "src", "from", "node1", "node_1", "id1"];
 const TARGETS: [&str; 7] = ["target", "dst", "to", "node2", "node_2", "id2", "destination"];
 /// A header has at most so many lines before it, comments aside.
 const MOST_TITLES: usize = 4;
 
-impl Table {
-    /// The edges in a text file, as the columns `source`, `target` and, if it has one, `weight`.
-    ///
-    /// A line has two ids and perhaps a weight, with blanks, tabs, commas or semicolons between them. One id alone is a
-    /// vertex, and gets a null for its target. Ids are `Int64` if all are integers, and else text. Comments begin with
-    /// `#` or `%`.
-    ///
-    /// A header is found if it has names such as `source` and `target`, or stands above integers; any other needs
-    /// [`Csv::header_line`]. The ends are then the columns with such names, or else the first two that have a name, and
-    /// only a column named `weight` is the weight.
-    ///
-    /// # Errors
-    /// As [`Table::read_csv`], or if it is a Matrix Market file.
-    pub fn read_edge_list(path: impl AsRef<Path>, options: &Csv) -> Result<Table> {
-        read(path.as_ref(), options, &|head| layout(head, options))
-    }
-}
-
-fn layout(head: &Piece, options: &Csv) -> Result<Layout> {
+/// The layout of the edge list that begins with `head`.
+pub(super) fn layout(head: &Piece, options: &Csv) -> Result<Layout> {
     if head.bytes.starts_with(b"%%MatrixMarket") {
         refuse!(Format, "it is a Matrix Market file, whose first line of numbers is no edge");
     }

@@ -7,6 +7,7 @@ use arrow::array::{
     UInt64Array,
 };
 use arrow::datatypes::DataType;
+use isoshard::flow::Transfer;
 use isoshard::{Error, ErrorKind};
 
 use super::number::{Form, Mark, form, plain};
@@ -19,7 +20,7 @@ const MARKERS: [&str; 10] =
 
 /// Something that a cell can show.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Sign {
+enum Sign {
     Marker,
     Value,
     NotBoolean,
@@ -37,10 +38,8 @@ pub(super) enum Sign {
 }
 
 /// For each [`Sign`], the first cell that shows it, after its line.
-pub(super) type Witnesses = [Option<(usize, String)>; Sign::Code as usize + 1];
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Evidence(pub(super) Witnesses);
+#[derive(Clone, Debug, Default, Transfer)]
+pub(super) struct Evidence([Option<(usize, String)>; Sign::Code as usize + 1]);
 
 /// How a column is converted.
 #[derive(Clone, Debug)]
@@ -91,11 +90,11 @@ impl Evidence {
     }
 
     /// Adds that of later cells.
-    pub(super) fn add(&mut self, later: Witnesses) {
-        self.0.iter_mut().zip(later).for_each(|(own, later)| *own = own.take().or(later));
+    pub(super) fn add(&mut self, later: Evidence) {
+        self.0.iter_mut().zip(later.0).for_each(|(own, later)| *own = own.take().or(later));
     }
 
-    pub(super) fn has(&self, sign: Sign) -> bool {
+    fn has(&self, sign: Sign) -> bool {
         self.0[sign as usize].is_some()
     }
 
@@ -130,11 +129,13 @@ impl Evidence {
     pub(super) fn verdict(
         &self,
         name: &str,
-        (given, given_mark): (Option<&DataType>, Option<Mark>),
-        (usual, is_standard): (Option<Mark>, bool),
+        given: Option<&DataType>,
+        given_mark: Option<Mark>,
+        usual: Option<Mark>,
+        is_standard: bool,
     ) -> Result<Verdict> {
         let witness = |sign: Sign| self.0[sign as usize].as_ref();
-        let as_type = |of: DataType| Ok(Verdict { of, mark: Mark::Point });
+        let as_type = |of: DataType| Ok(Verdict::plain(of));
         let fault = |sign, what: &str| match witness(sign) {
             Some((line, cell)) => {
                 refuse!(Format, "line {line}: {cell:?} in the column {name:?} {what}")

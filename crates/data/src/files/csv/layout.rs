@@ -2,9 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::formula::unguarded;
 use super::pieces::Piece;
-use super::records::{Sample, unquoted};
-use super::{Csv, Header, header, unguarded};
+use super::records::{Sample, not_utf8, unquoted};
+use super::{Csv, Header, header};
 use crate::error::{Result, refuse};
 
 /// The delimiter of a file that has one column: ASCII's unit separator, which text does not use.
@@ -58,7 +59,7 @@ impl Layout {
         } else if str::from_utf8(&text[header.place.clone()]).is_err()
             || text[header.place.clone()].contains(&0)
         {
-            return Err(super::read::not_utf8(line));
+            return Err(not_utf8(line));
         } else if let Some(number) =
             header::stray_number(&header.cells).filter(|_| options.header == Header::Found)
         {
@@ -134,7 +135,7 @@ pub(super) fn preamble(head: &Piece, options: &Csv) -> Result<(Option<u8>, usize
 }
 
 /// The delimiter that gives most records one number of cells. A comma loses a tie, since numbers and prose have it too.
-pub(super) fn guess_delimiter(text: &[u8]) -> u8 {
+fn guess_delimiter(text: &[u8]) -> u8 {
     let score = |delimiter: u8| {
         let samples = Sample::first_of(text, Some(delimiter));
         let lens: Vec<_> = samples.iter().map(|sample| sample.cells.len()).collect();

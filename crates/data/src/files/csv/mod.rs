@@ -6,6 +6,7 @@
 
 mod edges;
 mod evidence;
+mod formula;
 mod header;
 mod layout;
 mod number;
@@ -95,14 +96,4 @@ impl Csv {
         }
         Ok(())
     }
-}
-
-/// Whether a spreadsheet would take `text` for a formula, or it is such a text after apostrophes.
-fn is_formula(text: &str) -> bool {
-    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
-}
-
-/// `text` without the apostrophe that kept it from being a formula.
-fn unguarded(text: &str) -> &str {
-    text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
 }

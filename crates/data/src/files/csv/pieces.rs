@@ -6,10 +6,9 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
-use isoshard::ErrorKind;
 use memchr::{memchr, memchr_iter, memrchr2};
 
-use crate::error::{OrKind, Result, refuse};
+use crate::error::{Result, refuse};
 
 const MOST_RECORD_BYTES: usize = 64 << 20;
 
@@ -54,7 +53,7 @@ impl Cutter {
         }
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-        let reader = decoder.build(File::open(path).or_kind(ErrorKind::Io)?);
+        let reader = decoder.build(File::open(path)?);
         Ok(Cutter { reader, rest: Piece { line: 1, bytes: Vec::new() }, has_all: false })
     }
 
@@ -82,7 +81,7 @@ impl Cutter {
         let lacking = size.saturating_sub(self.rest.bytes.len());
         if !self.has_all {
             let read = self.reader.by_ref().take(lacking as u64).read_to_end(&mut self.rest.bytes);
-            self.has_all = read.or_kind(ErrorKind::Io)? < lacking;
+            self.has_all = read? < lacking;
         }
         Ok(())
     }

@@ -9,15 +9,16 @@ use arrow::datatypes::{DataType, UInt32Type};
 use csv::ByteRecord;
 use isoshard::cluster::{agree, all_gather};
 use isoshard::flow::Stored;
-use isoshard::{Error, ErrorKind};
+use parking_lot::Mutex;
 
-use super::evidence::{Evidence, Verdict, Witnesses};
+use super::evidence::{Evidence, Verdict};
+use super::formula::unguarded;
 use super::layout::{Layout, NO_DELIMITER};
 use super::number::Mark;
 use super::pieces::{Cutter, Piece};
-use super::records::{Records, unquoted};
-use super::{Csv, edges, unguarded};
-use crate::error::{OrKind, Result, refuse};
+use super::records::{Records, not_utf8, unquoted};
+use super::{Csv, edges};
+use crate::error::{Result, refuse};
 use crate::files::reading;
 use crate::rows::{Chunk, make};
 use crate::table::{Table, plain, schema_of};
@@ -39,30 +40,39 @@ impl Table {
     pub fn read_csv(path: impl AsRef<Path>, options: &Csv) -> Result<Table> {
         read(path.as_ref(), options, &|head| Layout::of_table(head, options))
     }
+
+    /// The edges in a text file, as the columns `source`, `target` and, if it has one, `weight`.
+    ///
+    /// A line has two ids and perhaps a weight, with blanks, tabs, commas or semicolons between them. One id alone is a
+    /// vertex, and gets a null for its target. Ids are `Int64` if all are integers, and else text. Comments begin with
+    /// `#` or `%`.
+    ///
+    /// A header is found if it has names such as `source` and `target`, or stands above integers; any other needs
+    /// [`Csv::header_line`]. The ends are then the columns with such names, or else the first two that have a name, and
+    /// only a column named `weight` is the weight.
+    ///
+    /// # Errors
+    /// As [`Table::read_csv`], or if it is a Matrix Market file.
+    pub fn read_edge_list(path: impl AsRef<Path>, options: &Csv) -> Result<Table> {
+        read(path.as_ref(), options, &|head| edges::layout(head, options))
+    }
 }
 
 /// The table in the file `path`, whose layout `find` tells from its first lines.
-pub(super) fn read(
-    path: &Path,
-    options: &Csv,
-    find: &dyn Fn(&Piece) -> Result<Layout>,
-) -> Result<Table> {
+fn read(path: &Path, options: &Csv, find: &dyn Fn(&Piece) -> Result<Layout>) -> Result<Table> {
     let attempt = || {
         let team = Team::current()?;
         let Share { layout, stored, mut evidence, ranks } =
             agree(split(&team, path, options, find))?;
         team.check_same("files", (ranks.len(), layout.names.clone()))?;
-        for witnesses in
-            all_gather(Vec::from_iter(evidence.iter_mut().map(|own| std::mem::take(own).0)))?
-        {
-            add(&mut evidence, witnesses);
+        for of_a_rank in all_gather(Vec::from_iter(evidence.iter_mut().map(std::mem::take)))? {
+            add(&mut evidence, of_a_rank);
         }
         let columns = judge(&layout, &evidence, options)?;
         let schema =
             schema_of(columns.iter().map(|(_, name, verdict)| (name, verdict.of.clone())))?;
         // Each piece's cells are let go as soon as they are converted.
-        let stored: Vec<_> =
-            stored.into_iter().map(|cells| parking_lot::Mutex::new(Some(cells))).collect();
+        let stored: Vec<_> = stored.into_iter().map(|cells| Mutex::new(Some(cells))).collect();
         let first_own = ranks.partition_point(|&rank| rank < team.rank);
         let parts = make(&team, "convert cells", &ranks, |at, sink| {
             let (line, cells) = stored[at - first_own].lock().take().expect("it is converted once");
@@ -86,7 +96,7 @@ struct Share {
     ranks: Vec<usize>,
 }
 
-fn add(evidence: &mut [Evidence], later: Vec<Witnesses>) {
+fn add(evidence: &mut [Evidence], later: Vec<Evidence>) {
     evidence.iter_mut().zip(later).for_each(|(evidence, later)| evidence.add(later));
 }
 
@@ -97,7 +107,7 @@ fn split(
     find: &dyn Fn(&Piece) -> Result<Layout>,
 ) -> Result<Share> {
     options.check()?;
-    let facts = fs::metadata(path).or_kind(ErrorKind::Io)?;
+    let facts = fs::metadata(path)?;
     if team.ranks > 1 && !facts.is_file() {
         refuse!(Io, "several ranks can read only an ordinary file");
     }
@@ -116,9 +126,9 @@ fn split(
         let next = cutter.next(size, layout.delimiter);
         if wave.len() == 4 * team.threads || !matches!(next, Ok(Some(_))) {
             let job = |at: usize| split_piece(&wave[at], &layout, options);
-            for (cells, witnesses) in in_parallel("split cells", wave.len(), job)? {
+            for (cells, shown) in in_parallel("split cells", wave.len(), job)? {
                 stored.push(cells);
-                add(&mut evidence, witnesses);
+                add(&mut evidence, shown);
             }
             wave.clear();
         }
@@ -130,7 +140,7 @@ fn split(
     }
 }
 
-fn split_piece(piece: &Piece, layout: &Layout, options: &Csv) -> Result<(Cells, Vec<Witnesses>)> {
+fn split_piece(piece: &Piece, layout: &Layout, options: &Csv) -> Result<(Cells, Vec<Evidence>)> {
     let width = layout.names.len();
     let mut columns: Vec<_> = (0..width).map(|_| StringBuilder::with_capacity(0, 0)).collect();
     let (mut records, mut cells) =
@@ -169,9 +179,9 @@ fn split_piece(piece: &Piece, layout: &Layout, options: &Csv) -> Result<(Cells, 
         lines.push((line - piece.line) as u32);
     }
     let columns: Vec<_> = columns.iter_mut().map(StringBuilder::finish).collect();
-    let witnesses = columns
+    let shown = columns
         .iter()
-        .map(|cells| Evidence::of(cells, |row| piece.line + lines[row] as usize).0)
+        .map(|cells| Evidence::of(cells, |row| piece.line + lines[row] as usize))
         .collect();
     let chunk = Chunk {
         len: lines.len(),
@@ -179,7 +189,7 @@ fn split_piece(piece: &Piece, layout: &Layout, options: &Csv) -> Result<(Cells, 
     };
     Ok((
         (piece.line, Stored::new(chunk.with([Arc::new(UInt32Array::from(lines)) as ArrayRef]))?),
-        witnesses,
+        shown,
     ))
 }
 
@@ -211,8 +221,10 @@ fn judge(layout: &Layout, evidence: &[Evidence], options: &Csv) -> Result<Vec<Co
             true => Verdict::plain(id_type.clone()),
             false => evidence[at].verdict(
                 &name,
-                (given.as_ref(), options.decimal_mark.map(Mark::of)),
-                (usual, is_standard),
+                given.as_ref(),
+                options.decimal_mark.map(Mark::of),
+                usual,
+                is_standard,
             )?,
         };
         Ok((at, name, verdict))
@@ -239,9 +251,4 @@ fn convert(cells: &Chunk, first_line: usize, columns: &[Column]) -> Result<Chunk
         })
     };
     Ok(Chunk { len: cells.len, columns: columns.iter().map(convert).collect::<Result<_>>()? })
-}
-
-pub(super) fn not_utf8(line: usize) -> Error {
-    let advice = "if it is text, name its encoding with `Csv::encoding`, such as \"windows-1252\"";
-    Error::new(ErrorKind::Format, format_args!("line {line} is not UTF-8; {advice}"))
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use csv::{ByteRecord, ReaderBuilder};
+use isoshard::{Error, ErrorKind};
 
 use super::pieces::line_breaks;
 
@@ -56,6 +57,11 @@ impl<'a> Records<'a> {
 /// `text` without the quotes around it, which were not taken for such, since blanks came first.
 pub(super) fn unquoted(text: &str) -> &str {
     text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text)
+}
+
+pub(super) fn not_utf8(line: usize) -> Error {
+    let advice = "if it is text, name its encoding with `Csv::encoding`, such as \"windows-1252\"";
+    Error::new(ErrorKind::Format, format_args!("line {line} is not UTF-8; {advice}"))
 }
 
 /// One of the first records of a file.

@@ -10,7 +10,8 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use csv::{QuoteStyle, Writer, WriterBuilder};
 use isoshard::ErrorKind;
 
-use super::{Csv, Header, is_formula};
+use super::formula::guarded;
+use super::{Csv, Header};
 use crate::error::{OrKind, Result, refuse};
 use crate::files::output::{Appender, write};
 use crate::table::Table;
@@ -36,7 +37,9 @@ impl Table {
             let mut writer = writer(options, fields.len());
             if options.header != Header::Absent {
                 writer
-                    .write_record(fields.iter().map(|field| guarded(field.name().clone(), options)))
+                    .write_record(
+                        fields.iter().map(|field| as_written(field.name().clone(), options)),
+                    )
                     .or_kind(ErrorKind::Io)?;
             }
             file.append(&writer.into_inner().or_kind(ErrorKind::Io)?).map(|()| file)
@@ -47,7 +50,7 @@ impl Table {
 
 impl Appender for File {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.write_all(bytes).or_kind(ErrorKind::Io)
+        Ok(self.write_all(bytes)?)
     }
 
     fn finish(self) -> Result<()> {
@@ -76,7 +79,7 @@ fn encode(batch: &RecordBatch, options: &Csv) -> Result<Vec<u8>> {
             text.clear();
             formatter.value(row).write(&mut text).or_kind(ErrorKind::DType)?;
             match column.data_type() {
-                DataType::Utf8 => text = guarded(text, options),
+                DataType::Utf8 => text = as_written(text, options),
                 of if of.is_numeric() && options.decimal_mark == Some(',') => {
                     text = text.replace('.', ",")
                 }
@@ -89,6 +92,6 @@ fn encode(batch: &RecordBatch, options: &Csv) -> Result<Vec<u8>> {
     writer.into_inner().or_kind(ErrorKind::Io)
 }
 
-fn guarded(text: String, options: &Csv) -> String {
-    if is_formula(&text) && !options.is_verbatim { format!("'{text}") } else { text }
+fn as_written(text: String, options: &Csv) -> String {
+    if options.is_verbatim { text } else { guarded(text) }
 }
