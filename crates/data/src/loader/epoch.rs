@@ -3,12 +3,13 @@
 //! All ranks first shuffle its rows into buckets, each of which has one shard's rows for a *stretch* of steps. From then
 //! on, a rank's stream needs only its own buckets.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, new_empty_array};
-use isoshard::Array;
 use isoshard::layout::NamedSharding;
+use isoshard::{Array, DType};
 
 use super::permutation::Permutation;
 use super::{Loader, Output};
@@ -17,6 +18,7 @@ use crate::rows::arrays::{arrow_type, convert};
 use crate::rows::shuffle::shuffle;
 use crate::rows::{Chunk, Partition, Partitions, keys, transport};
 use crate::stream::Stream;
+use crate::team::Team;
 
 /// How batches are cut into shards. Replicas count as one.
 struct Cutting {
@@ -48,6 +50,16 @@ impl Cutting {
         Ok(Cutting { shard_of, rows, size, steps })
     }
 
+    /// The shard and the rank of each position of the mesh.
+    fn holders(&self, team: &Team, sharding: &NamedSharding) -> Vec<(usize, usize)> {
+        if !sharding.mesh().has_axes() {
+            // Every rank has its own copy of an array that is not placed.
+            return (0..team.ranks).map(|rank| (0, rank)).collect();
+        }
+        let ranks = sharding.mesh().devices().iter().map(|&device| team.rank_of(device));
+        self.shard_of.iter().copied().zip(ranks).collect()
+    }
+
     fn rows_at(&self, step: usize) -> &[Range<usize>] {
         &self.rows[usize::from(step + 1 == self.steps)]
     }
@@ -62,70 +74,22 @@ pub(super) fn start(
 ) -> Result<Stream<Vec<Vec<Array>>>> {
     let (team, cutting) = (loader.table.team()?, Cutting::new(loader, sharding)?);
     let (shards, left) = (cutting.rows[0].len(), cutting.steps - first);
-    let row_bytes = 8 + loader
-        .outputs
-        .iter()
-        .map(|output| output.names.len() * output.dtype.size())
-        .sum::<usize>();
+    let columns = columns(loader);
+    // Each row also carries its place in the epoch.
+    let row_bytes = size_of::<i64>() + columns.iter().map(|(_, dtype)| dtype.size()).sum::<usize>();
     // A rank sorts a stretch of all its shards at once, and batches wait meanwhile.
     let stretch = (team.partition_bytes.min(4 << 20)
         / row_bytes.saturating_mul(cutting.size.div_ceil(team.ranks)))
     .max(1);
     let stretches = left.div_ceil(stretch);
 
-    let order = loader
-        .key
-        .as_ref()
-        .map(|key| Permutation::new(loader.table.len(), &key.fold_in(epoch as u32)))
-        .transpose()?;
-    let columns: Vec<_> = loader
-        .outputs
-        .iter()
-        .flat_map(|output| output.names.iter().map(|name| (name, output.dtype)))
-        .collect();
-    let parts = loader
-        .table
-        .parts
-        .project(&loader.table.places(&Vec::from_iter(columns.iter().map(|(name, _)| name)))?);
-    let buckets = shuffle(&team, parts, stretches * shards, &|first_row, chunk| {
-        let (mut rows, mut places, mut buckets) = (Vec::new(), Vec::new(), Vec::new());
-        for row in 0..chunk.len {
-            let place = order.map_or(first_row + row, |order| order.place(first_row + row));
-            let (step, within) = (place / cutting.size, place % cutting.size);
-            if (first..cutting.steps).contains(&step) {
-                let shard = cutting
-                    .rows_at(step)
-                    .iter()
-                    .position(|rows| rows.contains(&within))
-                    .expect("the shards cover the batch");
-                rows.push(row as u32);
-                places.push(place as i64);
-                buckets.push(((step - first) / stretch * shards + shard) as u32);
-            }
-        }
-        let converted = chunk
-            .columns
-            .iter()
-            .zip(&columns)
-            .map(|(column, (name, dtype))| convert(column, *dtype, name, first_row));
-        let converted = Chunk { len: chunk.len, columns: converted.collect::<Result<_>>()? };
-        Ok((converted.take(rows)?.with([Arc::new(Int64Array::from(places)) as ArrayRef]), buckets))
-    })?;
+    let bucket = |step: usize, shard: usize| (step - first) / stretch * shards + shard;
+    let buckets = into_buckets(&team, loader, &cutting, epoch, first, stretches * shards, &bucket)?;
 
-    // Every rank has its own copy of an array that is not placed.
-    let devices = sharding.mesh().devices();
-    let holders: Vec<(usize, usize)> = match sharding.mesh().has_axes() {
-        true => cutting
-            .shard_of
-            .iter()
-            .zip(devices)
-            .map(|(&shard, &device)| (shard, team.rank_of(device)))
-            .collect(),
-        false => (0..team.ranks).map(|rank| (0, rank)).collect(),
-    };
+    let holders = cutting.holders(&team, sharding);
     let own_shards: Vec<_> =
         holders.iter().filter(|(_, rank)| *rank == team.rank).map(|(shard, _)| *shard).collect();
-    let holders = Vec::from_iter(std::collections::BTreeSet::from_iter(holders));
+    let holders = Vec::from_iter(BTreeSet::from_iter(holders));
     let wanted = (0..stretches)
         .flat_map(|at| holders.iter().map(move |&(shard, rank)| (at * shards + shard, rank)));
     let brought =
@@ -149,6 +113,58 @@ pub(super) fn start(
         .flat_map(|steps| steps)
         .try_map(move |rows| Ok(build(&outputs, &own_shards, &rows)?))
         .buffer(loader.prefetch))
+}
+
+/// The columns of all arrays, and the type that each is to have.
+fn columns(loader: &Loader) -> Vec<(&String, DType)> {
+    let outputs = loader.outputs.iter();
+    outputs.flat_map(|output| output.names.iter().map(|name| (name, output.dtype))).collect()
+}
+
+/// The rows of `epoch` from the step `first` on, in `count` buckets, of which `bucket` picks one for a step and a shard. They are converted, and a last column has their places in the epoch.
+fn into_buckets(
+    team: &Team,
+    loader: &Loader,
+    cutting: &Cutting,
+    epoch: usize,
+    first: usize,
+    count: usize,
+    bucket: &(dyn Fn(usize, usize) -> usize + Sync),
+) -> Result<Vec<Vec<Partition>>> {
+    let order = loader
+        .key
+        .as_ref()
+        .map(|key| Permutation::new(loader.table.len(), &key.fold_in(epoch)))
+        .transpose()?;
+    let columns = columns(loader);
+    let parts = loader
+        .table
+        .parts
+        .project(&loader.table.places(&Vec::from_iter(columns.iter().map(|(name, _)| name)))?);
+    shuffle(team, parts, count, &|first_row, chunk| {
+        let (mut rows, mut places, mut buckets) = (Vec::new(), Vec::new(), Vec::new());
+        for row in 0..chunk.len {
+            let place = order.map_or(first_row + row, |order| order.place(first_row + row));
+            let (step, within) = (place / cutting.size, place % cutting.size);
+            if (first..cutting.steps).contains(&step) {
+                let shard = cutting
+                    .rows_at(step)
+                    .iter()
+                    .position(|rows| rows.contains(&within))
+                    .expect("the shards cover the batch");
+                rows.push(row as u32);
+                places.push(place as i64);
+                buckets.push(bucket(step, shard) as u32);
+            }
+        }
+        let converted = chunk
+            .columns
+            .iter()
+            .zip(&columns)
+            .map(|(column, (name, dtype))| convert(column, *dtype, name, first_row));
+        let converted = Chunk { len: chunk.len, columns: converted.collect::<Result<_>>()? };
+        Ok((converted.take(rows)?.with([Arc::new(Int64Array::from(places)) as ArrayRef]), buckets))
+    })
 }
 
 /// For each of these `steps`, the rows of each shard that `bundles` has.

@@ -7,7 +7,7 @@ use std::fmt;
 
 use arrow::array::ArrayRef;
 use isoshard::cluster::agree;
-use isoshard::layout::NamedSharding;
+use isoshard::layout::{NamedSharding, PartitionSpec};
 use isoshard::{Array, DType, Key, Number};
 
 use crate::error::{Result, refuse};
@@ -96,9 +96,9 @@ impl Loader {
         Loader { key: Some(key), ..self }
     }
 
-    /// Goes through the table so many times, up to 2^32.
+    /// Goes through the table so many times.
     pub fn epochs(self, epochs: usize) -> Self {
-        Loader { epochs: epochs.min(u32::MAX as usize), ..self }
+        Loader { epochs, ..self }
     }
 
     /// Leaves out the last batch of an epoch if it is short.
@@ -140,9 +140,7 @@ impl Loader {
         if given.spec().dims().skip(1).any(|axes| !axes.is_empty()) {
             refuse!(Layout, "a loader splits only the rows of a batch, unlike {}", given.spec());
         }
-        let rows = isoshard::layout::PartitionSpec::new(
-            given.spec().dims().take(1).map(<[String]>::to_vec),
-        );
+        let rows = PartitionSpec::new(given.spec().dims().take(1).map(<[String]>::to_vec));
         let sharding =
             if given.is_unplaced() { given } else { NamedSharding::new(given.mesh(), rows)? };
         Ok(Batches { loader: self.clone(), sharding, step, shards: None })
@@ -186,7 +184,7 @@ impl Iterator for Batches {
             own.iter().map(|shards| Array::from_shards(shards, &self.sharding)).collect()
         };
         let arrays: Result<Vec<_>> = attempt();
-        self.step += 1;
+        self.step = step.saturating_add(1);
         if arrays.is_err() {
             self.loader.epochs = 0;
         }
