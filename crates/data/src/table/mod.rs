@@ -83,7 +83,7 @@ impl Table {
     ///
     /// # Errors
     /// If there is no table, or they differ in their columns.
-    pub fn concat(tables: &[&Table]) -> Result<Table> {
+    pub fn concatenate(tables: &[&Table]) -> Result<Table> {
         let schema = schema::shared_by(tables.iter().map(|table| &*table.schema))?;
         let team = tables[0].team()?;
         tables.iter().try_for_each(|table| table.check_team(&team))?;

@@ -59,7 +59,10 @@ fn slices_and_concatenations_keep_their_rows() {
         let pieces =
             [0..0, 0..13, 13..14, 14..14, 14..60, 60..500, 500..600].map(|rows| table.slice(rows));
         assert_eq!(pieces.each_ref().map(Table::len), [0, 13, 1, 0, 46, 40, 0]);
-        assert_holds(Table::concat(&pieces.each_ref()).and_then(|whole| whole.persist()), &all);
+        assert_holds(
+            Table::concatenate(&pieces.each_ref()).and_then(|whole| whole.persist()),
+            &all,
+        );
         assert_eq!(table.repartition(1000).unwrap().partitions().len(), 100);
         assert!(table.preview(2).unwrap().ends_with("| 1 | row 1 |\n+---+-------+\nand 98 more"));
     });
@@ -176,7 +179,7 @@ fn every_rank_gets_the_error_of_the_first_partition_that_fails() {
         let fickle = table.map(|rows| Ok(rows.project(&[rows.num_rows().min(1)])?));
         assert_refused(fickle, ErrorKind::DType, "for some rows");
         assert_refused(
-            Table::concat(&[&table, &table.select(&["n"]).unwrap()]),
+            Table::concatenate(&[&table, &table.select(&["n"]).unwrap()]),
             ErrorKind::DType,
             "differ from",
         );
