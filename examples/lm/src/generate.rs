@@ -58,7 +58,7 @@ impl Prompt {
 
     /// The key of the draw after so many new tokens, as an element of a tensor.
     fn draw(&self, step: usize) -> u64 {
-        let [high, low] = self.key.fold_in(step as u32).words().expect("the key is not traced");
+        let [high, low] = self.key.fold_in(step).words().expect("the key is not traced");
         u64::from(high) << 32 | u64::from(low)
     }
 }

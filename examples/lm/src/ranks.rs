@@ -1,5 +1,7 @@
 //! Keeping the ranks of a launcher in step, where files or a terminal could set one apart. All of these are
 //! collective, and in one process they only call what they are given.
+//!
+//! [`agree`] and [`on_leader`] are those of [`cluster`], for `anyhow`'s errors.
 
 use anyhow::Result;
 use isoshard::Error;
@@ -27,7 +29,7 @@ pub fn agree<T>(result: Result<T>) -> Result<T> {
 ///
 /// # Errors
 /// That of `work`.
-pub fn on_leader<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+pub fn kept_by_leader<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     agree(is_leader().then(|| locally(work)).transpose())
 }
 
@@ -35,8 +37,8 @@ pub fn on_leader<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
 ///
 /// # Errors
 /// That of `work`.
-pub fn from_leader<V: Transfer>(work: impl FnOnce() -> Result<V>) -> Result<V> {
-    let own = on_leader(work)?;
+pub fn on_leader<V: Transfer>(work: impl FnOnce() -> Result<V>) -> Result<V> {
+    let own = kept_by_leader(work)?;
     Ok(cluster::on_leader(|| Ok(own.expect("the leader has it")))?)
 }
 
@@ -45,6 +47,6 @@ pub fn from_leader<V: Transfer>(work: impl FnOnce() -> Result<V>) -> Result<V> {
 /// # Errors
 /// That of `work`, on any rank.
 pub fn leader_first<T>(work: impl Fn() -> Result<T>) -> Result<T> {
-    let own = on_leader(&work)?;
+    let own = kept_by_leader(&work)?;
     agree(own.map_or_else(|| locally(work), Ok))
 }

@@ -126,7 +126,7 @@ impl Examples {
             let order = match self.order.take() {
                 Some((known, order)) if known == pass => order,
                 _ => {
-                    let key = Key::new(seed).fold_in(1).fold_in(pass as u32);
+                    let key = Key::new(seed).fold_in(1).fold_in(pass);
                     Tensor::permutation(key, Batch.of(windows)).to_vec()?
                 }
             };

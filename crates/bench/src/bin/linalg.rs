@@ -2,7 +2,6 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
@@ -78,17 +77,8 @@ fn measure(options: &Options) -> Result<Value, Error> {
     Ok(json!({ "seconds": best.as_secs_f64(), "fingerprints": fingerprints }))
 }
 
-fn main() -> ExitCode {
+fn main() -> Result<(), Error> {
     let options = Options::parse();
-    let runtime = Runtime::builder().threads(options.threads).build();
-    match runtime.and_then(|runtime| runtime.run(|| measure(&options))) {
-        Ok(figures) => {
-            println!("{figures}");
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    println!("{}", Runtime::builder().threads(options.threads).build()?.run(|| measure(&options))?);
+    Ok(())
 }

@@ -58,7 +58,7 @@ impl Arguments {
     /// The shortest time of a piece of work, and the bytes of the weights.
     fn time<M: LanguageModel>(&self, folder: &Folder, config: &M::Config) -> Result<(f64, usize)> {
         let model: M = weights::load(&folder.weights()?, config, &self.mesh)?;
-        let size = |leaf: &Array| leaf.shape().iter().product::<usize>() * leaf.dtype().size();
+        let size = |leaf: &Array| leaf.len() * leaf.dtype().size();
         let bytes = model.leaves().iter().map(|(_, leaf)| size(leaf)).sum();
         let token = |number: usize| (number * 7919 % model.sizes().vocabulary) as u32;
         let row = |row: usize| (0..=LENGTH).map(|place| token(1000 * row + place)).collect();

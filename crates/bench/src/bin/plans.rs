@@ -24,8 +24,7 @@ struct Arguments {
 fn main() -> Result<()> {
     let Arguments { mesh, rows } = Arguments::parse();
     let model: Gpt2 = weights::outline(&Gpt2Config::default(), &mesh);
-    let parameters: usize =
-        model.leaves().iter().map(|(_, leaf)| leaf.shape().iter().product::<usize>()).sum();
+    let parameters: usize = model.leaves().iter().map(|(_, leaf)| leaf.len()).sum();
     let recipe = Recipe { batch: rows, length: model.sizes().context, ..Recipe::default() };
     let state = State::new(model, &recipe);
     let layout = mesh.rows(rows).join(Seq.of(recipe.length + 1));

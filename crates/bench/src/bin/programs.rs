@@ -6,7 +6,6 @@ mod model;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Parser, ValueEnum};
@@ -127,7 +126,7 @@ impl Options {
     }
 }
 
-fn main() -> ExitCode {
+fn main() -> Result<(), Error> {
     let options = Options::parse();
     let measure = || match options.work {
         Work::Train => options.train(),
@@ -135,15 +134,6 @@ fn main() -> ExitCode {
         Work::Graph => options.graph(),
         _ => options.rows(),
     };
-    let runtime = Runtime::builder().threads(options.threads).build();
-    match runtime.and_then(|runtime| runtime.run(measure)) {
-        Ok(figures) => {
-            println!("{figures}");
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    println!("{}", Runtime::builder().threads(options.threads).build()?.run(measure)?);
+    Ok(())
 }

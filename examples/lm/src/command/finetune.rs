@@ -11,7 +11,7 @@ use isoshard_lm::models::Sizes;
 use isoshard_lm::models::config::Config;
 use isoshard_lm::models::gpt2::Gpt2;
 use isoshard_lm::models::llama::Llama;
-use isoshard_lm::ranks::{agree, from_leader, on_leader};
+use isoshard_lm::ranks::{agree, kept_by_leader, on_leader};
 use isoshard_lm::train::{Examples, Recipe};
 
 use crate::trainer::Trainer;
@@ -78,7 +78,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(crate) fn run(&self, common: &Common) -> Result<()> {
         // It may be standard input, which only the leader has.
-        let (text, run) = (on_leader(|| read_text(&self.text))?, Run::claim(&self.output)?);
+        let (text, run) = (kept_by_leader(|| read_text(&self.text))?, Run::claim(&self.output)?);
         let earlier = match self.resume {
             true => Some(run.settings()?),
             false => run.check_vacant().map(|()| None)?,
@@ -87,7 +87,7 @@ impl Arguments {
         let folder = &Folder::open(if run.has_state() { run.path() } else { &model })?;
         let Sizes { context, vocabulary, .. } = folder.config.sizes();
 
-        let tokens = from_leader(|| folder.tokenizer()?.encode(&text.expect("the leader has it")))?;
+        let tokens = on_leader(|| folder.tokenizer()?.encode(&text.expect("the leader has it")))?;
         if let Some(token) = tokens.iter().find(|&&token| token as usize >= vocabulary) {
             bail!("{:?} has token {token}, and the model knows {vocabulary}", self.text);
         }

@@ -17,7 +17,7 @@ use isoshard_lm::models::config::Config;
 use isoshard_lm::models::gpt2::Gpt2;
 use isoshard_lm::models::llama::Llama;
 use isoshard_lm::models::{Cache, LanguageModel};
-use isoshard_lm::ranks::{agree, from_leader};
+use isoshard_lm::ranks::{agree, on_leader};
 use isoshard_lm::sample::Sampling;
 use serde_json::json;
 
@@ -76,7 +76,7 @@ struct Job<'a> {
 impl Arguments {
     pub(crate) fn run(&self, common: &Common) -> Result<()> {
         // The file may be standard input, which only the leader has.
-        let texts = from_leader(|| self.texts())?;
+        let texts = on_leader(|| self.texts())?;
         let folder = Folder::open(&self.model)?;
         let tokenizer = folder.tokenizer()?;
         let tokens = texts.iter().map(|text| tokenizer.encode(text)).collect::<Result<Vec<_>>>()?;

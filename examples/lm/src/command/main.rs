@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, value_parser};
 use isoshard::{Runtime, cluster};
-use isoshard_lm::ranks::{agree, from_leader};
+use isoshard_lm::ranks::{agree, on_leader};
 
 use crate::placement::Placement;
 
@@ -99,7 +99,7 @@ fn main() -> ExitCode {
         return conclude(Err(error.into()), is_json).into();
     }
     let outcome = parsed.map(|invocation| invocation.run());
-    let code = from_leader(|| match outcome {
+    let code = on_leader(|| match outcome {
         Ok(result) => Ok(conclude(result, is_json)),
         Err(usage) => {
             let _ = usage.print();

@@ -9,7 +9,7 @@ use isoshard::advise::Advisor;
 use isoshard::prelude::*;
 use isoshard::{Explanation, Runtime, cluster, layout};
 use isoshard_lm::axes::{Data, Meshes, Model, Store};
-use isoshard_lm::ranks::from_leader;
+use isoshard_lm::ranks::on_leader;
 
 /// The most devices whose layouts are tried. Each try plans the whole model.
 const MOST_ADVISED: usize = 64;
@@ -75,7 +75,7 @@ impl Placement {
             // The ranking depends on a rank's threads, so one decides.
             (&Some(Request::Devices(devices)), _) => {
                 let advised = || Ok(self.advised(devices, explain)?.weights.untyped().to_string());
-                return from_leader(advised)?.parse();
+                return on_leader(advised)?.parse();
             }
             (Some(Request::Given(meshes)), _) => meshes.clone(),
             (None, 1) => "data=1".parse()?,

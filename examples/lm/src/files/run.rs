@@ -14,7 +14,7 @@ use super::text::{parse_json, read_text};
 use super::{Folder, weights};
 use crate::axes::Meshes;
 use crate::models::LanguageModel;
-use crate::ranks::{from_leader, on_leader};
+use crate::ranks::{kept_by_leader, on_leader};
 use crate::train::{Recipe, State};
 
 const SETTINGS: &str = "run.json";
@@ -59,8 +59,8 @@ impl Run {
     /// # Errors
     /// If that fails, or another process has it.
     pub fn claim(path: &Path) -> Result<Self> {
-        let claim = on_leader(|| Claim::new(path))?;
-        let has_state = from_leader(|| Ok(path.join(STATE).exists()))?;
+        let claim = kept_by_leader(|| Claim::new(path))?;
+        let has_state = on_leader(|| Ok(path.join(STATE).exists()))?;
         Ok(Run { path: path.into(), has_state, _claim: claim })
     }
 
@@ -75,7 +75,7 @@ impl Run {
     /// If it has none, or they are damaged.
     pub fn settings(&self) -> Result<Settings> {
         let path = self.path.join(SETTINGS);
-        let text = from_leader(|| {
+        let text = on_leader(|| {
             ensure!(path.exists(), "{:?} has no run to resume", self.path);
             read_text(&path)
         })?;
@@ -98,7 +98,7 @@ impl Run {
         ensure!(!(is_run && self.has_state()), "{path:?} has a run already; {advice}");
         let is_leftover =
             |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with(UNFINISHED);
-        let is_vacant = from_leader(|| match is_run {
+        let is_vacant = on_leader(|| match is_run {
             true => Ok(!path.join(SAFETENSORS).exists()),
             false => Ok(fs::read_dir(path)?.all(|entry| entry.is_ok_and(is_leftover))),
         })?;
@@ -111,8 +111,10 @@ impl Run {
     /// # Errors
     /// If that fails.
     pub fn record(&self, settings: &Settings) -> Result<()> {
-        on_leader(|| store(&self.path.join(SETTINGS), &serde_json::to_vec_pretty(settings)?[..]))
-            .map(drop)
+        kept_by_leader(|| {
+            store(&self.path.join(SETTINGS), &serde_json::to_vec_pretty(settings)?[..])
+        })
+        .map(drop)
     }
 
     /// Copies all of `base` but its weights.
@@ -120,7 +122,7 @@ impl Run {
     /// # Errors
     /// If a file cannot be read or written.
     pub fn furnish(&self, base: &Folder) -> Result<()> {
-        on_leader(|| self.copy_companions(base)).map(drop)
+        kept_by_leader(|| self.copy_companions(base)).map(drop)
     }
 
     fn copy_companions(&self, base: &Folder) -> Result<()> {

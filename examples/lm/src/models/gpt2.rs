@@ -59,7 +59,7 @@ impl LanguageModel for Gpt2 {
         for (layer, block) in blocks.iter().enumerate() {
             let change = block.attention(&x, config.divisor(layer), config.attention_dropout, pass);
             x += pass.dropout(change, config.residual_dropout);
-            x = &x + pass.dropout(block.mlp(&x, &config), config.residual_dropout);
+            x += pass.dropout(block.mlp(&x, &config), config.residual_dropout);
         }
         norm.apply(&x)
     }
@@ -79,13 +79,16 @@ impl LanguageModel for Gpt2 {
         let heads = &mesh.layout((Head.over(Model).of(sizes.heads), Dim.of(sizes.width)));
         let units = &mesh.layout(Hidden.over(Model).of(config.units()));
         let norm = || LayerNorm { epsilon: config.epsilon, ..LayerNorm::new(embed) };
-        let block = |key: &Key| Block {
-            attention_norm: norm(),
-            input: Linear::new(key.fold_in(0), embed, mesh.layout(Part.of(3)).join(heads)),
-            output: Linear::new(key.fold_in(1), heads, embed),
-            mlp_norm: norm(),
-            up: Linear::new(key.fold_in(2), embed, units),
-            down: Linear::new(key.fold_in(3), units, embed),
+        let block = |key: &Key| {
+            let [input, output, up, down] = key.split_array();
+            Block {
+                attention_norm: norm(),
+                input: Linear::new(input, embed, mesh.layout(Part.of(3)).join(heads)),
+                output: Linear::new(output, heads, embed),
+                mlp_norm: norm(),
+                up: Linear::new(up, embed, units),
+                down: Linear::new(down, units, embed),
+            }
         };
         Gpt2 {
             words: Embedding::new(key.fold_in(0), words, embed),

@@ -94,16 +94,19 @@ impl<T: Float> LanguageModel for Llama<T> {
                 if config.$has_bias { layer } else { layer.without_bias() }
             }};
         }
-        let block = |key: &Key| Block {
-            attention_norm: norm(),
-            query: linear!(key.fold_in(0), embed => groups, attention_bias),
-            key: linear!(key.fold_in(1), embed => heads, attention_bias),
-            value: linear!(key.fold_in(2), embed => heads, attention_bias),
-            output: linear!(key.fold_in(3), groups => embed, attention_bias),
-            mlp_norm: norm(),
-            gate: linear!(key.fold_in(4), embed => units, mlp_bias),
-            up: linear!(key.fold_in(5), embed => units, mlp_bias),
-            down: linear!(key.fold_in(6), units => embed, mlp_bias),
+        let block = |key: &Key| {
+            let [query, key, value, output, gate, up, down] = key.split_array();
+            Block {
+                attention_norm: norm(),
+                query: linear!(query, embed => groups, attention_bias),
+                key: linear!(key, embed => heads, attention_bias),
+                value: linear!(value, embed => heads, attention_bias),
+                output: linear!(output, groups => embed, attention_bias),
+                mlp_norm: norm(),
+                gate: linear!(gate, embed => units, mlp_bias),
+                up: linear!(up, embed => units, mlp_bias),
+                down: linear!(down, units => embed, mlp_bias),
+            }
         };
         Llama {
             words: Embedding::new(key.fold_in(0), words, embed).cast(),

@@ -4,8 +4,7 @@ use isoshard::Key;
 use isoshard::prelude::*;
 
 use super::Sizes;
-use crate::axes::Batch;
-use crate::axes::{Dim, Head, Heads, Meshes, Past, Rows, Seq, Tokens};
+use crate::axes::{Batch, Dim, Head, Heads, Meshes, Past, Rows, Seq, Tokens};
 
 /// The keys or the values of one layer.
 type Memory = Tensor<(Rows, Heads, Past, Dim)>;
