@@ -1,4 +1,5 @@
-//! A linear model of one column of a table, trained on a stream of shuffled batches. Its bits are the same on any mesh.
+//! A linear model of one column of a table, trained on a stream of shuffled batches. Its bits are the same on
+//! any mesh.
 
 use std::path::PathBuf;
 

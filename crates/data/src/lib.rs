@@ -13,10 +13,10 @@
 //! # Ok::<(), isoshard::Error>(())
 //! ```
 //!
-//! A [`Table`] is Arrow record batches in partitions, and a [`Graph`] is a sparse matrix in blocks of rows. Both
-//! spill under a [budget](isoshard::RuntimeBuilder::memory) and span the [ranks](isoshard::cluster), where every
-//! call on them that returns a `Result` is collective. A [`Stream`] is a pipeline within one process, and a
-//! [`Loader`] uses one to feed a table to a model.
+//! A [`Table`] is Arrow record batches in partitions, and a [`Graph`] is a sparse matrix in blocks of rows.
+//! Both spill under a [budget](isoshard::RuntimeBuilder::memory) and span the [ranks](isoshard::cluster),
+//! where every call on them that returns a `Result` is collective. A [`Stream`] is a pipeline within one
+//! process, and a [`Loader`] uses one to feed a table to a model.
 
 #![forbid(unsafe_code)]
 

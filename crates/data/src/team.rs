@@ -142,8 +142,8 @@ fn run_all(name: &'static str, jobs: &mut dyn Iterator<Item = Job>) -> Result<()
     })
 }
 
-/// The error of the earliest job that has failed. A flow would put a spawn site before it, which means nothing to
-/// this crate's users.
+/// The error of the earliest job that has failed. A flow would put a spawn site before it, which means
+/// nothing to this crate's users.
 #[derive(Debug, Default)]
 pub(crate) struct FirstError(Mutex<Option<(usize, Error)>>);
 

@@ -47,8 +47,8 @@ impl Table {
             "files",
             (Vec::from_iter(groups.iter().map(Partition::len)), describe(&files[0].schema)),
         )?;
-        // Each slice of a row group passes over the pages before it, so they are cut only as far as memory and idle
-        // threads demand.
+        // Each slice of a row group passes over the pages before it, so they are cut only as far as memory
+        // and idle threads demand.
         let (rows, workers) =
             (groups.rows().max(1), team.parts_for(groups.rows(), 0).min(team.threads * team.ranks));
         let slices = |group: &Partition| {
@@ -69,7 +69,8 @@ impl Table {
     /// Writes it as one Parquet file, with a row group for each partition, compressed by Snappy.
     ///
     /// # Errors
-    /// If Parquet lacks one of its types, or the file cannot be written. What was at `path` is then still there.
+    /// If Parquet lacks one of its types, or the file cannot be written. What was at `path` is then still
+    /// there.
     pub fn write_parquet(&self, path: impl AsRef<Path>) -> Result<()> {
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
         let properties = properties

@@ -1,7 +1,7 @@
 //! A square sparse matrix in blocks of rows.
 //!
-//! Arrow's lists are compressed rows, so a block is an ordinary partition, with a list of columns and perhaps one of
-//! weights for each vertex. Entries ascend by column, and repeated ones keep their order.
+//! Arrow's lists are compressed rows, so a block is an ordinary partition, with a list of columns and perhaps
+//! one of weights for each vertex. Entries ascend by column, and repeated ones keep their order.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -154,7 +154,8 @@ pub(super) fn out_weights(team: &Team, matrix: &Adjacency) -> Result<Stored<Vec<
     agree(Stored::new(totals(team, entries, matrix.blocks.rows())?))
 }
 
-/// For each of so many `vertices`, the number of the `entries` whose first column has it, or the sum of their second.
+/// For each of so many `vertices`, the number of the `entries` whose first column has it, or the sum of their
+/// second.
 fn totals(team: &Team, entries: Vec<Partition>, vertices: usize) -> Result<Vec<f64>> {
     let width = entries.first().map_or(1, |part| part.column_bytes().count());
     let schema = schema_of(

@@ -66,7 +66,8 @@ impl Graph {
     /// The graph with an edge for each row of `table`. Ids are integers of any size, or text.
     ///
     /// # Errors
-    /// If a column is missing or has another type, an edge lacks its weight, or there are 2^32 vertices or more.
+    /// If a column is missing or has another type, an edge lacks its weight, or there are 2^32 vertices or
+    /// more.
     pub fn from_edges(table: &Table, edges: &Edges) -> Result<Graph> {
         let team = table.team()?;
         let ends = edges.ends.iter().map(|name| (table, name));
@@ -149,7 +150,8 @@ fn checked(table: &Table, edges: &Edges, id_type: &DataType) -> Result<Table> {
     chosen.cast("source", id_type)?.cast("target", id_type)
 }
 
-/// The entries of the matrix, in the order of `edges`: the numbers of the target and the source, and any weight.
+/// The entries of the matrix, in the order of `edges`: the numbers of the target and the source, and any
+/// weight.
 fn numbered(team: &Team, edges: &Table, vertices: &Table) -> Result<Vec<Partition>> {
     let numbers = vertices.parts.map(team, "number vertices", |first, chunk| {
         let numbers = UInt32Array::from_iter_values((first as u32..).take(chunk.len));

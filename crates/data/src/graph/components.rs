@@ -1,7 +1,8 @@
 //! Connected components.
 //!
-//! Every vertex points at the least vertex of its tree. In a round, each tree hooks onto the least tree beside it,
-//! which gathering a minimum finds. Two rounds at least halve the trees of a component, however long its paths are.
+//! Every vertex points at the least vertex of its tree. In a round, each tree hooks onto the least tree
+//! beside it, which gathering a minimum finds. Two rounds at least halve the trees of a component, however
+//! long its paths are.
 
 use isoshard::Array;
 use isoshard::layout::NamedSharding;

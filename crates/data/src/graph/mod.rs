@@ -29,8 +29,8 @@ use crate::team::Team;
 
 /// A graph whose edges are partitioned. No result depends on the partitions, or on a sharding.
 ///
-/// Vertices are numbered from 0 in ascending order of their ids, and that is their row in every array. Self-loops and
-/// repeated edges are edges like any other. Cloning is cheap.
+/// Vertices are numbered from 0 in ascending order of their ids, and that is their row in every array.
+/// Self-loops and repeated edges are edges like any other. Cloning is cheap.
 ///
 /// ```
 /// use isoshard_data::arrow::array::record_batch;
@@ -52,7 +52,8 @@ pub struct Graph {
     incoming: Adjacency,
     /// Those that start there, once something has needed them.
     outgoing: Arc<OnceLock<Adjacency>>,
-    /// For each vertex, the total weight of the edges that start there. It is NaN if one is negative or not finite.
+    /// For each vertex, the total weight of the edges that start there. It is NaN if one is negative or not
+    /// finite.
     out_weights: Stored<Vec<f64>>,
 }
 

@@ -1,7 +1,7 @@
 //! Breadth-first search.
 //!
-//! Each level is the matrix times a sparse vector, the frontier. Only its rows are visited, so a long path costs no
-//! more than its edges.
+//! Each level is the matrix times a sparse vector, the frontier. Only its rows are visited, so a long path
+//! costs no more than its edges.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

@@ -1,7 +1,7 @@
 //! One pass through the table.
 //!
-//! All ranks first shuffle its rows into buckets, each of which has one shard's rows for a *stretch* of steps. From then
-//! on, a rank's stream needs only its own buckets.
+//! All ranks first shuffle its rows into buckets, each of which has one shard's rows for a *stretch* of
+//! steps. From then on, a rank's stream needs only its own buckets.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -121,7 +121,8 @@ fn columns(loader: &Loader) -> Vec<(&String, DType)> {
     outputs.flat_map(|output| output.names.iter().map(|name| (name, output.dtype))).collect()
 }
 
-/// The rows of `epoch` from the step `first` on, in `count` buckets, of which `bucket` picks one for a step and a shard. They are converted, and a last column has their places in the epoch.
+/// The rows of `epoch` from the step `first` on, in `count` buckets, of which `bucket` picks one for a step
+/// and a shard. They are converted, and a last column has their places in the epoch.
 fn into_buckets(
     team: &Team,
     loader: &Loader,

@@ -17,8 +17,8 @@ use crate::table::Table;
 
 /// Turns a table into sharded batches, which a stream prepares ahead of their use.
 ///
-/// A step's batch depends on the table, the batch size and the key alone. So a run can be resumed at any step, on any
-/// mesh and number of ranks.
+/// A step's batch depends on the table, the batch size and the key alone. So a run can be resumed at any
+/// step, on any mesh and number of ranks.
 ///
 /// ```
 /// use isoshard::{Key, layout::NamedSharding};
@@ -68,7 +68,8 @@ pub struct Batch {
 }
 
 impl Loader {
-    /// Batches of `size` rows in the table's order, for one epoch. The last of an epoch has the rows that are left.
+    /// Batches of `size` rows in the table's order, for one epoch. The last of an epoch has the rows that are
+    /// left.
     pub fn new(table: &Table, size: usize) -> Self {
         Loader {
             table: table.clone(),
@@ -117,12 +118,12 @@ impl Loader {
         if self.drops_remainder { rows / size } else { rows.div_ceil(size) }
     }
 
-    /// The batches from `step` on, with their rows split as `sharding` says. On several ranks, taking one is collective,
-    /// and a rank is sent only the rows of its own devices.
+    /// The batches from `step` on, with their rows split as `sharding` says. On several ranks, taking one is
+    /// collective, and a rank is sent only the rows of its own devices.
     ///
     /// # Errors
-    /// If the size is zero, there is no array, a column is missing or not numeric, or `sharding` splits more than the rows.
-    /// A batch fails as [`Table::to_matrix`] does.
+    /// If the size is zero, there is no array, a column is missing or not numeric, or `sharding` splits more
+    /// than the rows. A batch fails as [`Table::to_matrix`] does.
     pub fn batches<'a>(
         &self,
         step: usize,

@@ -6,7 +6,8 @@ use crate::error::Result;
 
 const ROUNDS: usize = 8;
 
-/// A Feistel network on the least even number of bits that counts the rows. Its constants are part of the result.
+/// A Feistel network on the least even number of bits that counts the rows. Its constants are part of the
+/// result.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Permutation {
     len: u64,
@@ -28,7 +29,8 @@ impl Permutation {
         })
     }
 
-    /// The place of `row`. One beyond the end is mapped again, which must come back since the map is one to one.
+    /// The place of `row`. One beyond the end is mapped again, which must come back since the map is one to
+    /// one.
     pub(super) fn place(&self, row: usize) -> usize {
         let mask = (1 << self.half) - 1;
         let round =

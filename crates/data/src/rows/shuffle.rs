@@ -10,8 +10,8 @@ use super::{Chunk, Partition, Partitions, Sink, make_tagged};
 use crate::error::Result;
 use crate::team::Team;
 
-/// A job cuts its rows into at most so many pieces. More buckets take more rounds, since a piece for each pair of
-/// a partition and a bucket would grow with the square of the data.
+/// A job cuts its rows into at most so many pieces. More buckets take more rounds, since a piece for each
+/// pair of a partition and a bucket would grow with the square of the data.
 const FAN: usize = 32;
 
 /// The pieces of each of `count` buckets, which are still on the ranks that they came from.

@@ -1,7 +1,7 @@
 //! Streams: stages that run for as long as items come, with bounded buffers between them.
 //!
-//! A task must never wait, and a stage mostly does. So each stage has a thread of its own, which sleeps while its
-//! buffers are empty or full, and the runtime's threads stay free for tasks.
+//! A task must never wait, and a stage mostly does. So each stage has a thread of its own, which sleeps while
+//! its buffers are empty or full, and the runtime's threads stay free for tasks.
 //!
 //! An error goes downstream behind the items before it, and a `signal` takes it upstream at once.
 
@@ -22,8 +22,8 @@ type Source<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 
 /// Items that are made as they are asked for, up to an error if there is one.
 ///
-/// Steps such as [`map`](Stream::map) add to the current stage. [`buffer`](Stream::buffer) ends that stage and starts it
-/// on its own thread. The last stage is run by whoever takes the items.
+/// Steps such as [`map`](Stream::map) add to the current stage. [`buffer`](Stream::buffer) ends that stage
+/// and starts it on its own thread. The last stage is run by whoever takes the items.
 ///
 /// ```
 /// use isoshard_data::Stream;
@@ -33,9 +33,9 @@ type Source<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 /// # Ok::<(), isoshard::Error>(())
 /// ```
 ///
-/// An error or a panic in any stage stops those before it, and reaches the taker after the items that came before it.
-/// Dropping a stream stops the stages that no other needs. Stages work on the runtime that was current when they
-/// started, and [locally](isoshard::cluster::locally), so each rank has its own streams.
+/// An error or a panic in any stage stops those before it, and reaches the taker after the items that came
+/// before it. Dropping a stream stops the stages that no other needs. Stages work on the runtime that was
+/// current when they started, and [locally](isoshard::cluster::locally), so each rank has its own streams.
 #[must_use = "dropping a stream stops it"]
 pub struct Stream<T> {
     items: Source<T>,
@@ -177,8 +177,8 @@ impl<T> Iterator for Items<T> {
 pub struct Canceller(Arc<Signal>);
 
 impl Canceller {
-    /// Has the stream end with [`ErrorKind::Cancelled`], even if its taker is waiting at a buffer. A function that is
-    /// running is not interrupted.
+    /// Has the stream end with [`ErrorKind::Cancelled`], even if its taker is waiting at a buffer. A function
+    /// that is running is not interrupted.
     pub fn cancel(&self) {
         self.0.stop(&signal::cancelled());
     }

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 
 use crate::error::Result;
 
-/// A stage lets others run so many times before it sleeps. Items then pass in batches, without a wake-up for each.
+/// A stage lets others run so many times before it sleeps. Items then pass in batches, without a wake-up for
+/// each.
 const YIELDS: usize = 8;
 
 /// Whether a stage has been stopped.
@@ -100,7 +101,8 @@ impl Signal {
             recv(buffer) -> item => item.ok(),
             recv(self.stopped) -> _ => None,
         };
-        // Those who fill the buffer end as soon as this stage is stopped, which must not pass for the end of the items.
+        // Those who fill the buffer end as soon as this stage is stopped, which must not pass for the end of
+        // the items.
         self.reason().map(Err).or(item.map(Ok))
     }
 

@@ -22,8 +22,8 @@ impl<T: Send + 'static> Stream<T> {
         Stream::merge([self], capacity)
     }
 
-    /// The items of all `streams` as they come, through one buffer. Each stream's keep their order, but timing decides
-    /// how they mix; [`zip`](Stream::zip) is the same on every run.
+    /// The items of all `streams` as they come, through one buffer. Each stream's keep their order, but
+    /// timing decides how they mix; [`zip`](Stream::zip) is the same on every run.
     #[track_caller]
     pub fn merge(streams: impl IntoIterator<Item = Self>, capacity: usize) -> Self {
         let (sources, readers): (Vec<_>, Vec<_>) = streams.into_iter().map(Stream::split).unzip();
@@ -49,8 +49,9 @@ impl<T: Send + 'static> Stream<T> {
         }
     }
 
-    /// `N` streams that each get every item, through buffers of their own. The slowest holds back all, so take their items
-    /// on different threads, or in step. One that is dropped is left out, and an error in one stops all.
+    /// `N` streams that each get every item, through buffers of their own. The slowest holds back all, so
+    /// take their items on different threads, or in step. One that is dropped is left out, and an error in
+    /// one stops all.
     #[track_caller]
     pub fn broadcast<const N: usize>(self, capacity: usize) -> [Self; N]
     where
@@ -86,7 +87,8 @@ impl<T: Send + 'static> Stream<T> {
         self.try_map_parallel(workers, capacity, move |item| Ok(function(item)))
     }
 
-    /// [`map_parallel`](Stream::map_parallel) for a function that can fail. The error is that of the earliest item.
+    /// [`map_parallel`](Stream::map_parallel) for a function that can fail. The error is that of the earliest
+    /// item.
     ///
     /// # Panics
     /// The same.
@@ -102,7 +104,8 @@ impl<T: Send + 'static> Stream<T> {
             "a stage has from 1 to {MOST_WORKERS} workers, not {workers}"
         );
         let (items, reader) = self.split();
-        // A worker says that it has the next item before another may take one. That queue is the order, and the bound.
+        // A worker says that it has the next item before another may take one. That queue is the order, and
+        // the bound.
         let (upstream, (inlet, turns)) = (reader.signal(), Inlet::new(capacity, vec![reader]));
         let (shared, signal) =
             (Arc::new((Mutex::new((items, inlet)), function)), turns.reader.signal());

@@ -48,7 +48,8 @@ impl<T: Send + 'static> Stream<T> {
         self.flat_map(slide)
     }
 
-    /// Each run of items for which `key` gives one value, with that. A key such as `time / 60` makes windows of time.
+    /// Each run of items for which `key` gives one value, with that. A key such as `time / 60` makes windows
+    /// of time.
     pub fn window_by<K: PartialEq + Send + 'static>(
         self,
         mut key: impl FnMut(&T) -> K + Send + 'static,

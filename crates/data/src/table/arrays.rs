@@ -19,12 +19,12 @@ use crate::rows::{Chunk, Partition, Partitions, even_cuts, keys, make};
 use crate::team::Team;
 
 impl Table {
-    /// These columns as a matrix, with a row for each of the table's. Each partition goes straight to the shards
-    /// that it meets. `None` gives an array that is not placed.
+    /// These columns as a matrix, with a row for each of the table's. Each partition goes straight to the
+    /// shards that it meets. `None` gives an array that is not placed.
     ///
     /// # Errors
-    /// If a column is missing, is not numeric, holds a null or a value that `T` lacks, or has fractions that `T`
-    /// would lose; and as [`Array::zeros`].
+    /// If a column is missing, is not numeric, holds a null or a value that `T` lacks, or has fractions that
+    /// `T` would lose; and as [`Array::zeros`].
     pub fn to_matrix<'a, T: Number>(
         &self,
         names: &[impl AsRef<str>],
@@ -70,7 +70,8 @@ impl Table {
         }
     }
 
-    /// These columns as a tensor. Its first axis is the rows, and its second, which one column may lack, the columns.
+    /// These columns as a tensor. Its first axis is the rows, and its second, which one column may lack, the
+    /// columns.
     ///
     /// # Errors
     /// If `layout` has other sizes, and as [`Table::to_matrix`].
@@ -96,8 +97,8 @@ impl Table {
         })
     }
 
-    /// A table with the rows of `array`, each on the rank that has it, and these `names` for its columns. An array of
-    /// one dimension is one column. Floats of 16 bits become `Float32`.
+    /// A table with the rows of `array`, each on the rank that has it, and these `names` for its columns. An
+    /// array of one dimension is one column. Floats of 16 bits become `Float32`.
     ///
     /// # Errors
     /// If the names do not fit its shape, or it is traced or poisoned.

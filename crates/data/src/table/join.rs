@@ -1,7 +1,7 @@
 //! Joins on equal keys.
 //!
-//! A right side that every rank can hold is sent to all, and the left stays where it is. Otherwise both are cut by
-//! ranges of keys, and the result is sorted back into the left's order.
+//! A right side that every rank can hold is sent to all, and the left stays where it is. Otherwise both are
+//! cut by ranges of keys, and the result is sorted back into the left's order.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,8 +30,8 @@ pub(crate) enum Kind {
 impl Table {
     /// A row for each pair of rows that agree in the columns `keys`. A null agrees with nothing.
     ///
-    /// The pairs are in this table's order, and then in that of `right`. The columns are this table's, and then the
-    /// others of `right`, which get `_right` after a name that is taken.
+    /// The pairs are in this table's order, and then in that of `right`. The columns are this table's, and
+    /// then the others of `right`, which get `_right` after a name that is taken.
     ///
     /// # Errors
     /// If there is no key, or one is missing or has types that cannot be compared.
@@ -83,7 +83,8 @@ impl Table {
     }
 }
 
-/// The columns of `left` that are `kept`, and those of `right` after its keys, which come first there. `nothing` has their types.
+/// The columns of `left` that are `kept`, and those of `right` after its keys, which come first there.
+/// `nothing` has their types.
 pub(crate) fn join(
     team: &Team,
     (left, keys, kept): (&[Partition], &[usize], Range<usize>),

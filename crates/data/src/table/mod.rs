@@ -110,8 +110,8 @@ impl Table {
         self.parts.ranges().into_iter().zip(self.parts.ranks()).collect()
     }
 
-    /// The same rows in `count` partitions of about one length, which are dealt to the ranks in order. There are
-    /// fewer if rows are lacking, and more if they would be too large.
+    /// The same rows in `count` partitions of about one length, which are dealt to the ranks in order. There
+    /// are fewer if rows are lacking, and more if they would be too large.
     ///
     /// # Errors
     /// If `count` is zero.

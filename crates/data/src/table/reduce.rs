@@ -13,9 +13,9 @@ const LEAF: usize = 4096;
 impl Table {
     /// Sums the table up in one value, or gives `None` if it is empty.
     ///
-    /// `leaf` is given each 4096 rows, counted from the first. `combine` then joins neighbours in pairs, and an odd
-    /// last value moves up unchanged, until one is left. So it need not be associative for the result to be the same
-    /// on any partitions.
+    /// `leaf` is given each 4096 rows, counted from the first. `combine` then joins neighbours in pairs, and
+    /// an odd last value moves up unchanged, until one is left. So it need not be associative for the result
+    /// to be the same on any partitions.
     ///
     /// ```
     /// use isoshard_data::arrow::{array::{AsArray, record_batch}, datatypes::Float64Type};

@@ -36,8 +36,8 @@ impl Table {
 
     /// What `function` makes of the rows, which it is given a partition at a time and in parallel.
     ///
-    /// It may give any number of rows for each, and must look at no other row for that, or its result would depend
-    /// on the partitions. It is first given no rows, to show its columns.
+    /// It may give any number of rows for each, and must look at no other row for that, or its result would
+    /// depend on the partitions. It is first given no rows, to show its columns.
     ///
     /// # Errors
     /// That of the first partition on which it fails, or if its columns vary.
@@ -48,7 +48,8 @@ impl Table {
         self.map_dyn(&|batch| function(batch).map_err(from_user))
     }
 
-    /// The same rows with one more column, or with new values for one that it has. `function` is as for [`Table::map`].
+    /// The same rows with one more column, or with new values for one that it has. `function` is as for
+    /// [`Table::map`].
     ///
     /// # Errors
     /// As [`Table::map`], or if it does not give a value for each row.
@@ -98,7 +99,8 @@ impl Table {
         cast.map_err(|error| error.about(format_args!("the column {name:?}")))
     }
 
-    /// The rows in ascending order of `keys`, with NaN after the numbers and nulls last. Equal ones keep their order.
+    /// The rows in ascending order of `keys`, with NaN after the numbers and nulls last. Equal ones keep
+    /// their order.
     ///
     /// # Errors
     /// If a column is missing or has no order.

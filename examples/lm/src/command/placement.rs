@@ -54,7 +54,8 @@ impl FromStr for Request {
 }
 
 impl Placement {
-    /// The mesh for the work that `explain` plans on any. If none is asked for, the `usual` axis spans the ranks.
+    /// The mesh for the work that `explain` plans on any. If none is asked for, the `usual` axis spans the
+    /// ranks.
     pub(crate) fn choose(
         &self,
         usual: &str,

@@ -111,8 +111,8 @@ fn is_comment(text: &[u8]) -> bool {
     matches!(text.trim_ascii().first(), Some(b'#' | b'%'))
 }
 
-/// Leaves in `bare` what the `cells` of an edge on this `line` say, which is nothing for a comment. A comment may
-/// also end the line, and the weight may be in Python's dictionary of attributes, as NetworkX writes it.
+/// Leaves in `bare` what the `cells` of an edge on this `line` say, which is nothing for a comment. A comment
+/// may also end the line, and the weight may be in Python's dictionary of attributes, as NetworkX writes it.
 pub(super) fn strip(cells: &ByteRecord, line: usize, bare: &mut ByteRecord) -> Result<()> {
     bare.clear();
     for (at, cell) in cells.iter().map(<[u8]>::trim_ascii).enumerate() {

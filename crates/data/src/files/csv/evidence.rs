@@ -124,8 +124,8 @@ impl Evidence {
         }
     }
 
-    /// The verdict on the column of this `name`, for which the user may have given a type and a mark. `usual` is the
-    /// mark of the file's other columns, and `is_standard` tells that commas part its cells.
+    /// The verdict on the column of this `name`, for which the user may have given a type and a mark. `usual`
+    /// is the mark of the file's other columns, and `is_standard` tells that commas part its cells.
     pub(super) fn verdict(
         &self,
         name: &str,

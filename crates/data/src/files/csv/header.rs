@@ -67,7 +67,8 @@ pub(super) fn has_a_number(cell: &str) -> bool {
         && [Mark::Point, Mark::Comma].iter().any(|&mark| is_number(cell.trim(), mark))
 }
 
-/// A number among `names` that suggests a record of values. Years do not, and nor does a count beside other names.
+/// A number among `names` that suggests a record of values. Years do not, and nor does a count beside other
+/// names.
 pub(super) fn stray_number(names: &[String]) -> Option<&str> {
     let numbers: Vec<_> =
         names.iter().map(|name| name.trim()).filter(|name| has_a_number(name)).collect();

@@ -112,7 +112,8 @@ impl Layout {
     }
 }
 
-/// The delimiter that `options` or a first line such as Excel's `sep=;` give, and the bytes that they say to pass over.
+/// The delimiter that `options` or a first line such as Excel's `sep=;` give, and the bytes that they say to
+/// pass over.
 pub(super) fn preamble(head: &Piece, options: &Csv) -> Result<(Option<u8>, usize)> {
     let bytes = &head.bytes[..];
     let (announced, mut skipped) = match *bytes {
@@ -134,7 +135,8 @@ pub(super) fn preamble(head: &Piece, options: &Csv) -> Result<(Option<u8>, usize
     Ok((options.delimiter.map(|it| it as u8).or(announced), skipped))
 }
 
-/// The delimiter that gives most records one number of cells. A comma loses a tie, since numbers and prose have it too.
+/// The delimiter that gives most records one number of cells. A comma loses a tie, since numbers and prose
+/// have it too.
 fn guess_delimiter(text: &[u8]) -> u8 {
     let score = |delimiter: u8| {
         let samples = Sample::first_of(text, Some(delimiter));

@@ -1,8 +1,8 @@
 //! CSV files and edge lists, as people save them.
 //!
-//! The `layout` is found from the start of a file, which is then cut into `pieces` of whole records. Each is split
-//! into cells in parallel, with the `evidence` that they give of their columns' types. Only when all of that is in are
-//! they converted, so one late decimal counts as much as an early one.
+//! The `layout` is found from the start of a file, which is then cut into `pieces` of whole records. Each is
+//! split into cells in parallel, with the `evidence` that they give of their columns' types. Only when all of
+//! that is in are they converted, so one late decimal counts as much as an early one.
 
 mod edges;
 mod evidence;
@@ -19,7 +19,8 @@ use arrow::datatypes::DataType;
 
 use crate::error::{Result, refuse};
 
-/// How a CSV file or an edge list is read, or a CSV file written. What is not set is found out in reading, and is the standard in writing.
+/// How a CSV file or an edge list is read, or a CSV file written. What is not set is found out in reading,
+/// and is the standard in writing.
 ///
 /// ```
 /// use isoshard_data::{Csv, arrow::datatypes::DataType};
@@ -82,8 +83,8 @@ impl Csv {
         Csv { encoding: Some(label.into()), ..self }
     }
 
-    /// Leaves text exactly as it is. Otherwise, text that a spreadsheet would take for a formula is written after an
-    /// apostrophe, which reading takes off again.
+    /// Leaves text exactly as it is. Otherwise, text that a spreadsheet would take for a formula is written
+    /// after an apostrophe, which reading takes off again.
     pub fn verbatim(self) -> Self {
         Csv { is_verbatim: true, ..self }
     }

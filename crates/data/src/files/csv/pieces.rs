@@ -121,7 +121,8 @@ impl Cutter {
     }
 }
 
-/// The end of the last whole record in `bytes`, which begin with a record, and the place of a quote that is left open.
+/// The end of the last whole record in `bytes`, which begin with a record, and the place of a quote that is
+/// left open.
 fn scan(bytes: &[u8], delimiter: Option<u8>) -> (Option<usize>, Option<usize>) {
     let (mut at, mut end) = (0, None);
     loop {

@@ -31,25 +31,25 @@ const PIECE_BYTES: usize = 4 << 20;
 impl Table {
     /// The rows of a CSV file. Columns become `Int64`, `Float64`, `Boolean` or `Utf8`, by all of their cells.
     ///
-    /// The delimiter, the decimal mark and the header are found out unless `options` give them. A title above the
-    /// header and rows without values are passed over.
+    /// The delimiter, the decimal mark and the header are found out unless `options` give them. A title above
+    /// the header and rows without values are passed over.
     ///
     /// # Errors
-    /// If the file cannot be read, is malformed, or could be read in two ways. The message names the line, and the
-    /// option that settles it.
+    /// If the file cannot be read, is malformed, or could be read in two ways. The message names the line,
+    /// and the option that settles it.
     pub fn read_csv(path: impl AsRef<Path>, options: &Csv) -> Result<Table> {
         read(path.as_ref(), options, &|head| Layout::of_table(head, options))
     }
 
     /// The edges in a text file, as the columns `source`, `target` and, if it has one, `weight`.
     ///
-    /// A line has two ids and perhaps a weight, with blanks, tabs, commas or semicolons between them. One id alone is a
-    /// vertex, and gets a null for its target. Ids are `Int64` if all are integers, and else text. Comments begin with
-    /// `#` or `%`.
+    /// A line has two ids and perhaps a weight, with blanks, tabs, commas or semicolons between them. One id
+    /// alone is a vertex, and gets a null for its target. Ids are `Int64` if all are integers, and else text.
+    /// Comments begin with `#` or `%`.
     ///
-    /// A header is found if it has names such as `source` and `target`, or stands above integers; any other needs
-    /// [`Csv::header_line`]. The ends are then the columns with such names, or else the first two that have a name, and
-    /// only a column named `weight` is the weight.
+    /// A header is found if it has names such as `source` and `target`, or stands above integers; any other
+    /// needs [`Csv::header_line`]. The ends are then the columns with such names, or else the first two that
+    /// have a name, and only a column named `weight` is the weight.
     ///
     /// # Errors
     /// As [`Table::read_csv`], or if it is a Matrix Market file.

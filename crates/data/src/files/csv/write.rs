@@ -17,8 +17,8 @@ use crate::files::output::{Appender, write};
 use crate::table::Table;
 
 impl Table {
-    /// Writes it as one CSV file in UTF-8. A float has the fewest digits that give its bits again, and a null is an
-    /// empty cell. The bytes do not depend on the partitions.
+    /// Writes it as one CSV file in UTF-8. A float has the fewest digits that give its bits again, and a null
+    /// is an empty cell. The bytes do not depend on the partitions.
     ///
     /// # Errors
     /// If a column is nested, or the file cannot be written. What was at `path` is then still there.

@@ -12,11 +12,12 @@ use crate::error::{OrKind, Result, refuse};
 use crate::rows::{Chunk, keys};
 use crate::table::Table;
 
-/// One result of [`Table::group_by`]. Each passes over nulls, and is named after its column, as `price_mean` is.
+/// One result of [`Table::group_by`]. Each passes over nulls, and is named after its column, as `price_mean`
+/// is.
 ///
-/// Floats are summed in their own type, those of 16 bits as `Float32`, and decimals as `Float64`. A sum has the bits
-/// of [`Array::scatter_add`](isoshard::Array::scatter_add) onto zeros. Integers and booleans are summed in 64 bits,
-/// which wrap, but as `Float64` for a mean or a variance.
+/// Floats are summed in their own type, those of 16 bits as `Float32`, and decimals as `Float64`. A sum has
+/// the bits of [`Array::scatter_add`](isoshard::Array::scatter_add) onto zeros. Integers and booleans are
+/// summed in 64 bits, which wrap, but as `Float64` for a mean or a variance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Aggregate {
@@ -61,8 +62,8 @@ impl Aggregate {
         Aggregate::new(Function::Mean, column.into(), "mean")
     }
 
-    /// The sum of the squared distances from the mean, over one less than the count, as in SQL and pandas. It takes
-    /// two passes, and is null for fewer than two values.
+    /// The sum of the squared distances from the mean, over one less than the count, as in SQL and pandas. It
+    /// takes two passes, and is null for fewer than two values.
     pub fn variance(column: impl Into<String>) -> Self {
         Aggregate::new(Function::Variance(1), column.into(), "variance")
     }

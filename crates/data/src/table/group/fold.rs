@@ -83,8 +83,8 @@ impl<N: Fn(u32) -> u64> Runs<'_, N> {
         })
     }
 
-    /// Adding a zero changes nothing, so only the nodes at which two rows' paths part are worked out. The higher
-    /// such a node is, the greater is the exclusive or of those rows' numbers.
+    /// Adding a zero changes nothing, so only the nodes at which two rows' paths part are worked out. The
+    /// higher such a node is, the greater is the exclusive or of those rows' numbers.
     fn tree_sums<A: ArrowPrimitiveType<Native: Add<Output = A::Native>>>(
         &self,
         terms: &ArrayRef,
@@ -160,7 +160,8 @@ impl<N: Fn(u32) -> u64> Runs<'_, N> {
     }
 }
 
-/// Whether `value` takes the place of `best` as a maximum, or else as a minimum. NaN wins, and -0 is less than 0.
+/// Whether `value` takes the place of `best` as a maximum, or else as a minimum. NaN wins, and -0 is less
+/// than 0.
 pub(crate) fn beats(value: f64, best: f64, is_max: bool) -> bool {
     let order = if is_max { value.total_cmp(&best) } else { best.total_cmp(&value) };
     !best.is_nan() && (value.is_nan() || order.is_gt())

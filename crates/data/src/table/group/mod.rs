@@ -1,8 +1,9 @@
 //! Group-by.
 //!
-//! A group's float sum is the tree over the table's row numbers, in which other groups' rows are zeros. A job can
-//! finish just those nodes that lie wholly within its rows. So it leaves a *partial* row for each group and node,
-//! which has the number of its first row, and partial rows are grouped again just as the table's were.
+//! A group's float sum is the tree over the table's row numbers, in which other groups' rows are zeros. A job
+//! can finish just those nodes that lie wholly within its rows. So it leaves a *partial* row for each group
+//! and node, which has the number of its first row, and partial rows are grouped again just as the table's
+//! were.
 
 mod aggregate;
 mod condense;
@@ -30,7 +31,8 @@ use crate::team::Team;
 impl Table {
     /// A row for each distinct value of `keys`, with those and the `aggregates` of its rows.
     ///
-    /// The rows ascend by their keys, as in [`Table::sort`]. A null is a key like any other, and so is NaN; -0 is 0.
+    /// The rows ascend by their keys, as in [`Table::sort`]. A null is a key like any other, and so is NaN;
+    /// -0 is 0.
     ///
     /// # Errors
     /// If a column is missing or has a type that does not suit its aggregate, or two results have one name.

@@ -1,5 +1,5 @@
-//! The first pass of a group-by. A job streams through a span of the table and keeps condensing what it holds, so its
-//! memory follows the number of groups and not of rows.
+//! The first pass of a group-by. A job streams through a span of the table and keeps condensing what it
+//! holds, so its memory follows the number of groups and not of rows.
 
 use std::ops::Range;
 
@@ -8,8 +8,9 @@ use crate::error::Result;
 use crate::rows::{Chunk, Partition, Partitions, Sink, even_cuts, make};
 use crate::team::Team;
 
-/// Rows are condensed a node of the tree at a time, which leaves one partial row for a group. A node of the first size
-/// stays in the cache, and one of the second is for groups that are too many to meet often in that.
+/// Rows are condensed a node of the tree at a time, which leaves one partial row for a group. A node of the
+/// first size stays in the cache, and one of the second is for groups that are too many to meet often in
+/// that.
 const NODE_ROWS: [usize; 2] = [1 << 16, 1 << 19];
 /// Without a budget, the bytes of partial rows that a job goes on merging.
 const MOST_HELD: usize = 512 << 20;
@@ -128,8 +129,8 @@ impl Scan<'_> {
         Ok(())
     }
 
-    /// The rows from `start` to here. No row follows the table's last, so every node that it is in is whole. Only sums of
-    /// floats need the tree at all.
+    /// The rows from `start` to here. No row follows the table's last, so every node that it is in is whole.
+    /// Only sums of floats need the tree at all.
     fn since(&self, start: usize) -> Range<u64> {
         if !self.condenser.sums_floats() {
             return ALL_ROWS;
