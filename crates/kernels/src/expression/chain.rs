@@ -81,6 +81,8 @@ impl<T: Float> Kernel<T> for &Chain<'_> {
 }
 
 impl Chain<'_> {
+    /// # Safety
+    /// The promise to [`Chain::new`] must hold of `T`.
     #[inline(always)]
     unsafe fn run_all<T: Float, S: Simd<T>>(&self, simd: S) {
         let Chain { mut links, operands, slots, out, count } = *self;

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::arithmetic::{arithmetic, settled_copy};
+use super::arithmetic::{arithmetic, settled_copy, stages};
 use super::cast::cast;
 use super::chain::Link;
 use super::operand::by_size;
@@ -27,6 +27,8 @@ pub struct Compiled {
     pub(super) widest: usize,
     /// The most elements in a block: a power of two, and a whole number of chunks.
     pub(super) block: usize,
+    /// So many of the next block's elements are prefetched before each instruction.
+    pub(super) share: usize,
 }
 
 /// Elements that come from outside.
@@ -75,8 +77,8 @@ struct Builder {
     instructions: Vec<Option<Instruction<Value>>>,
 }
 
-/// The bytes of all blocks that are in use at once. It is half of a first-level cache.
-const WORKING_SET: usize = 16 << 10;
+/// The bytes of all blocks that are in use at once. It is three quarters of a first-level cache.
+const WORKING_SET: usize = 24 << 10;
 
 impl Compiled {
     /// Chooses a loop for each term that the result needs, and a place for what it gives.
@@ -158,6 +160,11 @@ impl Builder {
     }
 
     fn apply(&mut self, op: Op, (from, to): (DType, DType), operands: [Value; 3]) -> Value {
+        if let Some(stages) = stages(op, from) {
+            let next =
+                |known @ [x, last, _]: [Value; 3], stage| [x, self.call(stage, known, to), last];
+            return stages.into_iter().fold(operands, next)[1];
+        }
         match op {
             Op::Cast => cast(from, to)
                 .into_iter()
@@ -258,7 +265,8 @@ impl Builder {
         let widest = sizes.max().expect("there is an instruction");
         let fitting = WORKING_SET / ((leaves.len() + registers) * widest);
         let block = 1 << fitting.clamp(16 * CHUNK, 64 * CHUNK).ilog2();
-        Compiled { leaves, constants, registers, instructions: placed, dtype, widest, block }
+        let share = usize::div_ceil(block, placed.len()).next_multiple_of(CHUNK);
+        Compiled { leaves, constants, registers, instructions: placed, dtype, widest, block, share }
     }
 }
 

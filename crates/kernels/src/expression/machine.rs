@@ -96,26 +96,33 @@ impl Machine<'_> {
             let (extents, mut column) = (&extents[usize::from(rows - row < height)], 0);
             while column < columns {
                 let extent = &extents[usize::from(columns - column < width)];
-                if is_long {
-                    self.look_ahead(out, row, column, width.min(columns));
-                }
                 // SAFETY: the block lies within the plane.
-                unsafe { self.block(out.from(row, column), row, column, *extent) };
+                unsafe { self.block(out.from(row, column), (row, column), *extent, is_long) };
                 column += width;
             }
             row += height;
         }
     }
 
-    /// Asks for the `len` elements that follow a block of that many, in each array that is dense. The
-    /// processor's own prefetching rests while the instructions work on registers.
+    /// Asks for one `instruction`'s share of the `len` elements that follow a block of that many, in each
+    /// array that is dense. The processor's own prefetching rests while the instructions work on registers, and
+    /// asking for all at once would hold it up until most had come.
     #[inline]
-    fn look_ahead(&self, out: Strided<u8>, row: usize, column: usize, len: usize) {
+    fn look_ahead(
+        &self,
+        out: Strided<u8>,
+        (row, column): (usize, usize),
+        len: usize,
+        instruction: usize,
+    ) {
+        let share = self.program.share;
+        let (start, count) =
+            (len + instruction * share, share.min(len.saturating_sub(instruction * share)));
         let leaves = self.sources.iter().zip(&self.program.leaves);
-        let arrays = leaves.map(|(source, leaf)| (source.plane, leaf.size()));
-        for (plane, size) in arrays.chain([(out, self.program.dtype.size())]) {
-            if plane.across == size && (plane.down != 0 || row == 0) {
-                prefetch_outer(plane.at(row, column + len), len * size);
+        let arrays = leaves.map(|(source, leaf)| (source.plane.from(row, column), leaf.size()));
+        for (block, size) in arrays.chain([(out, self.program.dtype.size())]) {
+            if block.across == size && (block.down != 0 || row == 0) {
+                prefetch_outer(block.at(0, start), count * size);
             }
         }
     }
@@ -151,7 +158,13 @@ impl Machine<'_> {
     /// # Safety
     /// As for [`Machine::plane`], and the block may have no more elements than the program allows.
     #[inline]
-    unsafe fn block(&mut self, out: Strided<u8>, row: usize, column: usize, extent: Extent) {
+    unsafe fn block(
+        &mut self,
+        out: Strided<u8>,
+        corner: (usize, usize),
+        extent: Extent,
+        is_long: bool,
+    ) {
         let Machine { isa, program, .. } = *self;
         let (size, len) = (program.dtype.size(), extent[0] * extent[1]);
         let (whole, rest) = (len / CHUNK, len % CHUNK);
@@ -159,12 +172,16 @@ impl Machine<'_> {
         // SAFETY: memory outside the homes is touched only in the block's whole chunks and its rest.
         unsafe {
             for leaf in 0..self.sources.len() {
-                self.slots[leaf] = self.load(leaf, (row, column), extent);
+                self.slots[leaf] = self.load(leaf, corner, extent);
             }
             let direct = is_even(out, size, extent);
             let results = if direct { out.first.cast_mut() } else { self.register(last) };
             if whole > 0 {
-                self.run(results, whole);
+                self.run(results, whole, |machine, instruction| {
+                    if is_long {
+                        machine.look_ahead(out, corner, len, instruction);
+                    }
+                });
             }
             if rest > 0 {
                 for (index, leaf) in program.leaves.iter().enumerate() {
@@ -174,7 +191,7 @@ impl Machine<'_> {
                         self.slots[index].first = spare;
                     }
                 }
-                self.run(self.spare(last), 1);
+                self.run(self.spare(last), 1, |_, _| ());
                 let end = results.add(whole * CHUNK * size);
                 end.copy_from_nonoverlapping(self.spare(last), rest * size);
             }
@@ -228,15 +245,16 @@ impl Machine<'_> {
         Chunks { first: to, step }
     }
 
-    /// Runs the instructions on `count` chunks.
+    /// Runs the instructions on `count` chunks, and `before` ahead of each.
     ///
     /// # Safety
     /// That many must be readable in the slot of each leaf, and writable at `out`.
     #[inline]
-    unsafe fn run(&mut self, out: *mut u8, count: usize) {
+    unsafe fn run(&mut self, out: *mut u8, count: usize, before: impl Fn(&Self, usize)) {
         let Compiled { instructions, constants, .. } = self.program;
         for (index, Instruction { work, operands, result, size }) in instructions.iter().enumerate()
         {
+            before(self, index);
             let (isa, operands) = (self.isa, operands.as_slice());
             let (out, count, step) = if index + 1 == instructions.len() {
                 (out, count, 0)

@@ -30,6 +30,9 @@ pub(super) unsafe fn transfer(
 }
 
 /// [`transfer`], for one size.
+///
+/// # Safety
+/// The same.
 unsafe fn transfer_as<T: Pod>(isa: Isa, from: Strided<u8>, to: Strided<u8>, extent: Extent) {
     let ([rows, columns], size) = (extent, size_of::<T>());
     let [from_strides, to_strides] = [from, to].map(|side| [side.down / size, side.across / size]);

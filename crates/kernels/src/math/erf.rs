@@ -23,19 +23,46 @@ pub fn erf<R: Real>(x: R) -> R {
 /// stays below 0.26, so its rounding matters little, and `a²` is never rounded.
 #[inline(always)]
 pub fn erfc<R: Real>(x: R) -> R {
-    let (one, two) = (x.constant(1.0), x.constant(2.0));
-    let a = at_most(abs(x), R::FORMAT.pick(10.1, 27.3));
+    let excess = erfc_excess(x);
+    erfc_from_stages(x, erfc_growth(x, excess), excess)
+}
+
+/// The first stage of [`erfc`]: `q P(q)`.
+#[inline(always)]
+pub(crate) fn erfc_excess<R: Real>(x: R) -> R {
+    let a = magnitude(x);
     let q = a / (a + x.constant(1.5));
-    let excess = q * polynomial(q - x.constant(0.5), &ERFC_F32, &ERFC_F64);
+    q * polynomial(q - x.constant(0.5), &ERFC_F32, &ERFC_F64)
+}
 
-    let scale = Scale::near((-a).fma(a, excess));
-    let rest = (-a).fma(a, scale.k * x.constant(-LN_2_HIGH)) + minus_low(excess, scale.k);
-    let grown = expm1_of_small(rest);
+/// Its second stage: the exponential over its [`scale`], less one.
+#[inline(always)]
+pub(crate) fn erfc_growth<R: Real>(x: R, excess: R) -> R {
+    let a = magnitude(x);
+    let k = scale(a, excess).k;
+    expm1_of_small((-a).fma(a, k * x.constant(-LN_2_HIGH)) + minus_low(excess, k))
+}
 
-    // `(1 + grown) / (1 + 2a)`, corrected by its residual so that neither sum is rounded.
+/// Its last stage.
+#[inline(always)]
+pub(crate) fn erfc_from_stages<R: Real>(x: R, growth: R, excess: R) -> R {
+    let (a, one, two) = (magnitude(x), x.constant(1.0), x.constant(2.0));
+    // `(1 + growth) / (1 + 2a)`, corrected by its residual so that neither sum is rounded.
     let reciprocal = one / a.fma(two, one);
-    let quotient = grown.fma(reciprocal, reciprocal);
-    let residual = (-quotient).fma(a + a, one - quotient) + grown;
-    let tail = scale.times(residual.fma(reciprocal, quotient));
+    let quotient = growth.fma(reciprocal, reciprocal);
+    let residual = (-quotient).fma(a + a, one - quotient) + growth;
+    let tail = scale(a, excess).times(residual.fma(reciprocal, quotient));
     R::select(x.less(x.constant(0.0)), two - tail, tail)
+}
+
+/// `|x|`, up to where `erfc` is zero.
+#[inline(always)]
+fn magnitude<R: Real>(x: R) -> R {
+    at_most(abs(x), R::FORMAT.pick(10.1, 27.3))
+}
+
+/// The power of two nearest to the exponential.
+#[inline(always)]
+fn scale<R: Real>(a: R, excess: R) -> Scale<R> {
+    Scale::near((-a).fma(a, excess))
 }

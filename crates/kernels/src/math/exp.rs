@@ -38,9 +38,20 @@ pub fn tanh<R: Real>(x: R) -> R {
 /// `1 / (1 + e⁻ˣ)`.
 #[inline(always)]
 pub fn sigmoid<R: Real>(x: R) -> R {
+    sigmoid_from_decay(x, decay(x))
+}
+
+/// The first stage of [`sigmoid`]: `exp(-|x|)`.
+#[inline(always)]
+pub(crate) fn decay<R: Real>(x: R) -> R {
+    exp_within_reach(at_least(-abs(x), -reach::<R>()))
+}
+
+/// Its second stage.
+#[inline(always)]
+pub(crate) fn sigmoid_from_decay<R: Real>(x: R, decay: R) -> R {
     let one = x.constant(1.0);
-    let small = exp_within_reach(at_least(-abs(x), -reach::<R>()));
-    R::select(x.less(x.constant(0.0)), small, one) / (one + small)
+    R::select(x.less(x.constant(0.0)), decay, one) / (one + decay)
 }
 
 /// A magnitude well past overflow and underflow, for which [`Scale`] still works.

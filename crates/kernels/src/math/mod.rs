@@ -18,8 +18,10 @@ mod steps;
 mod trig;
 
 pub use erf::{erf, erfc};
+pub(crate) use erf::{erfc_excess, erfc_from_stages, erfc_growth};
 pub(crate) use erfinv::unit_to_normal;
 pub use erfinv::{deviate, erfinv};
+pub(crate) use exp::{decay, sigmoid_from_decay};
 pub use exp::{exp, expm1, sigmoid, tanh};
 pub use log::{log, log1p};
 pub use pow::pow;
