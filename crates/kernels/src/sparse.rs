@@ -8,6 +8,9 @@ use crate::{Float, Isa};
 
 /// A vector's element is asked for so many entries before its turn, which bridges the end of a row.
 const AHEAD: usize = 24;
+/// The weights are asked for so many entries ahead, and the columns twice as many. Amid the random reads, the
+/// processor's own prefetching falls behind.
+const STREAM_AHEAD: usize = 128;
 /// The results of so many rows are still in the cache for a second pass.
 const BATCH: usize = 1024;
 
@@ -91,6 +94,12 @@ fn short_rows<T: Float, const HAS_WEIGHTS: bool>(
     let matrix =
         Rows { weights: HAS_WEIGHTS.then(|| matrix.weights.unwrap_or_default()), ..matrix };
     for (out, row) in out.iter_mut().zip(matrix.starts.windows(2)) {
+        let coming = row[0] as usize + STREAM_AHEAD;
+        simd.prefetch(matrix.columns.as_ptr().wrapping_add(coming + STREAM_AHEAD).cast());
+        if let Some(weights) = matrix.weights {
+            simd.prefetch(weights.as_ptr().wrapping_add(coming));
+            simd.prefetch(weights.as_ptr().wrapping_add(coming).wrapping_byte_add(64));
+        }
         if row[1].wrapping_sub(row[0]) <= LEAF as u32 {
             *out = leaf_sum(simd, matrix, x, row[0] as usize..row[1] as usize);
         }
