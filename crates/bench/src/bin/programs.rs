@@ -1,7 +1,7 @@
 //! Times whole programs, and prints JSON.
 
 #[expect(dead_code, reason = "the example's own loop is not timed")]
-#[path = "../../../isoshard/examples/train/model.rs"]
+#[path = "../examples/train/model.rs"]
 mod model;
 
 use std::num::NonZeroUsize;

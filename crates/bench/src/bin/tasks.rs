@@ -10,10 +10,10 @@ use isoshard::{Error, Runtime};
 use serde_json::json;
 
 #[allow(dead_code, reason = "an example's `main` is not called")]
-#[path = "../../../isoshard/examples/cholesky.rs"]
+#[path = "../examples/cholesky.rs"]
 mod cholesky;
 #[allow(dead_code, reason = "an example's `main` is not called")]
-#[path = "../../../isoshard/examples/stencil.rs"]
+#[path = "../examples/stencil.rs"]
 mod stencil;
 
 /// Empty tasks name the cells of a square with this side, and come in rounds of a Cholesky's number.
