@@ -124,7 +124,9 @@ class Listing:
             f"{field['name']}: {self.printer(crate).type(field['inner']['struct_field'])}"
             for field in self.members(crate, numbers)
         ]
-        has_more = len(shown) < len(numbers) or numbers is not shape and shape["has_stripped_fields"]
+        has_more = (
+            len(shown) < len(numbers) or numbers is not shape and shape["has_stripped_fields"]
+        )
         return f" {{ {', '.join(shown + ['..'] * has_more)} }}"
 
     def associated(self, crate: str, numbers: list[int | None], owner: str) -> Iterator[str]:

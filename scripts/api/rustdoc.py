@@ -73,7 +73,16 @@ def describe() -> Path:
     for package in PACKAGES:
         (target / "doc" / package.replace("-", "_") / "index.html").unlink(missing_ok=True)
     subprocess.run(
-        ["cargo", "doc", "--quiet", "--locked", "--no-deps", "--lib", "--all-features", "--workspace"],
+        [
+            "cargo",
+            "doc",
+            "--quiet",
+            "--locked",
+            "--no-deps",
+            "--lib",
+            "--all-features",
+            "--workspace",
+        ],
         cwd=ROOT,
         env=os.environ | {"RUSTDOC": str(wrapper), "RUSTDOCFLAGS": flags},
         check=True,

@@ -16,7 +16,7 @@ def angled(parts: Iterable[str]) -> str:
 
 
 class Printer:
-    """`name` gives the name of the item that a path refers to, and is told if that is in a bound."""
+    """`name` gives the name of the item that a path refers to, and is told of bounds."""
 
     def __init__(self, name: Callable[[Json, bool], str]) -> None:
         self.name = name
@@ -24,7 +24,7 @@ class Printer:
 
     def type(self, value: Json) -> str:
         match tagged(value):
-            case ("generic" | "primitive"), text:
+            case (("generic" | "primitive"), text):
                 return "!" if text == "never" else str(text)
             case "resolved_path", path:
                 return self.path(path)
@@ -36,9 +36,13 @@ class Printer:
                 return f"[{self.type(array['type'])}; {array['len']}]"
             case "borrowed_ref", reference:
                 lifetime = f"{reference['lifetime']} " if reference["lifetime"] else ""
-                return f"&{lifetime}{'mut ' * reference['is_mutable']}{self.type(reference['type'])}"
+                return (
+                    f"&{lifetime}{'mut ' * reference['is_mutable']}{self.type(reference['type'])}"
+                )
             case "raw_pointer", pointer:
-                return f"*{'mut' if pointer['is_mutable'] else 'const'} {self.type(pointer['type'])}"
+                return (
+                    f"*{'mut' if pointer['is_mutable'] else 'const'} {self.type(pointer['type'])}"
+                )
             case "impl_trait", bounds:
                 return "impl " + " + ".join(map(self.bound, bounds))
             case "dyn_trait", dynamic:
@@ -72,7 +76,9 @@ class Printer:
 
     def term(self, term: Json) -> str:
         kind, value = tagged(term)
-        return self.type(value) if kind == "type" else value if kind == "lifetime" else value["expr"]
+        return (
+            self.type(value) if kind == "type" else value if kind == "lifetime" else value["expr"]
+        )
 
     def constraint(self, constraint: Json) -> str:
         kind, value = tagged(constraint["binding"])
@@ -91,7 +97,7 @@ class Printer:
         if kind == "use":
             return f"use<{', '.join(tagged(each)[1] for each in value)}>"
         maybe = "?" * (value["modifier"] == "maybe")
-        return self.for_all(value["generic_params"]) + maybe + self.path(value["trait"])
+        return str(self.for_all(value["generic_params"]) + maybe + self.path(value["trait"]))
 
     def for_all(self, parameters: list[Json]) -> str:
         return f"for{angled(each['name'] for each in parameters)} " if parameters else ""

@@ -104,7 +104,7 @@ impl Arguments {
         let bytes = memory::footprint(dtype, &[side, side], sharding, is_isolated);
         memory::check("the matrix and its factor", bytes.saturating_mul(2))?;
         Ok(allowing_gathers(|| {
-            seeded_positive_definite(Key::new(self.seed), side, dtype, sharding)
+            seeded_positive_definite(Key::new(self.seed.cast_unsigned()), side, dtype, sharding)
         })?)
     }
 

@@ -32,7 +32,7 @@ pub(crate) struct Options {
     epochs: usize,
     /// The seed of the shuffle
     #[arg(long, default_value_t = 0)]
-    seed: i64,
+    seed: u64,
 }
 
 pub(crate) fn fit(options: &Options) -> Result<String, Error> {

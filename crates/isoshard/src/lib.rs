@@ -183,6 +183,7 @@ pub mod __private {
 #[doc = include_str!("../../../docs/arrays.md")]
 #[doc = include_str!("../../../docs/checkpoints.md")]
 #[doc = include_str!("../../../docs/clusters.md")]
+#[doc = include_str!("../../../docs/concepts.md")]
 #[doc = include_str!("../../../docs/linalg.md")]
 #[doc = include_str!("../../../docs/flows.md")]
 #[doc = include_str!("../../../docs/gpus.md")]

@@ -162,6 +162,15 @@ impl<M: MeshAxes> Mesh<M> {
     }
 }
 
+/// The sharding of an array that has just these `dimensions` of one with `sharding`, each at most once.
+pub(crate) fn sharding_along(sharding: &NamedSharding, dimensions: &[usize]) -> NamedSharding {
+    if sharding.is_unplaced() {
+        return sharding.clone();
+    }
+    let spec = PartitionSpec::new(dimensions.iter().map(|&each| sharding.spec().axes(each)));
+    NamedSharding::new(sharding.mesh(), spec).expect("it is part of a sharding")
+}
+
 impl BoundMesh {
     fn binding(&self, label: &str) -> Option<&[String]> {
         self.bindings.iter().find(|(each, _)| *each == label).map(|(_, axes)| &axes[..])

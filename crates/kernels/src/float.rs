@@ -1,6 +1,7 @@
 //! The floating-point types that kernels compute in.
 
 use std::fmt::Debug;
+use std::hint::black_box;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use bytemuck::Pod;
@@ -130,3 +131,13 @@ macro_rules! float {
 }
 float!(f32, 0x7fc0_0000);
 float!(f64, 0x7ff8_0000_0000_0000);
+
+/// Whether this thread rounds to nearest and keeps subnormal numbers. It takes three additions.
+#[inline]
+pub fn is_in_default_mode() -> bool {
+    let sum = |a: f32, b: f32| (black_box(a) + black_box(b)).to_bits();
+    let (tiny, one) = (f32::from_bits(1), 1_f32.to_bits());
+    sum(tiny, tiny) == 2
+        && sum(1.0, 0.25 * f32::EPSILON) == one
+        && sum(1.0, 0.75 * f32::EPSILON) == one + 1
+}

@@ -4,28 +4,36 @@
 //! compiler gets them right. So each tuned set takes awkward numbers through every vector operation,
 //! a product and a math function, once in a process. All of them must give the same digest.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::expression::{Compiled, Expression, Input, Op, Term, evaluate};
 use crate::simd::{Half, Kernel, MAX_LANES, Simd};
-use crate::{DType, Float, Isa, View, ViewMut, dot};
+use crate::{DType, Float, Isa, View, ViewMut, dot, is_in_default_mode};
 
 /// The digests in `f32` and in `f64`.
-const ANSWERS: [u64; 2] = [10572643316233756316, 11113110307435703510];
-
-static TRUSTED: LazyLock<Vec<Isa>> = LazyLock::new(|| trusted(digests));
+const ANSWERS: [u64; 2] = [0x92b9_9314_7105_5e9c, 0x9a39_b2f1_e06f_ecd6];
 
 impl Isa {
     /// Every instruction set that runs here and has given the known answers, fastest last.
     pub fn available() -> Vec<Isa> {
-        TRUSTED.clone()
+        tested().to_vec()
     }
 
     /// The fastest of those.
     pub fn best() -> Isa {
-        *TRUSTED.last().unwrap_or(&Isa::PORTABLE)
+        *tested().last().unwrap_or(&Isa::PORTABLE)
+    }
+}
+
+fn tested() -> &'static [Isa] {
+    static TRUSTED: OnceLock<Vec<Isa>> = OnceLock::new();
+    match TRUSTED.get() {
+        Some(trusted) => trusted,
+        // Here every set would fail through no fault of its own, so the test is left to a later call.
+        None if !is_in_default_mode() => &[Isa::PORTABLE],
+        None => TRUSTED.get_or_init(|| trusted(digests)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The numerics contract on plain memory: the only arithmetic in isoshard, and all of its SIMD.
+//! The numerics contract on plain memory: all of isoshard's arithmetic on arrays, and all of its SIMD.
 //!
 //! A kernel takes strided [`View`]s, runs on the calling thread, and gives the same bits on every
 //! [`Isa`]. Kernels panic on shapes that do not fit: callers validate their users' input first.
@@ -36,7 +36,7 @@ pub use canonical::canonical;
 pub use copy::{copy, fill};
 pub use dot::{Carry, Slabs, dot, dot_widening, tuning};
 pub use dtype::DType;
-pub use float::Float;
+pub use float::{Float, is_in_default_mode};
 pub use memory::Memory;
 pub use reduce::{ReduceOp, merge, reduce};
 pub use reverse::reverse;

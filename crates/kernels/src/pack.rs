@@ -15,6 +15,23 @@ use crate::{Float, Isa, View, ViewMut, copy};
 /// A register tile has up to this many rows, of `Simd::VECTORS` vectors each.
 pub const ROWS: usize = 6;
 
+/// Evaluates `body` with `R` bound to the constant that equals `rows`, from 1 to [`ROWS`].
+macro_rules! with_rows {
+    ($R:ident = $rows:expr => $body:expr) => {
+        with_rows!($R = $rows => $body; 1 2 3 4 5 6)
+    };
+    ($R:ident = $rows:expr => $body:expr; $($each:literal)*) => {
+        match $rows {
+            $($each => {
+                const $R: usize = $each;
+                $body
+            })*
+            rows => unreachable!("no tile has {rows} rows"),
+        }
+    };
+}
+pub(crate) use with_rows;
+
 /// The panels of the operand that has a tile's rows.
 pub(crate) struct TileRows;
 impl Width for TileRows {

@@ -106,9 +106,8 @@ impl<'a> Struct<'a> {
             let (pattern, nodes) = (variant.pattern(), fields.iter().map(Field::take_apart));
             let value = variant.with(fields.iter().map(|field| field.put_together(&children)));
             let fields = quote!(#node::fields([#(#nodes),*]));
-            // An enum is a struct whose one field has the name of its variant.
             if let Some(name) = variant.name.map(|name| name.unraw().to_string()) {
-                taken_apart.push(quote!(#pattern => #node::fields([(#name, #fields)])));
+                taken_apart.push(quote!(#pattern => #node::variant(#name, #fields)));
                 put_together.push(quote! {
                     if let ::core::option::Option::Some(#children) = &mut #children.variant(#name) {
                         return #value;

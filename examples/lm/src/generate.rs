@@ -31,12 +31,12 @@ pub struct Prompt {
 impl Prompt {
     /// Gives each text a key made of `seed`, its tokens, and how often it has come before. So its
     /// neighbours change nothing, and a repeat is continued in another way.
-    pub fn seeded(seed: i64, texts: impl IntoIterator<Item = Vec<u32>>) -> Vec<Prompt> {
+    pub fn seeded(seed: u64, texts: impl IntoIterator<Item = Vec<u32>>) -> Vec<Prompt> {
         let mut counts = HashMap::new();
         let prompt = |tokens: Vec<u32>| {
             let count = counts.entry(tokens.clone()).and_modify(|count| *count += 1).or_insert(0);
             let key = Key::new(seed).fold_in(*count);
-            Prompt { key: tokens.iter().fold(key, |key, &token| key.fold_in(token)), tokens }
+            Prompt { key: tokens.iter().fold(key, |key, &token| key.fold_in(token.into())), tokens }
         };
         texts.into_iter().map(prompt).collect()
     }
@@ -58,7 +58,7 @@ impl Prompt {
 
     /// The key of the draw after so many new tokens, as an element of a tensor.
     fn draw(&self, step: usize) -> u64 {
-        let [high, low] = self.key.fold_in(step).words().expect("the key is not traced");
+        let [high, low] = self.key.fold_in(step as u64).words().expect("the key is not traced");
         u64::from(high) << 32 | u64::from(low)
     }
 }

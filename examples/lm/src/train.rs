@@ -31,7 +31,7 @@ pub struct Recipe {
     /// Whether the model's dropout is used.
     pub dropout: bool,
     /// Of the order of the examples, and of dropout.
-    pub seed: i64,
+    pub seed: u64,
 }
 
 impl Default for Recipe {
@@ -43,7 +43,7 @@ impl Default for Recipe {
 impl Recipe {
     /// The key for the dropout of a step, counted from 0.
     pub fn key(&self, step: u32) -> Option<Key> {
-        self.dropout.then(|| Key::new(self.seed).fold_in(0).fold_in(step))
+        self.dropout.then(|| Key::new(self.seed).fold_in(0).fold_in(step.into()))
     }
 }
 

@@ -29,6 +29,9 @@ pub struct State {
 }
 
 impl State {
+    /// The key of the extra that has the constants of a saved tree, by their paths.
+    pub const TREE_CONSTANTS: &str = "tree_constants";
+
     /// Whether there is nothing in it.
     pub fn is_empty(&self) -> bool {
         self.nest.is_none() && self.groups.is_empty() && self.extras.is_empty()

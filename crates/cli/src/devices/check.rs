@@ -74,7 +74,7 @@ pub(super) fn run(
     Ok(Check { families, side, time })
 }
 
-fn normal(seed: i64, shape: &[usize], sharding: &NamedSharding) -> Result<Array, Error> {
+fn normal(seed: u64, shape: &[usize], sharding: &NamedSharding) -> Result<Array, Error> {
     Array::normal(Key::new(seed), shape, DType::F32, sharding)
 }
 

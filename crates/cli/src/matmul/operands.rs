@@ -48,9 +48,10 @@ impl Operands {
     pub(super) fn place(&self, layout: &Layout) -> Result<Vec<Array>, Error> {
         let shardings = layout.shardings.iter();
         match *self {
-            Operands::Seeded { size, dtype, seed } => (shardings.zip(Key::new(seed).split(2)))
-                .map(|(sharding, key)| Array::normal(key, &[size, size], dtype, sharding))
-                .collect(),
+            Operands::Seeded { size, dtype, seed } => (shardings
+                .zip(Key::new(seed.cast_unsigned()).split(2)))
+            .map(|(sharding, key)| Array::normal(key, &[size, size], dtype, sharding))
+            .collect(),
             Operands::Loaded(ref arrays) => {
                 shardings.zip(arrays).map(|(sharding, array)| array.device_put(sharding)).collect()
             }

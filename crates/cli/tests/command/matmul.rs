@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::sandbox::{PRODUCT, Sandbox, column};
 
 fn seeded_fingerprint(seed: i64, size: usize, dtype: DType) -> String {
-    let keys = Key::new(seed).split(2);
+    let keys = Key::new(seed.cast_unsigned()).split(2);
     let [a, b] = [0, 1].map(|side| Array::normal(&keys[side], &[size, size], dtype, None).unwrap());
     a.matmul(&b).fingerprint().unwrap().to_string()
 }

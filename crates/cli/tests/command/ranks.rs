@@ -38,7 +38,7 @@ impl Sandbox {
     }
 
     fn save_normal(&self, name: &str, shape: &[usize]) {
-        let array = Array::normal(Key::new(shape[0] as i64), shape, DType::F32, None).unwrap();
+        let array = Array::normal(Key::new(shape[0] as u64), shape, DType::F32, None).unwrap();
         array.save_npy(self.path(name)).unwrap();
     }
 

@@ -27,15 +27,9 @@ enum Held {
 }
 
 impl Key {
-    /// The key that `jax.random.key(seed)` gives with 64-bit types enabled.
-    ///
-    /// # Panics
-    /// If the integer `seed` has more than 64 bits.
-    #[track_caller]
-    pub fn new(seed: impl TryInto<i128>) -> Self {
-        let fits = |seed: &i128| (i128::from(i64::MIN)..=i128::from(u64::MAX)).contains(seed);
-        let seed = seed.try_into().ok().filter(fits).expect("a key's seed has at most 64 bits");
-        Key::from_words(words(seed as u64))
+    /// The key that `jax.random.key(seed)` gives with 64-bit types enabled. For a negative seed, cast it.
+    pub const fn new(seed: u64) -> Self {
+        Key::from_words(words(seed))
     }
 
     /// The key with these two words, as `jax.random.key_data` shows them.
@@ -93,13 +87,9 @@ impl Key {
     }
 
     /// The key numbered `data` among those that [`split`](Key::split) gives.
-    ///
-    /// # Panics
-    /// If the integer `data` is negative, or has more than 64 bits.
     #[must_use]
-    #[track_caller]
-    pub fn fold_in(&self, data: impl TryInto<u64>) -> Key {
-        self.child(data.try_into().ok().expect("fold_in: a key's number is from 0 to 2^64 - 1"))
+    pub fn fold_in(&self, data: u64) -> Key {
+        self.child(data)
     }
 
     /// [`fold_in`](Key::fold_in) for a number in an array or a tensor, which may be traced, such as that

@@ -5,7 +5,7 @@ use isoshard_layout::{Device, Mesh, NamedSharding};
 
 use crate::support::{isolated, run_and_explain, sharding};
 
-fn normal(seed: i64, shape: &[usize], mesh: &str, spec: &str) -> Array {
+fn normal(seed: u64, shape: &[usize], mesh: &str, spec: &str) -> Array {
     Array::normal(Key::new(seed), shape, DType::F32, &sharding(mesh, spec)).unwrap()
 }
 

@@ -56,7 +56,9 @@ fn keys_are_those_of_jax() {
     let both = |words: &Value| [key(words), Key::from_array(key(words).to_array())];
     for case in cases("key") {
         assert_eq!(
-            words(&Key::new(case["seed"].as_str().unwrap().parse::<i64>().unwrap())),
+            words(&Key::new(
+                case["seed"].as_str().unwrap().parse::<i64>().unwrap().cast_unsigned()
+            )),
             case["out"]
         );
     }
@@ -69,7 +71,7 @@ fn keys_are_those_of_jax() {
     for case in cases("fold_in") {
         let data: u32 = from_value(case["data"].clone()).unwrap();
         for key in both(&case["key"]) {
-            assert_eq!(words(&key.fold_in(data)), case["out"]);
+            assert_eq!(words(&key.fold_in(data.into())), case["out"]);
             assert_eq!(
                 words(&key.fold_in_array(&Array::full(&[], data, None).unwrap())),
                 case["out"]

@@ -7,7 +7,7 @@ use isoshard_kernels::math::erfc;
 
 use crate::support::{assert_holds, isolated, run_and_explain, sharding};
 
-const KEY: Key = Key::from_words([0, 11]);
+const KEY: Key = Key::new(11);
 
 /// Checks that `outcomes` hit each of `count` values about equally often, by Pearson's test.
 #[track_caller]

@@ -7,7 +7,7 @@ use crate::elements::{BINARY, UNARY};
 use crate::reductions::ALONG;
 
 /// Numbers in `-2..2` that come from the library's own generator, whose bits are pinned too.
-fn values(seed: i64, shape: &[usize], dtype: DType) -> Array {
+fn values(seed: u64, shape: &[usize], dtype: DType) -> Array {
     Array::uniform(Key::new(seed), shape, -2.0..2.0, None).unwrap().cast(dtype)
 }
 
@@ -15,7 +15,7 @@ fn values(seed: i64, shape: &[usize], dtype: DType) -> Array {
 fn line(name: &str, shapes: &[&[usize]], f: impl Fn(&[Array]) -> Array) -> String {
     let mut all = Vec::new();
     for dtype in [DType::F32, DType::F64] {
-        let draw = |first: i64| -> Vec<_> {
+        let draw = |first: u64| -> Vec<_> {
             (first..).zip(shapes).map(|(seed, shape)| values(seed, shape, dtype)).collect()
         };
         let (x, body) = (draw(0), |x: Vec<Array>| vec![f(&x)]);

@@ -89,7 +89,7 @@ fn changing_device(operands: &[Array], results: &[Array]) -> usize {
 fn elements_land_where_they_should_and_move_only_to_change_device() {
     type Operation = (fn(&[Array]) -> Array, [usize; 2], fn(i64, i64) -> i64);
     // The operands are 9 x 10, numbered from 0, and 3 x 10, numbered from 90.
-    let operations: [Operation; 8] = [
+    let operations: [Operation; 9] = [
         (
             |x| x[0].subscript((-7..-1, Slice::from(1..).step_by(4))),
             [6, 3],
@@ -101,14 +101,19 @@ fn elements_land_where_they_should_and_move_only_to_change_device() {
         (|x| x[0].roll(0, 4), [9, 10], |i, j| (10 * i + j + 50) % 90),
         (|x| Array::concatenate(&[&x[1], &x[0]], 0), [12, 10], |i, j| (10 * i + j + 90) % 120),
         (
-            |x| x[0].set_subscript(3..6, &x[1]),
+            |x| x[0].set_slice(0, 3..6, &x[1]),
             [9, 10],
             |i, j| 10 * i + j + 60 * i64::from(i / 3 == 1),
         ),
         (
-            |x| x[1].pad_interior(0, (1, 1, 1), -1).pad(-1, (0, 2), -1),
+            |x| x[1].pad_interior(0, (1, 1, 1), -1),
+            [7, 10],
+            |i, j| if i % 2 == 1 { 85 + 5 * i + j } else { -1 },
+        ),
+        (
+            |x| x[1].pad_each(&[(4, 0), (0, 2)], -1),
             [7, 12],
-            |i, j| if i % 2 == 1 && j < 10 { 85 + 5 * i + j } else { -1 },
+            |i, j| if i >= 4 && j < 10 { 50 + 10 * i + j } else { -1 },
         ),
     ];
     let rng = &mut SmallRng::seed_from_u64(0);

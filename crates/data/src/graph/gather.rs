@@ -65,8 +65,7 @@ impl Adjacency {
         gather: Gather,
     ) -> Result<Array> {
         let (rows, width) = (x.shape()[0], x.shape().get(1).map_or(1, |width| *width));
-        let (sharding, blocks): (&NamedSharding, Vec<_>) =
-            (x.sharding(), self.blocks.ranks().into_iter().zip(self.blocks.ranges()).collect());
+        let (sharding, blocks) = (x.sharding(), self.blocks.blocks());
         let strip = (team.whole_bytes / size_of::<T>() / rows.max(1)).max(1);
         let product = |first: usize| {
             let columns = first..width.min(first + strip);

@@ -135,7 +135,7 @@ fn into_buckets(
     let order = loader
         .key
         .as_ref()
-        .map(|key| Permutation::new(loader.table.len(), &key.fold_in(epoch)))
+        .map(|key| Permutation::new(loader.table.len(), &key.fold_in(epoch as u64)))
         .transpose()?;
     let columns = columns(loader);
     let parts = loader

@@ -133,7 +133,7 @@ pub(crate) fn train(
     let mut state = State::new(&Key::new(1), meshes);
     for number in 1..=steps {
         let loss;
-        (state, loss) = step.call(state, &examples.call(Key::new(2).fold_in(number)));
+        (state, loss) = step.call(state, &examples.call(Key::new(2).fold_in(number.into())));
         report(number, loss.item()?);
     }
     Ok(state)

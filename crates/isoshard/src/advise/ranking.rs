@@ -80,9 +80,8 @@ impl Shardings {
         }
         for ((path, leaf), sharding) in leaves.into_iter().zip(&self.0) {
             if leaf.axes.is_none() {
-                leaf.array = (leaf.array.device_put(sharding)).map_err(|cause| {
-                    Error::new(cause.kind(), format!("apply{}: {cause}", At(&path)))
-                })?;
+                leaf.array = (leaf.array.device_put(sharding))
+                    .map_err(|cause| cause.about(format_args!("apply{}", At(&path))))?;
             }
         }
         Ok(T::from_node(node))

@@ -14,8 +14,7 @@ use crate::tree::constant::Value as Constant;
 use crate::tree::node::Node;
 use crate::{Error, ErrorKind};
 
-/// The key in a checkpoint's state of the dictionary that has them by name.
-pub(super) const KEY: &str = "tree_constants";
+const KEY: &str = State::TREE_CONSTANTS;
 
 /// A constant that a file can hold.
 trait Plain: Constant + Sized {

@@ -1,4 +1,5 @@
-//! What a tree's type says and its tensors do not: the names of axes, and which leaves are an optimizer's.
+//! What a tree's type says and its tensors do not: the names of axes, the variants of enums, and
+//! which leaves are an optimizer's.
 //!
 //! Our own format keeps that, so that an export can leave the optimizer out, and a load can refuse
 //! what has the right shape and the wrong meaning.
@@ -21,6 +22,8 @@ use crate::{DType, Error, ErrorKind};
 pub(super) const AXES: &str = "tree_axes";
 /// That of each optimizer's rule, by the name of its count of steps.
 pub(super) const RULES: &str = "tree_optimizers";
+/// That of each enum's variant, by its path.
+pub(super) const VARIANTS: &str = "tree_variants";
 
 /// What the paths of each optimizer in `tree` start with, and its rule.
 pub(super) fn optimizers(tree: &mut Node) -> Vec<(String, &'static str)> {
@@ -47,11 +50,13 @@ pub(super) fn extras(tree: &mut Node, prefix: &str) -> Vec<(String, Value)> {
     let entry = |path: &str, text: String| (full_name(prefix, path), Value::from(text));
     let rule = |(start, rule): (String, &str)| entry(&(start + "steps"), rule.to_owned());
     let rules: Vec<_> = optimizers(tree).into_iter().map(rule).collect();
+    let variants = tree.variants("").into_iter().map(|(path, name)| entry(&path, name.to_owned()));
+    let variants = variants.collect();
     let leaves = tree.leaves().into_iter();
     let named = leaves.map(|(path, leaf)| (path, names(leaf.axes.as_deref())));
     let axes = named.filter(|(_, names)| !names.is_empty());
     let axes = axes.map(|(path, names)| entry(&path, names.join(",")));
-    let tables = [(AXES, axes.collect()), (RULES, rules)].into_iter();
+    let tables = [(AXES, axes.collect()), (RULES, rules), (VARIANTS, variants)].into_iter();
     let tables = tables.filter(|(_, table)| !table.is_empty());
     tables.map(|(key, table)| (key.to_owned(), Value::dict(table))).collect()
 }
@@ -65,6 +70,7 @@ pub(super) fn names(axes: Option<&[AxisInfo]>) -> Vec<String> {
 pub(super) struct Labels<'a> {
     axes: HashMap<&'a str, &'a str>,
     rules: HashMap<&'a str, &'a str>,
+    variants: HashMap<&'a str, &'a str>,
 }
 
 impl<'a> Labels<'a> {
@@ -75,7 +81,7 @@ impl<'a> Labels<'a> {
             let items = items.into_iter().flatten();
             items.filter_map(|(name, text)| Some((name, text.as_text()?))).collect()
         };
-        Labels { axes: table(AXES), rules: table(RULES) }
+        Labels { axes: table(AXES), rules: table(RULES), variants: table(VARIANTS) }
     }
 
     /// Refuses the tensor called `name` if it has the `wanted` axes in another order. Other names are no fault.
@@ -96,14 +102,28 @@ impl<'a> Labels<'a> {
         }
     }
 
-    /// Refuses the optimizer whose count of steps is called `name`, if it followed another rule.
-    pub(super) fn check_rule(&self, name: &str, wanted: &str) -> Result<(), Error> {
-        let Some(stored) = self.rules.get(name).filter(|stored| **stored != wanted) else {
-            return Ok(());
-        };
-        let (name, stored) = (quoted(name), quoted(stored));
-        let cause =
-            format!("{name} is of an optimizer with the rule {stored}, not {}", quoted(wanted));
-        Err(Error::new(ErrorKind::Argument, cause))
+    /// Refuses `tree` if an optimizer in it has another rule, or an enum another variant. `name_of` gives the
+    /// stored name for a path.
+    pub(super) fn check_kinds(
+        &self,
+        tree: &mut Node,
+        name_of: impl Fn(&str) -> String,
+    ) -> Result<(), Error> {
+        let rules =
+            optimizers(tree).into_iter().map(|(start, rule)| (start + "steps", rule)).collect();
+        let kinds = [
+            (&self.rules, rules, "is of an optimizer with the rule"),
+            (&self.variants, tree.variants(""), "has the variant"),
+        ];
+        for (stored, wanted, words) in kinds {
+            for (name, wanted) in wanted.iter().map(|(path, wanted)| (name_of(path), wanted)) {
+                if let Some(stored) = stored.get(&*name).filter(|stored| *stored != wanted) {
+                    let [name, stored, wanted] = [&*name, stored, wanted].map(quoted);
+                    let cause = format!("{name} {words} {stored}, not {wanted}");
+                    return Err(Error::new(ErrorKind::Argument, cause));
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use isoshard_checkpoint::model::{Entry, Value};
+use isoshard_checkpoint::model::{Entry, State, Value};
 use isoshard_checkpoint::operations;
 
-use super::{
-    Checkpoint, Format, OptimizerGroup, Role, Setting, StoredType, constants, labels, public,
-};
+use super::{Checkpoint, Format, OptimizerGroup, Role, Setting, StoredType, labels, public};
 use crate::Error;
 use crate::layout::affine::AffineMap;
 
@@ -48,8 +46,8 @@ impl Checkpoint {
         let mut values = Vec::new();
         for (key, value) in &self.inner.state.extras {
             match (key.as_str(), value.named_items::<&Value>()) {
-                (labels::AXES | labels::RULES, _) => {}
-                (constants::KEY, Ok(items)) => values.extend(items),
+                (labels::AXES | labels::RULES | labels::VARIANTS, _) => {}
+                (State::TREE_CONSTANTS, Ok(items)) => values.extend(items),
                 (key, _) => values.push((key, value)),
             }
         }

@@ -31,8 +31,8 @@ use crate::{Array, DType, Element, Error, ErrorKind, IntoLayout, Tensor, Tree, c
 ///
 /// # Errors
 /// If the checkpoint cannot be opened or is damaged, lacks a leaf, has a tensor that the tree lacks,
-/// or has one in another type or shape. What `save` wrote is also refused if a tensor has the same axes in
-/// another order, or an optimizer had another rule.
+/// or has one in another type or shape. What `save` wrote in isoshard's own format is also refused if a
+/// tensor has the same axes in another order, an enum has another variant, or an optimizer another rule.
 pub fn load<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<T, Error> {
     Checkpoint::open(path)?.loader().load(like)
 }
@@ -169,10 +169,8 @@ impl<'a> Loader<'a> {
                 Restored::Kept => {}
             }
         }
-        for (start, rule) in labels::optimizers(tree) {
-            let name = full_name(&self.prefix, &(self.rename)(&(start + "steps")).name);
-            self.labels.check_rule(&name, rule).map_err(|fault| self.named(&fault))?;
-        }
+        let name_of = |path: &str| full_name(&self.prefix, &(self.rename)(path).name);
+        self.labels.check_kinds(tree, name_of).map_err(|fault| self.named(&fault))?;
         let mut found = Vec::new();
         for (path, leaf) in tree.leaves() {
             let source = (self.rename)(&path);
@@ -328,7 +326,7 @@ impl<'a> Loader<'a> {
     /// The same error, said of the checkpoint's first file.
     fn named(&self, fault: &Error) -> Error {
         let file = self.checkpoint.inner.storage.paths().next().map(display_path);
-        Error::new(fault.kind(), format!("{}: {fault}", file.unwrap_or_default()))
+        fault.clone().about(file.unwrap_or_default())
     }
 }
 

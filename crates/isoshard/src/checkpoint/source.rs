@@ -4,7 +4,8 @@ use isoshard_checkpoint::model::{Entry, Layout, Stored};
 use isoshard_checkpoint::quoted;
 use isoshard_core::internal::Wanted;
 
-use crate::layout::{NamedSharding, PartitionSpec};
+use crate::layout::NamedSharding;
+use crate::mesh::sharding_along;
 use crate::{Array, DType, Error, ErrorKind};
 
 /// A stored tensor, and how it differs from the leaf that is loaded from it. A name converts into one
@@ -66,8 +67,7 @@ impl Source {
                 return refuse(ErrorKind::Argument, cause);
             }
             shape = order.iter().map(|&axis| shape[axis]).collect();
-            let spec = PartitionSpec::new(order.iter().map(|&axis| sharding.spec().axes(axis)));
-            sharding = NamedSharding::new(sharding.mesh(), spec)?;
+            sharding = sharding_along(&sharding, order);
         }
 
         let mut entry = entry.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Tiled, Transfer, read, write};
 use crate::cluster::locally;
-use crate::{Error, ErrorKind, Runtime};
+use crate::{Error, Runtime};
 
 /// A value is cut into tiles of at most this part of the budget, so that it may exceed the whole.
 const TILES_IN_A_BUDGET: usize = 16;
@@ -49,7 +49,7 @@ impl<V: Transfer> Stored<V> {
             return Ok(Stored(Form::Whole(value)));
         };
         let mut bytes = Vec::new();
-        value.encode(&mut bytes).map_err(|error| Error::new(ErrorKind::Io, error))?;
+        value.encode(&mut bytes)?;
         drop(value);
         let tile = bytes.len().min(budget / TILES_IN_A_BUDGET).max(1);
         locally(|| {
@@ -84,7 +84,7 @@ impl<V: Transfer> Stored<V> {
                 })
             })
         })?;
-        V::decode(&mut &bytes[..]).map(Arc::new).map_err(|error| Error::new(ErrorKind::Io, error))
+        Ok(Arc::new(V::decode(&mut &bytes[..])?))
     }
 }
 

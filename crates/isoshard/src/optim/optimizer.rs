@@ -46,6 +46,7 @@ pub struct Optimizer<P> {
     pub rate: Tensor<(), f64>,
     /// How many updates have been made.
     pub steps: Tensor<(), u64>,
+    // Checkpoints name tensors by the path of this field, so it can never be renamed.
     moments: Vec<P>,
     #[tree(constant)]
     settings: Settings,
@@ -176,7 +177,8 @@ impl<P: Tree> Optimizer<P> {
         self
     }
 
-    /// Leaves alone each leaf for which `is_frozen(path, leaf)`, whatever its gradient and its decay.
+    /// Leaves alone each leaf for which `is_frozen(path, leaf)`, whatever its gradient and its decay. Use it
+    /// through [`stop_gradient`](crate::stop_gradient) too, or its gradient is computed, and counts in a global norm.
     ///
     /// Its moments stay zero, but still take memory. To save that too, keep the frozen part of a model in
     /// a tree of its own, and give the optimizer only the rest.

@@ -4,7 +4,8 @@
 use isoshard_core::internal::aligned;
 use isoshard_core::random::Law;
 
-use crate::layout::{NamedSharding, PartitionSpec};
+use crate::layout::NamedSharding;
+use crate::mesh::sharding_along;
 use crate::shape::info::{AxisInfo, ShapeInfo};
 use crate::tensor::operand::{Operand, positions};
 use crate::{Array, Key};
@@ -44,17 +45,10 @@ impl Parameters {
         if order.is_sorted() {
             return self.law.sample(key, &arrays, sizes, sharding);
         }
-        let moved = sharding.check(sizes).and_then(|()| match sharding.is_unplaced() {
-            true => Ok(sharding.clone()),
-            false => {
-                let splits = order.iter().map(|&dimension| sharding.spec().axes(dimension));
-                NamedSharding::new(sharding.mesh(), PartitionSpec::new(splits))
-            }
-        });
-        let sharding = match moved {
-            Ok(sharding) => sharding,
-            Err(error) => panic!("{}: {error}", self.law.name()),
-        };
+        if let Err(error) = sharding.check(sizes) {
+            panic!("{}: {error}", self.law.name());
+        }
+        let sharding = sharding_along(sharding, &order);
         let sizes: Vec<_> = order.iter().map(|&dimension| sizes[dimension]).collect();
         aligned(&self.law.sample(key, &arrays, &sizes, &sharding), &order, order.len())
     }

@@ -45,7 +45,9 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     {
         check_type(&array, S::INFO, T::DTYPE)?;
         let expected = mesh.sharding::<S>();
-        check_splits(&array, S::INFO, &expected)?;
+        let with_remedy =
+            |fault: Error| Error::new(fault.kind(), format!("{fault}; `device_put` it first"));
+        check_splits(&array, S::INFO, &expected).map_err(with_remedy)?;
         if !array.sharding().is_unplaced() && array.sharding().mesh() != mesh.untyped() {
             let found = Operand::new(S::INFO, &array);
             return Err(Error::new(
@@ -123,9 +125,7 @@ pub(crate) fn check_splits(
         let expected = expected.spec().axes(dimension);
         let found = array.sharding().spec().axes(dimension);
         if found != expected {
-            let message = format!(
-                "expected `{axis}` split over {expected:?}, found {found:?}; `Layout::adopt` reshards"
-            );
+            let message = format!("expected `{axis}` split over {expected:?}, found {found:?}");
             return Err(Error::new(ErrorKind::Layout, message));
         }
     }

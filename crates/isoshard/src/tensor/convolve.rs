@@ -4,7 +4,7 @@ use isoshard_core::internal::{self, Roles};
 
 use super::Tensor;
 use super::operand::{Operand, positions};
-use crate::layout::{NamedSharding, PartitionSpec};
+use crate::mesh::sharding_along;
 use crate::shape::info::{AxisInfo, ShapeInfo, share_a_mesh_axis};
 use crate::shape::{Axes, Conv, Distinct, Select, Sizes};
 use crate::{Array, Element, Float, Number, Sliding};
@@ -126,8 +126,7 @@ fn conv(
     let outside_window = positions(&those_of(weights, &[], &[along]), weights);
     let axes: Vec<_> = outside_window.iter().map(|&each| weights[each]).collect();
     let sizes: Vec<_> = outside_window.iter().map(|&each| kernel.shape()[each]).collect();
-    let spec = PartitionSpec::new(outside_window.iter().map(|&each| right.split(each)));
-    let sharding = NamedSharding::new(right.sharding.mesh(), spec).expect("it fitted before");
+    let sharding = sharding_along(right.sharding, &outside_window);
     left.assert_meets(&Operand { axes: &axes, sizes: &sizes, sharding: &sharding }, name);
 
     // As in `dot`, what is summed nests in the order of the left operand.

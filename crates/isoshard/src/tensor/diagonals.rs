@@ -4,7 +4,7 @@ use std::ops::RangeBounds;
 
 use super::Tensor;
 use super::operand::positions;
-use crate::layout::{NamedSharding, PartitionSpec};
+use crate::mesh::sharding_along;
 use crate::shape::{Axes, Distinct, Select, Without};
 use crate::{Axis, Element, Number, Prime};
 
@@ -66,8 +66,7 @@ impl<S: Axes, T: Element> Tensor<S, T> {
         let diagonal = self.array.diagonal(rows, columns).transpose(&order[..]);
         // An array's diagonal may be split as its columns were.
         let kept = positions(Without::<S, C>::INFO, S::INFO);
-        let spec = PartitionSpec::new(kept.iter().map(|&each| self.operand().split(each)));
-        let sharding = NamedSharding::new(self.sharding().mesh(), spec).expect("it fitted before");
+        let sharding = sharding_along(self.sharding(), &kept);
         Tensor::unchecked(diagonal.device_put(&sharding).expect("the ranks are equal"))
     }
 

@@ -36,7 +36,7 @@ impl<S: Axes> Layout<S> {
         &self.sharding
     }
 
-    /// Gives a type to an `array` that was made with these [sizes](Layout::sizes) and this
+    /// Gives a type to an `array` that was made with this [shape](Layout::shape) and this
     /// [sharding](Layout::sharding).
     ///
     /// # Errors

@@ -54,7 +54,7 @@ impl<S: Axes, T: Element> Tensor<S, T> {
     where
         S: Take<A, A::Name>,
     {
-        Tensor::unchecked(self.array.take_list(Self::dimensions::<A>()[0], indices))
+        Tensor::unchecked(self.array.take_list(Self::dimension::<A>(), indices))
     }
 
     /// This tensor, with `sources` stored where [`take`](Tensor::take) would read. Of several for one
@@ -148,7 +148,7 @@ impl<S: Axes, T: Element> Tensor<S, T> {
         S: Take<A, A::Name> + Select<A>,
         Without<S, A>: Select<O> + Agree<O>,
     {
-        let (name, dimension) = ("update_slice_at", Self::dimensions::<A>()[0]);
+        let (name, dimension) = ("update_slice_at", Self::dimension::<A>());
         assert_meets(name, (self.operand(), dimension), update.operand());
         let slices = self.slices::<A, _, _>(name, offset, update.array.shape()[dimension]);
         Tensor::unchecked(or_panic(slices.set(&update.array)))
@@ -183,7 +183,7 @@ impl<S: Axes, T: Element> Tensor<S, T> {
         offset: &Tensor<O, N>,
         len: usize,
     ) -> Indexed<'_> {
-        let dimension = Self::dimensions::<A>()[0];
+        let dimension = Self::dimension::<A>();
         assert_meets(name, (self.operand(), dimension), offset.operand());
         let (axis, size) = (S::INFO[dimension].name, self.array.shape()[dimension]);
         assert!(len <= size, "{name}: a slice of length {len} exceeds `{axis}`: {self}");

@@ -119,7 +119,7 @@ impl<S: Axes, T> Tensor<S, T> {
     where
         S: Select<A>,
     {
-        self.array.shape()[Self::dimensions::<A>()[0]]
+        self.array.shape()[Self::dimension::<A>()]
     }
 
     /// The sizes and the sharding, from which a constructor makes another tensor like this one.

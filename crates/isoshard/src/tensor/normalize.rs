@@ -51,7 +51,7 @@ impl<S: Axes, T: Float> Tensor<S, T> {
         S: Select<A>,
     {
         self.operand().assert_meets(&labels.operand(), "cross_entropy");
-        Tensor::unchecked(self.array.cross_entropy(Self::dimensions::<A>()[0], &labels.array))
+        Tensor::unchecked(self.array.cross_entropy(Self::dimension::<A>(), &labels.array))
     }
 
     /// `(x - mean) * rsqrt(var + epsilon) * gain + bias`, with the moments taken along `axes`.

@@ -48,9 +48,7 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
 
     fn load(path: &Path, sharding: &NamedSharding) -> Result<Self, Error> {
         let array = Array::load_npy(path, sharding)?;
-        check_type(&array, S::INFO, T::DTYPE).map_err(|fault| {
-            Error::new(fault.kind(), format!("{}: {fault}", display_path(path)))
-        })?;
+        check_type(&array, S::INFO, T::DTYPE).map_err(|fault| fault.about(display_path(path)))?;
         Ok(Self::unchecked(array))
     }
 

@@ -12,7 +12,7 @@ macro_rules! along_an_axis {
             S: Select<A>,
             T: $Bound,
         {
-            Tensor::unchecked(self.array.$name(Self::dimensions::<A>()[0]))
+            Tensor::unchecked(self.array.$name(Self::dimension::<A>()))
         }
     )*};
 }
@@ -60,7 +60,7 @@ impl<S: Axes, T: Element> Tensor<S, T> {
     where
         S: Take<A, A::Name>,
     {
-        let dimension = Self::dimensions::<A>()[0];
+        let dimension = Self::dimension::<A>();
         let (axis, size) = (S::INFO[dimension].name, self.array.shape()[dimension]);
         assert!(k <= size, "top_k: `{axis}` has fewer than {k} elements: {self}");
         let (values, indices) = self.array.top_k(dimension, k);

@@ -130,7 +130,7 @@ impl<S: Axes, T> Tensor<S, T> {
     where
         S: Select<A>,
     {
-        Self::unchecked(self.array.shuffle(Self::dimensions::<A>()[0], key))
+        Self::unchecked(self.array.shuffle(Self::dimension::<A>(), key))
     }
 }
 

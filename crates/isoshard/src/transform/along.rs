@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::layout::{NamedSharding, PartitionSpec};
+use crate::layout::NamedSharding;
+use crate::mesh::sharding_along;
 use crate::shape::info::{AxisInfo, ShapeInfo};
 use crate::shape::{Axes, Distinct};
 use crate::tensor::operand::{Operand, positions};
@@ -205,11 +206,7 @@ pub(super) struct Outline {
 impl Outline {
     /// Those `dimensions` of `array`, under the names `axes`.
     pub(super) fn of(axes: &[AxisInfo], array: &Array, dimensions: &[usize]) -> Self {
-        let mut sharding = array.sharding().clone();
-        if !sharding.is_unplaced() {
-            let spec = PartitionSpec::new(dimensions.iter().map(|&d| sharding.spec().axes(d)));
-            sharding = NamedSharding::new(sharding.mesh(), spec).expect("it is part of a sharding");
-        }
+        let sharding = sharding_along(array.sharding(), dimensions);
         let sizes = dimensions.iter().map(|&dimension| array.shape()[dimension]).collect();
         Outline { axes: axes.into(), sizes, sharding }
     }

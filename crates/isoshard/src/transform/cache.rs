@@ -12,7 +12,7 @@ use crate::tree::node::Structure;
 use crate::{Array, DType};
 
 /// After so many traces in a row that a constant alone has caused, the user is told.
-const SUSPECT: usize = 16;
+const SUSPECT: usize = 64;
 
 pub(super) struct Program {
     arguments: Structure,

@@ -34,7 +34,7 @@ const CAPACITY: usize = 64;
 ///
 /// `f` is traced again for arguments with another structure, constant, size, element type or
 /// sharding. A Rust number is a constant, so pass one that changes from call to call as a tensor,
-/// like `rate` above. Sixteen calls in a row that a constant makes new give a warning on standard error.
+/// like `rate` above. If a constant is new in 64 calls in a row, there is a warning on standard error.
 /// Whatever else `f` reads is frozen when it is traced.
 pub fn jit<F: Signature<Types, N>, Types, const N: usize>(f: F) -> Jit<F, N> {
     Jit { f, cache: Mutex::new(Cache::new(CAPACITY)) }

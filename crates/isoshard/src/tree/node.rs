@@ -41,8 +41,13 @@ pub(crate) struct Slot {
 #[derive(Clone, Debug)]
 enum Step {
     Field(&'static str),
+    /// From an enum to its only child, the fields.
+    Variant(&'static str),
     Position(usize),
-    Key { key: Arc<dyn Value>, show: fn(&dyn Value) -> String },
+    Key {
+        key: Arc<dyn Value>,
+        show: fn(&dyn Value) -> String,
+    },
 }
 
 /// The children of a branch, for putting it together again.
@@ -67,6 +72,11 @@ impl Node {
     /// A struct, from the name and the node of each field.
     pub fn fields(fields: impl IntoIterator<Item = (&'static str, Node)>) -> Self {
         Self::branch(fields.into_iter().map(|(name, node)| (Step::Field(name), node)))
+    }
+
+    /// An enum, from the name and the [fields](Node::fields) of its variant.
+    pub fn variant(name: &'static str, fields: Node) -> Self {
+        Node(Kind::Branch(vec![(Step::Variant(name), fields)]))
     }
 
     pub(crate) fn sequence(nodes: impl IntoIterator<Item = Node>) -> Self {
@@ -165,7 +175,7 @@ impl<A> Node<A> {
     }
 
     pub(crate) fn is_struct(&self) -> bool {
-        matches!(&self.0, Kind::Branch(children) if matches!(children[..], [(Step::Field(_), _), ..]))
+        matches!(&self.0, Kind::Branch(children) if matches!(children[..], [(Step::Field(_) | Step::Variant(_), _), ..]))
     }
 
     /// The items of a tuple, an array or a vector.
@@ -186,6 +196,20 @@ impl<A> Node<A> {
         let mut constants = Vec::new();
         self.visit(String::new(), &mut |_, _| (), &mut |path, value| constants.push((path, value)));
         constants
+    }
+
+    /// The path and the variant of every enum, if this node is at `path`.
+    pub(crate) fn variants(&self, path: &str) -> Vec<(String, &'static str)> {
+        let of_child = |(step, child): &(Step, Self)| {
+            let own =
+                if let Step::Variant(name) = step { Some((path.to_owned(), *name)) } else { None };
+            own.into_iter().chain(child.variants(&step.after(path)))
+        };
+        match &self.0 {
+            Kind::Optional(Some(node)) => node.variants(path),
+            Kind::Branch(children) => children.iter().flat_map(of_child).collect(),
+            _ => Vec::new(),
+        }
     }
 
     fn visit<'a>(
@@ -227,7 +251,7 @@ impl<A> Node<A> {
                 ((Step::Key { key: a, .. }, _), (Step::Key { key: b, .. }, _)) if !a.is(&**b) => {
                     differ(format!("the keys {a:?} and {b:?}"))
                 }
-                ((Step::Field(a), _), (Step::Field(b), _)) if a != b => {
+                ((Step::Variant(a), _), (Step::Variant(b), _)) if a != b => {
                     differ(format!("the variants `{a}` and `{b}`"))
                 }
                 ((step, a), (_, b)) => {
@@ -270,7 +294,7 @@ impl Children {
 
     /// The fields of an enum, if it has the variant called `name`.
     pub fn variant(&mut self, name: &str) -> Option<Children> {
-        let is_it = matches!(self.0.as_slice(), [(Step::Field(own), _)] if *own == name);
+        let is_it = matches!(self.0.as_slice(), [(Step::Variant(own), _)] if *own == name);
         is_it.then(|| self.next_node().into_children())
     }
 
@@ -290,7 +314,7 @@ impl Step {
     fn after(&self, path: &str) -> String {
         let dot = if path.is_empty() { "" } else { "." };
         match self {
-            Step::Field(name) => format!("{path}{dot}{name}"),
+            Step::Field(name) | Step::Variant(name) => format!("{path}{dot}{name}"),
             Step::Position(position) => format!("{path}{dot}{position}"),
             Step::Key { key, show } => format!("{path}{dot}{}", show(&**key)),
         }

@@ -14,7 +14,7 @@ mod stencil;
 
 const N: usize = 70;
 
-fn general(seed: i64) -> Array {
+fn general(seed: u64) -> Array {
     Array::normal(Key::new(seed), &[N, N], DType::F64, None).unwrap()
 }
 

@@ -183,6 +183,7 @@ fn a_halo_ends_where_the_data_does() {
         let strided =
             old.slice([0..5, 1..7]).step_by([2, 2]).at([1, 1]).transposed().with_halo([9, 0]);
         assert_eq!((strided.origin(), f.get(strided)?), ([1, 2], vec![15, 17, 19]));
+        assert_eq!(f.get(old.slice([0..1, 2..4]).step_by([1, 2]).with_halo([0, 1]))?, [0, 2, 4]);
         let lower =
             f.with(read(old.slice([0..2, 0..3]).lower()), |it| Vec::from_iter(it.iter().copied()))?;
         assert_eq!(lower, [0, 7, 8]);

@@ -241,3 +241,13 @@ fn a_stencils_edges_grow_no_faster_than_its_tasks() {
     let edges = std::fs::read_to_string(file.path()).unwrap().matches("->").count();
     assert!((2 * 4000..16 * 4000).contains(&edges), "{edges}");
 }
+
+#[test]
+fn the_released_cost_model_opens_whole() {
+    let text = include_str!("../../../../tests/data/released/v1/costs.json");
+    let (costs, again) = (load(text).unwrap(), NamedTempFile::new().unwrap());
+    assert_eq!(costs.link_seconds(Link::ToDisk, 2000), Some(2.5));
+    costs.save(again.path()).unwrap();
+    let saved: Value = serde_json::from_slice(&std::fs::read(again.path()).unwrap()).unwrap();
+    assert_eq!(saved, serde_json::from_str::<Value>(text).unwrap());
+}

@@ -23,7 +23,7 @@ pub(crate) fn sharding(axes: &str, devices: &str, spec: &str) -> NamedSharding {
     NamedSharding::parse(&mesh(axes, devices), spec).unwrap()
 }
 
-pub(crate) fn normal(seed: i64, shape: &[usize], sharding: Option<&NamedSharding>) -> Array {
+pub(crate) fn normal(seed: u64, shape: &[usize], sharding: Option<&NamedSharding>) -> Array {
     Array::normal(Key::new(seed), shape, DType::F32, sharding).unwrap()
 }
 

@@ -63,7 +63,7 @@ fn the_first_operation_that_differs_is_named() {
         "{text}"
     );
 
-    let text = verdict(3, || normal(rank() as i64, &[600], Some(&over_ranks("x"))).wait());
+    let text = verdict(3, || normal(rank() as u64, &[600], Some(&over_ranks("x"))).wait());
     assert!(text.ends_with("but with different arguments or settings"), "{text}");
     let text =
         verdict(2, || Runtime::builder().isolated(is_leader()).build()?.run(|| start().wait()));

@@ -165,7 +165,7 @@ mod job {
         let world = universe.world();
         let (half, seed) = (
             world.split_by_color(Color::with_value(world.rank() % 2)).unwrap(),
-            i64::from(world.rank() % 2),
+            world.rank() as u64 % 2,
         );
         let sum =
             |layout: Option<&_>| normal(seed, &[600, 600], layout).sum(0).fingerprint().unwrap();

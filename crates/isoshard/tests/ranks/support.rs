@@ -40,7 +40,7 @@ pub(crate) fn over_ranks(spec: &str) -> NamedSharding {
     sharding(&format!("x={}", cluster::ranks()), spec)
 }
 
-pub(crate) fn normal(seed: i64, shape: &[usize], sharding: Option<&NamedSharding>) -> Array {
+pub(crate) fn normal(seed: u64, shape: &[usize], sharding: Option<&NamedSharding>) -> Array {
     Array::normal(Key::new(seed), shape, DType::F32, sharding).unwrap()
 }
 

@@ -1,7 +1,7 @@
 //! What a saved tree says beyond its tensors: roles, the names of axes, and optimizers' rules.
 
 use isoshard::checkpoint::{Checkpoint, Conversion, Format, Setting, Source, load, save};
-use isoshard::nn::Linear;
+use isoshard::nn::{Activation, Linear};
 use isoshard::optim::Optimizer;
 use isoshard::prelude::*;
 use isoshard::{DType, Key};
@@ -77,11 +77,11 @@ fn the_moments_of_another_rule_are_refused() -> Result<(), Error> {
     load(&path, &state(|model| Optimizer::sgd(model, 0.1, 0.5)))?;
     let lion = state(|model| Optimizer::lion(model, 0.1));
     let error = load(&path, &lion).err().unwrap().to_string();
-    assert!(error.ends_with(r#"with the rule "sgd", not "lion""#), "{error}");
+    assert!(error.ends_with("with the rule 'sgd', not 'lion'"), "{error}");
     assert!(Checkpoint::open(&path)?.loader().prefix("optimizer.").load(&lion.optimizer).is_err());
 
     let error = load(&path, &lion.model).unwrap_err().to_string();
-    assert!(error.ends_with(r#"it may need the loader's prefix "model.""#), "{error}");
+    assert!(error.ends_with("it may need the loader's prefix 'model.'"), "{error}");
     Ok(())
 }
 
@@ -94,5 +94,32 @@ fn an_extension_chooses_the_format() -> Result<(), Error> {
         save(path.with_extension(extension), &counting())?;
         assert_eq!(Checkpoint::open(path.with_extension(extension))?.format(), format);
     }
+    Ok(())
+}
+
+#[test]
+fn a_whole_state_is_loaded_from_the_formats_of_pytorch() -> Result<(), Error> {
+    let ((_folder, path), saved) = (new_path(), state(|model| Optimizer::adam(model, 0.1)));
+    save(&path, &saved)?;
+    for format in [Format::Torch, Format::Dcp] {
+        let other = path.with_file_name(format.name());
+        Checkpoint::open(&path)?.convert(&other, &Conversion::to(format).with_optimizer(true))?;
+        let like = State { epoch: 0, ..state(|model| Optimizer::adam(model, 0.5)) };
+        let loaded = load(&other, &like)?;
+        assert_eq!((loaded.fingerprint()?, loaded.epoch), (saved.fingerprint()?, 7), "{format}");
+    }
+    Ok(())
+}
+
+#[test]
+fn another_variant_is_refused() -> Result<(), Error> {
+    let (_folder, path) = new_path();
+    save(&path, &(counting(), [Activation::Relu, Activation::Gelu]))?;
+    assert_eq!(
+        load(&path, &(counting(), [Activation::Relu, Activation::Gelu]))?.1[1],
+        Activation::Gelu
+    );
+    let error = load(&path, &(counting(), [Activation::Relu; 2])).unwrap_err().to_string();
+    assert!(error.ends_with("'1.1' has the variant 'Gelu', not 'Relu'"), "{error}");
     Ok(())
 }

@@ -28,7 +28,7 @@ fn a_run_that_is_resumed_on_another_mesh_has_the_bits_of_one_that_was_not_interr
     let start = |key: &Key, meshes| (State::new(key, meshes), key.clone(), 0_u32);
     let advance = |(mut state, mut key, mut done): (State, Key, u32), meshes: &Meshes| {
         for _ in 0..2 {
-            (key, done) = (key.fold_in(done), done + 1);
+            (key, done) = (key.fold_in(done.into()), done + 1);
             state = step(state, &Teacher::new(&Key::new(0)).examples(&key, meshes)).0;
         }
         (state, key, done)

@@ -42,9 +42,15 @@ fn an_array_must_match_the_type() {
     );
     assert_eq!(
         refusal(array("X=2,Y=2", "X,Y")),
-        (ErrorKind::Layout, r#"expected `Embed` split over [], found ["Y"]"#.into())
+        (
+            ErrorKind::Layout,
+            r#"expected `Embed` split over [], found ["Y"]; `device_put` it first"#.into()
+        )
     );
-    assert_eq!(refusal(counting().into()).1, r#"expected `Batch@X` split over ["X"], found []"#);
+    assert_eq!(
+        refusal(counting().into()).1,
+        r#"expected `Batch@X` split over ["X"], found []; `device_put` it first"#
+    );
     assert_eq!(
         refusal(array("X=4", "X,None")).1,
         "[Batch@X: 4, Embed: 2] as P('X', None) on X=4 is not on the mesh X=2,Y=2"

@@ -6,7 +6,7 @@ use isoshard::{Array, Key, bf16};
 
 use crate::support::*;
 
-fn noise(seed: i64) -> Tensor<(Batch, Embed)> {
+fn noise(seed: u64) -> Tensor<(Batch, Embed)> {
     Tensor::normal(Key::new(seed), (Batch.of(5), Embed.of(7)))
 }
 

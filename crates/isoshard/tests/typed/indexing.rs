@@ -98,7 +98,7 @@ type Cache<H, P> = (Tensor<(H, P, Dim)>, Tensor<(H, P, Dim)>);
 #[test]
 fn cached_decoding_gives_the_logits_of_a_prefill() {
     const LEN: usize = 70;
-    let random = |seed: i64| isoshard::Key::new(seed);
+    let random = |seed: u64| isoshard::Key::new(seed);
     let table = Tensor::normal(random(0), (Vocab.of(11), Embed.of(6)));
     let projections =
         [1, 2, 3, 4].map(|seed| Tensor::normal(random(seed), (Head.of(2), Dim.of(4), Embed.of(6))));

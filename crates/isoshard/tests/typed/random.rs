@@ -10,7 +10,7 @@ use isoshard::{Array, ErrorKind, Key, bf16};
 
 use crate::support::*;
 
-const KEY: Key = Key::from_words([0, 5]);
+const KEY: Key = Key::new(5);
 
 #[test]
 fn a_jitted_step_takes_new_keys_without_a_new_trace() {
@@ -212,15 +212,11 @@ fn misfits_panic_at_the_caller() {
 }
 
 #[test]
-fn keys_take_any_integer() {
+fn all_ways_to_a_numbered_key_agree() {
     let words = |key: Key| key.words().unwrap();
-    assert_eq!([words(Key::new(5_usize)), words(Key::new(5_u8))], [[0, 5]; 2]);
-    assert_eq!([words(Key::new(u64::MAX)), words(Key::new(-1))], [[u32::MAX; 2]; 2]);
     let [_, _, third] = KEY.split_array();
     let step = Tensor::full((), 2_u64);
-    for same in [KEY.split(3).remove(2), KEY.fold_in(2_usize), KEY.fold_in_array(&step)] {
+    for same in [KEY.split(3).remove(2), KEY.fold_in(2), KEY.fold_in_array(&step)] {
         assert_eq!(words(same), words(third.clone()));
     }
-    assert_eq!(panic_message(|| Key::new(1_u128 << 64)), "a key's seed has at most 64 bits");
-    assert!(panic_message(|| KEY.fold_in(-1)).starts_with("fold_in: "));
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::schedule::{Leaf, stack_depth};
 use crate::Float;
-use crate::pack::ROWS;
+use crate::pack::{ROWS, with_rows};
 use crate::simd::{MAX_VECTORS, Simd};
 use crate::strided::Strided;
 
@@ -51,19 +51,11 @@ pub(super) struct Tiles<'a, T> {
 /// leaves must be those of one block of at most [`MAX_DEPTH`] terms.
 #[inline(always)]
 pub(super) unsafe fn compute<T: Float, S: Simd<T>, const PACKED: bool>(simd: S, tiles: &Tiles<T>) {
-    macro_rules! by_rows {
-        ($($rows:literal)*) => {
-            match tiles.rows {
-                $($rows => simd.enter(
-                    #[inline(always)]
-                    // SAFETY: the caller's promise.
-                    || unsafe { compute_rows::<T, S, $rows, PACKED>(simd, tiles) },
-                ),)*
-                _ => unreachable!("a tile has 1 to {ROWS} rows"),
-            }
-        };
-    }
-    by_rows!(1 2 3 4 5 6);
+    with_rows!(R = tiles.rows => simd.enter(
+        #[inline(always)]
+        // SAFETY: the caller's promise.
+        || unsafe { compute_rows::<T, S, R, PACKED>(simd, tiles) },
+    ));
 }
 
 /// # Safety

@@ -8,7 +8,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::Diagonal;
 use super::coming::Coming;
 use crate::Float;
-use crate::pack::ROWS;
+use crate::pack::with_rows;
 use crate::simd::{MAX_VECTORS, Simd};
 use crate::strided::Strided;
 
@@ -44,19 +44,11 @@ pub(super) unsafe fn update<T: Float, S: Simd<T>>(
     tiles: &Tiles<T>,
     coming: &mut [Coming<T>; 2],
 ) {
-    macro_rules! by_rows {
-        ($($rows:literal)*) => {
-            match tiles.rows {
-                $($rows => simd.enter(
-                    #[inline(always)]
-                    // SAFETY: the caller's promise.
-                    || unsafe { update_rows::<T, S, $rows>(simd, tiles, coming) },
-                ),)*
-                _ => unreachable!("a tile has 1 to {ROWS} rows"),
-            }
-        };
-    }
-    by_rows!(1 2 3 4 5 6);
+    with_rows!(R = tiles.rows => simd.enter(
+        #[inline(always)]
+        // SAFETY: the caller's promise.
+        || unsafe { update_rows::<T, S, R>(simd, tiles, coming) },
+    ));
 }
 
 /// # Safety

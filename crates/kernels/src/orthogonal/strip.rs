@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::smallvec;
 
 use crate::simd::Simd;
+use crate::strided::pieces;
 use crate::{Float, Isa, View, ViewMut, copy};
 
 /// Enough independent chains to hide the latency of a multiply-add.
@@ -23,7 +24,7 @@ impl<T: Float, S: Simd<T>> Strip<T, S> {
 
     /// The columns of each strip of a matrix with so many.
     pub(super) fn cut(columns: usize) -> impl Iterator<Item = Range<usize>> {
-        (0..columns).step_by(Self::WIDTH).map(move |start| start..columns.min(start + Self::WIDTH))
+        pieces(0..columns, Self::WIDTH)
     }
 
     /// Copies `from` into the upper left corner.

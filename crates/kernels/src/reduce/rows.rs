@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use super::combine::Combine;
 use crate::Float;
 use crate::loops::{Axis, covering};
-use crate::simd::{SCALAR, Simd};
+use crate::simd::{MAX_LANES, SCALAR, Simd};
 use crate::tree::left_len;
 
 /// The terms in a run, whose tree a lane builds in registers.
@@ -20,8 +20,6 @@ const BLOCK: usize = 4096;
 const LONG: usize = 2048;
 /// From this length on, rows that are read side by side would meet in the same cache sets.
 const MIDDLING: usize = 512;
-/// The most lanes in a vector.
-const MOST_LANES: usize = 16;
 /// How far ahead of a sweep to ask for memory, in bytes.
 const AHEAD: usize = 2048;
 /// The bytes in a cache line.
@@ -57,7 +55,7 @@ impl<S: Copy, C: Combine> Rows<S, C> {
             return;
         }
         let is_swept = len >= MIDDLING && len.is_multiple_of(RUN * S::LANES);
-        let mut nodes = [MaybeUninit::<T>::uninit(); MOST_LANES * LONG / RUN];
+        let mut nodes = [MaybeUninit::<T>::uninit(); MAX_LANES * LONG / RUN];
         let (nodes, runs) = (nodes.as_mut_ptr().cast::<T>(), len / RUN);
         simd.enter(
             #[inline(always)]
@@ -259,6 +257,9 @@ unsafe fn run<T: Float, S: Simd<T>>(
 }
 
 /// [`run`], for eight terms.
+///
+/// # Safety
+/// The same.
 #[inline(always)]
 unsafe fn eight<T: Float, S: Simd<T>>(
     simd: S,
@@ -271,6 +272,9 @@ unsafe fn eight<T: Float, S: Simd<T>>(
 }
 
 /// [`run`], for four terms.
+///
+/// # Safety
+/// The same.
 #[inline(always)]
 unsafe fn four<T: Float, S: Simd<T>>(
     simd: S,

@@ -181,8 +181,9 @@ impl<'f, T, const N: usize, M> Part<'f, T, N, M> {
         let steps = turned(steps, self.is_turned);
         let axes = from_fn(|axis| {
             let Steps { start, step, len } = self.axes[axis];
-            let len = len.div_ceil(steps[axis]);
-            Steps { start, step: if len > 1 { step * steps[axis] } else { step }, len }
+            // Even one element keeps its step, for its halo. Any that leaves the data does as well as another.
+            let step = step.saturating_mul(steps[axis]).min(self.whole[axis].max(1));
+            Steps { start, step, len: len.div_ceil(steps[axis]) }
         });
         Part { axes, ..self }
     }

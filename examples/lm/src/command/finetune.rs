@@ -72,7 +72,7 @@ pub(crate) struct Arguments {
 
     /// The seed of the order of the text's windows, and of dropout [default: 0]
     #[arg(long, allow_negative_numbers = true)]
-    seed: Option<i64>,
+    seed: Option<u64>,
 }
 
 impl Arguments {

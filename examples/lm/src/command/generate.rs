@@ -56,7 +56,7 @@ pub(crate) struct Arguments {
 
     /// The seed of the sampling [default: 0]
     #[arg(long, allow_negative_numbers = true)]
-    seed: Option<i64>,
+    seed: Option<u64>,
 
     /// The most prompts that are worked on at once. It changes no result
     #[arg(long, value_name = "N", default_value = "16")]

@@ -48,7 +48,7 @@ pub struct Pass {
     cache: Option<Cache>,
     recalled: usize,
     key: Option<Key>,
-    draws: u32,
+    draws: u64,
 }
 
 impl Pass {

@@ -43,7 +43,7 @@ fn tokens_are_drawn_as_often_as_they_should_be() {
 #[test]
 fn a_row_depends_on_its_prompt_and_the_seed_alone() {
     let sampling = Sampling { temperature: 1.5, top_k: Some(100), top_p: Some(0.95) };
-    let sampled = |mesh: &str, seed: i64, texts: &[&Vec<u32>]| {
+    let sampled = |mesh: &str, seed: u64, texts: &[&Vec<u32>]| {
         let (meshes, prompts) =
             (meshes(mesh), Prompt::seeded(seed, texts.iter().copied().cloned()));
         let model = Gpt2::load(small("gpt2"), &meshes);

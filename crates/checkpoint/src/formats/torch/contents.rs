@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::error::error;
 use crate::formats::WriteOptions;
 use crate::io::FileWriter;
-use crate::model::{Checkpoint, Entry, Group, Placed, Role, Value};
+use crate::model::{Checkpoint, Entry, Group, Placed, Role, State, Value};
 use crate::torch::Archive;
 use crate::{Result, quoted};
 
@@ -86,6 +86,14 @@ impl<'a> Contents<'a> {
             let keys = extras.iter().map(|(key, _)| key).collect();
             left_out(keys, "left out, since a state dictionary holds only tensors");
             return dictionary(model.map(|entry| (&entry.name, entry)).collect());
+        }
+
+        // A tree is loaded by the paths of its leaves, so its tensors keep their names.
+        if extras.iter().any(|(key, _)| key == State::TREE_CONSTANTS) {
+            let tensors = entries.iter().map(|entry| (&*entry.name, Value::tensor(&entry.name)));
+            return Value::dict(
+                tensors.chain(extras.iter().map(|(key, value)| (&**key, value.clone()))),
+            );
         }
 
         let weights = dictionary(model.map(|entry| (&entry.key, entry)).collect());

@@ -11,7 +11,7 @@ use rand::prelude::*;
 
 const FLOATS: [DType; 2] = [DType::F32, DType::F64];
 
-fn normal(seed: i64, shape: &[usize], dtype: DType) -> Array {
+fn normal(seed: u64, shape: &[usize], dtype: DType) -> Array {
     Array::normal(Key::new(seed), shape, dtype, None).unwrap()
 }
 

@@ -16,7 +16,7 @@ type Body = fn(&Array, &Array, &Array) -> Vec<Array>;
 const DIMS: [Option<usize>; 3] = [Some(0), Some(0), None];
 
 fn arguments(rng: &mut SmallRng, rows: usize, dtype: DType) -> Vec<Array> {
-    let key = Key::new(rng.random::<i64>());
+    let key = Key::new(rng.random());
     let normal = |n, shape: &[usize]| Array::normal(key.fold_in(n), shape, dtype, None).unwrap();
     let tokens = Array::randint(key.fold_in(2), &[rows, 5], 0..9, None).unwrap();
     vec![normal(0, &[rows, 5, 6]), tokens, normal(1, &[9, 6])]

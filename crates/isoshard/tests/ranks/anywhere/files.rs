@@ -42,7 +42,7 @@ fn once(work: impl FnOnce()) {
 }
 
 /// Even, uneven, replicated, empty and unplaced leaves on a mesh with the axes `x` and `y`.
-fn leaves(seed: i64, mesh: &str) -> Leaves {
+fn leaves(seed: u64, mesh: &str) -> Leaves {
     let on = |spec| Some(sharding(mesh, spec));
     let all: [(_, &[usize], _); 8] = [
         ("rows", &[301, 170], on("x")),
@@ -54,7 +54,7 @@ fn leaves(seed: i64, mesh: &str) -> Leaves {
         ("scalar", &[], on("")),
         ("unplaced", &[33], None),
     ];
-    let leaf = |((name, shape, sharding), number): ((&str, _, Option<NamedSharding>), i64)| {
+    let leaf = |((name, shape, sharding), number): ((&str, _, Option<NamedSharding>), u64)| {
         (name.to_owned(), normal(100 * seed + number, shape, sharding.as_ref()))
     };
     all.into_iter().zip(0..).map(leaf).collect()
@@ -127,7 +127,7 @@ fn each_rank_writes_and_reads_its_share() {
     in_folder(2..=4, |folder| {
         let leaf = |number: usize| match number {
             0 => normal(0, &[ranks() * SHARD / 4], Some(&over_ranks("x"))),
-            _ => normal(number as i64, &[SHARD / 4], Some(&over_ranks("None"))),
+            _ => normal(number as u64, &[SHARD / 4], Some(&over_ranks("None"))),
         };
         let tree: Leaves = (0..=ranks()).map(|number| (number.to_string(), leaf(number))).collect();
         let (path, written) = (folder.join("run"), Arc::new(AtomicU64::new(0)));
@@ -398,7 +398,7 @@ fn a_pipe_is_written_by_the_leader_and_refused_for_reading() {
 fn what_each_rank_writes_to_one_path_by_itself_comes_out_whole() {
     in_folder([4], |folder| {
         let path = folder.join("own.npy");
-        let own = |rank: usize| normal(rank as i64, &[50_000 + rank], None);
+        let own = |rank: usize| normal(rank as u64, &[50_000 + rank], None);
         for _ in 0..5 {
             own(rank()).save_npy(&path).unwrap();
             let found = Array::load_npy(&path, None).unwrap();

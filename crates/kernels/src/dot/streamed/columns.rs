@@ -7,11 +7,10 @@
 
 use std::ops::Range;
 
-use super::with_rows;
 use crate::Float;
 use crate::dot::Product;
 use crate::dot::schedule::{push, stack_depth};
-use crate::pack::ROWS;
+use crate::pack::{ROWS, with_rows};
 use crate::scratch::with_scratch;
 use crate::simd::{Simd, Stored};
 use crate::strided::{Strided, even_share, pieces};

@@ -67,20 +67,3 @@ pub(super) fn multiply<T: Float, S: Simd<T>>(simd: S, product: &Product<T>, adja
         stream(a);
     });
 }
-
-/// Evaluates `body` with `R` bound to the constant that equals `rows`, from 1 to [`ROWS`].
-macro_rules! with_rows {
-    ($R:ident = $rows:expr => $body:expr) => {
-        with_rows!($R = $rows => $body; 1 2 3 4 5 6)
-    };
-    ($R:ident = $rows:expr => $body:expr; $($each:literal)*) => {
-        match $rows {
-            $($each => {
-                const $R: usize = $each;
-                $body
-            })*
-            rows => unreachable!("no tile has {rows} rows"),
-        }
-    };
-}
-use with_rows;

@@ -4,11 +4,10 @@
 //! registers. Neighbouring lanes take columns that lie far apart, and then move on to the next
 //! column each: so every lane reads one long stream, where neighbouring columns would give short ones.
 
-use super::with_rows;
 use crate::Float;
 use crate::dot::Product;
 use crate::dot::schedule::stack_depth;
-use crate::pack::ROWS;
+use crate::pack::{ROWS, with_rows};
 use crate::scratch::with_scratch;
 use crate::simd::{Simd, Stored};
 use crate::strided::Strided;

@@ -9,8 +9,8 @@ from rustdoc import ROOT, Workspace
 
 RECORD = ROOT / "tests/data/released/api.txt"
 HEADING = """\
-# The public interface, as `python scripts/api --write` lists it. Lines may be added. One that
-# changes or goes can break programs. What follows `…::` has no public name: it is a sealed bound.
+# The public interface, as `python scripts/api/check.py --write` lists it. Lines may be added.
+# One that changes or goes can break programs. What follows `…::` is a bound without a public name.
 """
 
 
