@@ -60,7 +60,9 @@ def line(x: float, top: float, bottom: float, colour: str, width: int = 1) -> st
 
 
 def main() -> None:
-    page, bottom = PAGE.read_text(), TOP + PITCH * len(BARS)
+    # The opening, before the first section, names groups but has none of their figures.
+    page = PAGE.read_text().partition("\n## ")[2]
+    bottom = TOP + PITCH * len(BARS)
     box = f'viewBox="0 0 {WIDTH} {bottom + 30}" width="{WIDTH}"'
     print(f'<svg xmlns="http://www.w3.org/2000/svg" {box} font-family="sans-serif" font-size="13">')
     print('<rect width="100%" height="100%" fill="white"/>')
