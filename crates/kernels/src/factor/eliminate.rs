@@ -2,7 +2,7 @@
 //!
 //! From the outside in: a block of terms; a *patch* of rows; a *strip* of columns, whose packed `b`
 //! stays in the second-level cache; a tile's rows; a tile. `a` is packed only if its terms are not
-//! adjacent, and `b` only if more than one row of tiles reads it.
+//! adjacent or its rows collide in the cache, and `b` only if more than one row of tiles reads it.
 
 use std::ops::Range;
 
@@ -16,8 +16,12 @@ use crate::simd::{Kernel, MAX_VECTORS, Simd};
 use crate::strided::{Strided, even_share, pieces};
 use crate::{Float, Isa, View, ViewMut};
 
-/// The bytes of one row's terms in a block, unless a strip has room for more.
-const BLOCK_BYTES: usize = 2 << 10;
+/// The terms in a block, unless a strip has room for more. Each block loads and stores all of `c`.
+const DEPTH: usize = 512;
+/// Rows that are a multiple of so many bytes apart share one set of the first-level cache.
+const CACHE_PERIOD: usize = 4 << 10;
+/// The fewest columns that repay packing such rows.
+const WIDE: usize = 256;
 /// The terms in a block if `b` is not packed. Each is a stream, and a cache follows only a few.
 const STREAMS: usize = 8;
 /// The most rows that are packed at once, and the most columns.
@@ -75,7 +79,8 @@ impl<T: Float> Update<T> {
     /// Otherwise vectors go where they can be stored whole.
     fn merit(&self) -> impl Ord + use<T> {
         let streams_a = self.columns <= ROWS && self.rows > ROWS && !self.packs_a();
-        (self.streams_b() || streams_a, self.columns > ROWS, self.c.across == 1, !self.packs_a())
+        let has_rows = self.a.across == 1 || self.rows <= ROWS;
+        (self.streams_b() || streams_a, self.columns > ROWS, self.c.across == 1, has_rows)
     }
 
     fn streams_b(&self) -> bool {
@@ -83,7 +88,8 @@ impl<T: Float> Update<T> {
     }
 
     fn packs_a(&self) -> bool {
-        self.a.across != 1 && self.rows > ROWS
+        let collides = self.a.down.is_multiple_of(CACHE_PERIOD / size_of::<T>());
+        self.rows > ROWS && (self.a.across != 1 || collides && self.columns >= WIDE)
     }
 
     /// The columns of `row` to update. Neither end falls from one row to the next.
@@ -176,13 +182,13 @@ impl<T: Float, S: Simd<T>> Driver<'_, T, S> {
 
     fn run(simd: S, update: &Update<T>) {
         let Update { rows, columns, terms, .. } = *update;
-        let (room, least) = (S::STRIP_BYTES / size_of::<T>(), BLOCK_BYTES / size_of::<T>());
+        let room = S::STRIP_BYTES / size_of::<T>();
         let depth = match (update.streams_b(), update.packs_a()) {
             (true, _) => terms.min(STREAMS),
-            (false, true) => even_share(terms, least, 1),
+            (false, true) => even_share(terms, DEPTH, 1),
             // Long rows make better streams.
             (false, false) => {
-                even_share(terms, least.max(room / columns.next_multiple_of(Self::WIDTH)), 1)
+                even_share(terms, DEPTH.max(room / columns.next_multiple_of(Self::WIDTH)), 1)
             }
         };
         let (strip, packed_columns) = if update.streams_b() {

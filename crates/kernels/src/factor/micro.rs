@@ -13,7 +13,7 @@ use crate::simd::{MAX_VECTORS, Simd};
 use crate::strided::Strided;
 
 /// The terms between two prefetches.
-const UNROLL: usize = 4;
+const UNROLL: usize = 8;
 
 /// The work of one call: `count` tiles side by side.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ mod matrix;
 mod twin;
 
 use isoshard_kernels::factor::{self, Diagonal, Order, Triangle};
-use isoshard_kernels::{Isa, ViewMut};
+use isoshard_kernels::{Isa, View, ViewMut};
 use rand::prelude::*;
 
 use crate::matrix::{Element, Matrix, Values};
@@ -65,6 +65,26 @@ fn eliminate_across_each_block_size() {
         for _ in 0..4 {
             both!(check_eliminate(rng, sides));
         }
+    }
+}
+
+#[test]
+fn eliminate_by_rows_that_collide_in_the_cache() {
+    fn check<T: Element>(rng: &mut SmallRng, order: Order) {
+        let ([rows, columns, terms], values) = ([14, 270, 1024], Values::any(rng));
+        let [a, b, c] = [[rows, terms], [terms, columns], [rows, columns]]
+            .map(|shape| Matrix::<T>::new(rng, shape, values));
+        let (a, b) = (a.view(), b.view());
+        let dense = Vec::from_iter((0..rows * terms).map(|at| a.get(&[at / terms, at % terms])));
+        c.check(
+            &format!("{order:?}"),
+            |c| twin::eliminate(&a, &b, order, None, c),
+            |isa, c| factor::eliminate(isa, &View::new(&dense, a.shape()), &b, order, None, c),
+        );
+    }
+    let rng = &mut SmallRng::seed_from_u64(3);
+    for order in [Order::Ascending, Order::Descending].repeat(3) {
+        both!(check(rng, order));
     }
 }
 
