@@ -4,9 +4,10 @@
 //! selection, and products with or quotients by other values. At ties and singular points the
 //! formulas give what JAX's do. Their bits are part of the numerics contract.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 use isoshard_kernels::expression::Op;
+use isoshard_kernels::math::GELU_TERMS;
 use isoshard_kernels::{Dims, ReduceOp};
 
 use crate::error::or_panic;
@@ -53,12 +54,29 @@ fn partial(op: Op, number: usize, operands: &[Array], y: &Array, dx: &Array) -> 
         (Erfc, _) => dx * ((-x.square()).exp() * -FRAC_2_SQRT_PI),
         (Erfinv, _) => dx * (y.square().exp() / FRAC_2_SQRT_PI),
         (Deviate, _) => dx * ((y.square() * 0.5).exp() * (2.0 * SQRT_2 / FRAC_2_SQRT_PI)),
+        (Gelu, _) => dx * x.unary(GeluSlope),
+        (GeluSlope, _) => dx * gelu_curvature(x),
+        (GeluErf, _) => {
+            let density = (x.square() * -0.5).exp() * (FRAC_1_SQRT_2 * FRAC_2_SQRT_PI / 2.0);
+            dx * (density * x + (x * -FRAC_1_SQRT_2).erfc() * 0.5)
+        }
         (Floor | Round | Binade | Bitcast, _) => return None,
         (Select | Less | LessEqual | Equal | Rem | Not | And | Or | Xor, _)
         | (ShiftLeft | ShiftRight | Threefry, _) => {
             unreachable!("{} gives no float, or has a rule of its own", op.name())
         }
     })
+}
+
+/// The second derivative of `x g`, where the gate `g` is the sigmoid of a cubic `u`: `g (1 - g)` times
+/// `2u' + x (u'' + (1 - 2g) u'²)`.
+fn gelu_curvature(x: &Array) -> Array {
+    // Further out it is zero, and a factor could overflow.
+    let ([linear, cubic], x) = (GELU_TERMS, &x.clip(-30, 30));
+    let gate = ((x.square() * cubic + linear) * x).sigmoid();
+    let steepness = x.square() * (3.0 * cubic) + linear;
+    let bend = x * (6.0 * cubic) + (1.0 - &gate * 2.0) * steepness.square();
+    (1.0 - &gate) * gate * (steepness * 2.0 + x * bend)
 }
 
 /// The tangent of `y`, which reduces the dimensions of `x` past its own by something other than a sum.

@@ -215,6 +215,49 @@ fn whole_numbers_lie_to_each_side() {
 }
 
 #[test]
+fn gelu_has_the_higher_derivatives_of_its_definition() {
+    fn derivative(order: usize, f: Unary, x: &Array) -> Array {
+        if order == 0 {
+            return f(x);
+        }
+        let (_, back) = vjp(std::slice::from_ref(x), |x| vec![derivative(order - 1, f, &x[0])]);
+        back.call(&[x.ones_like()]).remove(0)
+    }
+    let by_tanh: Unary = |x| {
+        let u = (x + x * x * x * 0.044715) * (2.0 / std::f64::consts::PI).sqrt();
+        (u.tanh() + 1.0) * x / 2.0
+    };
+    let by_erf: Unary = |x| ((x / std::f64::consts::SQRT_2).erf() + 1.0) * x / 2.0;
+    let x = vector(&[-7.0, -2.5, -0.75, 0.0, 0.1, 1.0, 3.0, 9.0]);
+    for (f, definition) in [(Array::gelu as Unary, by_tanh), (Array::gelu_erf, by_erf)] {
+        for order in 0..4 {
+            let error = derivative(order, f, &x) - derivative(order, definition, &x);
+            assert!(error.abs().max(0).item::<f64>().unwrap() < 1e-12, "order {order}");
+        }
+    }
+}
+
+#[test]
+fn gelu_is_accurate_until_it_underflows_and_flat_or_straight_beyond() {
+    let (huge, x) = (1e20, vector(&Vec::from_iter((-2100..1000).map(|at| f64::from(at) / 100.0))));
+    for (dtype, epsilon, least) in [(DType::F32, 1.2e-7, -10.0), (DType::F64, 2.3e-16, -21.0)] {
+        let x = x.maximum(least).cast(dtype).cast(DType::F64);
+        let exponent = (&x + &x * &x * &x * 0.044715) * (8.0 / std::f64::consts::PI).sqrt();
+        let exact = exponent.sigmoid() * &x;
+        let error = (x.cast(dtype).gelu().cast(DType::F64) - &exact).abs();
+        // The exponential magnifies the rounding of its argument.
+        let allowed = exact.abs() * (exponent.minimum(0).abs() + 1.0) * (4.0 * epsilon);
+        assert!(error.less_equal(allowed).all(0).item::<bool>().unwrap(), "{dtype}");
+
+        let far = vector(&[-3e38, -huge, -22.0, 22.0, huge, 3e38]).cast(dtype);
+        let (y, back) = vjp(std::slice::from_ref(&far), |x| vec![x[0].gelu()]);
+        assert_eq!(y[0].fingerprint(), far.less(0).select(-0.0, &far).fingerprint());
+        let slopes = back.call(&[far.ones_like()]).remove(0).cast(DType::F64);
+        assert_eq!(slopes.to_vec::<f64>().unwrap(), [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]);
+    }
+}
+
+#[test]
 fn narrow_floats_round_once_forwards_and_backwards() {
     let rng = &mut SmallRng::seed_from_u64(1);
     let activations: [Unary; 5] =

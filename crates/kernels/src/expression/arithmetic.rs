@@ -5,14 +5,12 @@ use std::slice;
 
 use super::Op;
 use super::operand::by_size;
-use smallvec::{SmallVec, smallvec};
-
 use super::routine::{CHUNK, Call, Routine, routine};
 use crate::math::{self, Real, unit_to_normal};
 use crate::random::threefry;
 use crate::{DType, Float, Isa};
 
-/// The routine for `op` on operands of `dtype`, if it takes such, is no [link](super::chain) and has no [`stages`].
+/// The routine for `op` on operands of `dtype`, if it takes such, is no [link](super::chain) and has no [stages](super::staged).
 /// Any NaN that it gives in `f32` or `f64` is the one NaN.
 pub(super) fn arithmetic(op: Op, dtype: DType) -> Option<Routine> {
     match (op, dtype) {
@@ -84,34 +82,6 @@ fn words(pairs: [u64; CHUNK]) -> [[u32; CHUNK]; 2] {
         (words[0][lane], words[1][lane]) = ((pair >> 32) as u32, pair as u32);
     }
     words
-}
-
-/// The routines of a function that runs in stages. Each takes the operand, and then what the stages before it
-/// gave, the latest first.
-///
-/// A long function is one chain of dependent operations, and the processor can look only far enough ahead to
-/// overlap two or three of those. A stage's chain is short, so many more overlap.
-pub(super) fn stages(op: Op, dtype: DType) -> Option<SmallVec<[Routine; 3]>> {
-    fn of<T: Float + Real>(op: Op) -> Option<SmallVec<[Routine; 3]>> {
-        Some(match op {
-            Op::Sigmoid => smallvec![
-                routine!(|x: T| math::decay(x)),
-                routine!(|x: T, decay: T| math::sigmoid_from_decay(x, decay).canonical()),
-            ],
-            Op::Erfc => smallvec![
-                routine!(|x: T| math::erfc_excess(x)),
-                routine!(|x: T, excess: T| math::erfc_growth(x, excess)),
-                routine!(|x: T, growth: T, excess: T| math::erfc_from_stages(x, growth, excess)
-                    .canonical()),
-            ],
-            _ => return None,
-        })
-    }
-    match dtype {
-        DType::F32 => of::<f32>(op),
-        DType::F64 => of::<f64>(op),
-        _ => None,
-    }
 }
 
 fn float<T: Float + Real<Mask = bool>>(op: Op) -> Option<Routine> {

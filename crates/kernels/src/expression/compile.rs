@@ -2,11 +2,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::arithmetic::{arithmetic, settled_copy, stages};
+use super::arithmetic::{arithmetic, settled_copy};
 use super::cast::cast;
 use super::chain::Link;
 use super::operand::by_size;
 use super::routine::{CHUNK, Routine};
+use super::staged::stages;
 use super::{Expression, Op, Term, TermId};
 use crate::DType;
 

@@ -79,6 +79,9 @@ impl Recorder {
             Op::Erfc => math::erfc(a),
             Op::Erfinv => math::erfinv(a),
             Op::Deviate => math::deviate(a),
+            Op::Gelu => math::gelu(a),
+            Op::GeluSlope => math::gelu_slope(a),
+            Op::GeluErf => math::gelu_erf(a),
             _ => return self.push(Number::<WIDE>::DTYPE, Term::Apply(op, operands)),
         };
         result.id

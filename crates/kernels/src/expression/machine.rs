@@ -9,10 +9,10 @@ use std::ptr;
 
 use smallvec::SmallVec;
 
+use super::block::{self, Extent};
 use super::chain::Chain;
 use super::compile::{Compiled, Instruction, Leaf, Work};
 use super::routine::{CHUNK, Call, Chunks};
-use super::stage::{self, Extent};
 use crate::Isa;
 use crate::scratch::with_scratch;
 use crate::simd::{Vectorised, prefetch_outer};
@@ -196,7 +196,7 @@ impl Machine<'_> {
                 end.copy_from_nonoverlapping(self.spare(last), rest * size);
             }
             if !direct {
-                stage::transfer(isa, size, dense(results, size, extent), out, extent);
+                block::transfer(isa, size, dense(results, size, extent), out, extent);
             }
         }
     }
@@ -221,7 +221,7 @@ impl Machine<'_> {
         }
         if !is_index && is_even(from, 0, extent) {
             // SAFETY: the caller's promise, and the home has a spare chunk.
-            unsafe { stage::splat(isa, size, from.first, spare) };
+            unsafe { block::splat(isa, size, from.first, spare) };
             return Chunks { first: spare, step: 0 };
         }
         let (to, step, extent, from) = if is_even(from, 0, extent) {
@@ -235,11 +235,11 @@ impl Machine<'_> {
         // SAFETY: the caller's promise, and the home has room for a block and a chunk.
         unsafe {
             if is_index {
-                stage::count(isa, from, to, extent);
+                block::count(isa, from, to, extent);
             } else if from.across == 0 {
-                stage::repeat(isa, size, from, to, extent);
+                block::repeat(isa, size, from, to, extent);
             } else {
-                stage::transfer(isa, size, from, dense(to, size, extent), extent);
+                block::transfer(isa, size, from, dense(to, size, extent), extent);
             }
         }
         Chunks { first: to, step }

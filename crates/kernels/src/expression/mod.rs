@@ -1,6 +1,7 @@
 //! Elementwise functions as data: the one form of single operations and of fused chains.
 
 mod arithmetic;
+mod block;
 mod cast;
 mod chain;
 mod compile;
@@ -12,7 +13,7 @@ mod op;
 mod operand;
 mod reduced;
 mod routine;
-mod stage;
+mod staged;
 
 pub use self::compile::Compiled;
 pub use self::evaluate::evaluate;

@@ -113,4 +113,10 @@ ops! {
     Erfinv "erfinv" 1;
     /// The standard normal deviate that a number in `[0, 1)` stands for.
     Deviate "deviate" 1;
+    /// The Gaussian error linear unit, by `tanh`.
+    Gelu "gelu" 1;
+    /// The derivative of `Gelu`.
+    GeluSlope "gelu_slope" 1;
+    /// The Gaussian error linear unit, by `erf`.
+    GeluErf "gelu_erf" 1;
 }

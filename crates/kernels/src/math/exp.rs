@@ -113,7 +113,7 @@ pub(super) fn expm1_of_small<R: Real>(r: R) -> R {
 
 /// The power of two whose exponent field is the low bits of `field`.
 #[inline(always)]
-fn power<R: Real>(field: R::Bits) -> R {
+pub(super) fn power<R: Real>(field: R::Bits) -> R {
     R::from_bits(field.shift_left(R::FORMAT.fraction_bits()))
 }
 
