@@ -42,18 +42,20 @@ pub(crate) trait Value: Any + Debug + Send + Sync {
 impl<T: Any + PartialEq + Debug + Send + Sync> Value for T {
     fn is(&self, other: &dyn Value) -> bool {
         let Some(other) = (other as &dyn Any).downcast_ref::<T>() else { return false };
-        // A tree that holds a NaN must still match itself, and `jit` must tell -0 from +0.
-        let is_nan = |value: &T| value.ne(value);
-        if is_nan(self) {
-            return format!("{self:?}") == format!("{other:?}");
+        // A tree that holds a NaN must still match itself, and `jit` must tell -0 from +0. `==` does
+        // neither, and only the text shows what lies deep in a user's type. Equal values can differ in
+        // their texts, as two hash maps do, so those decide nothing else.
+        let is_nan = self.ne(self);
+        if !is_nan && self != other {
+            return false;
         }
-        self == other && is_negative(self) == is_negative(other)
+        let texts = [self, other].map(|value| format!("{value:?}"));
+        texts[0] == texts[1] || !(is_nan || texts.iter().any(|text| has_negative_zero(text)))
     }
 }
 
-fn is_negative(value: &dyn Any) -> bool {
-    value.downcast_ref::<f32>().is_some_and(|number| number.is_sign_negative())
-        || value.downcast_ref::<f64>().is_some_and(|number| number.is_sign_negative())
+fn has_negative_zero(text: &str) -> bool {
+    text.split("-0.0").skip(1).any(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
 }
 
 pub(super) fn downcast<T: Any>(value: &dyn Value) -> &T {

@@ -11,6 +11,21 @@ use crate::derivatives::{Net, examples};
 use crate::support::*;
 
 #[test]
+fn the_sign_of_a_zero_counts_however_deep_in_a_constant() {
+    #[derive(Clone, Tree)]
+    struct Factors {
+        #[tree(constant)]
+        both: (f32, Vec<f32>),
+    }
+    let f = jit(|x: &Tensor<()>, Factors { both }: Factors| (x * both.0, x * both.1[0]));
+    for (a, b) in [(0.0, 0.0), (-0.0, 0.0), (0.0, -0.0), (-0.05, 0.0)].repeat(2) {
+        let (first, second) = f.call(&Tensor::ones(()), Factors { both: (a, vec![b]) });
+        assert_eq!([first, second].map(|y| y.item().unwrap().to_bits()), [a, b].map(f32::to_bits));
+    }
+    assert_eq!(f.traces(), 4);
+}
+
+#[test]
 fn a_product_is_rounded_before_it_is_added() {
     let x = Tensor::normal(Key::new(0), Batch.of(1000));
     let f = |x: &Tensor<Batch>| x * x + x;
