@@ -96,11 +96,6 @@ impl Cluster {
         self.resources
     }
 
-    /// The parcels that this rank has sent.
-    pub fn parcels(&self) -> u64 {
-        self.desk.lock().as_ref().map_or(0, |desk| desk.office.outbox.parcels_posted())
-    }
-
     /// Why the ranks cannot go on together, if this one has heard that.
     pub(crate) fn verdict(&self) -> Option<Cause> {
         self.verdict.get().cloned().map(Cause::Ranks)

@@ -72,8 +72,22 @@ impl Outbox {
     pub(super) fn is_empty(&self) -> bool {
         self.due.is_none() && self.transport.is_idle()
     }
+}
 
-    pub(super) fn parcels_posted(&self) -> u64 {
-        self.posted.iter().sum()
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ranks::loopback::loopback;
+
+    #[test]
+    fn notes_for_one_rank_share_a_parcel_until_it_is_full_or_flushed() {
+        let mut outbox = Outbox::new(loopback(3, 0).remove(0), 3);
+        let note = |bytes| Note::new(Kind::Contents, 0, bytes);
+        (0..512).for_each(|number| outbox.add(1 + number % 2, note(&[7; 32])));
+        assert_eq!(outbox.posted, [0, 0, 0]);
+        outbox.flush(true);
+        assert_eq!(outbox.posted, [0, 1, 1]);
+        (0..6).for_each(|_| outbox.add(2, note(&[7; FULL / 2])));
+        assert_eq!(outbox.posted, [0, 1, 4]);
     }
 }
