@@ -10,7 +10,10 @@ use super::keys::{encode, numbers_or_nulls, whole_numbers};
 use crate::error::Result;
 
 /// The number of a key that an [`Index`] lacks.
-pub(crate) const ABSENT: u32 = u32::MAX;
+const ABSENT: u32 = u32::MAX;
+
+/// So many scattered elements are fetched in a loop of their own, where their loads overlap.
+pub(crate) const WINDOW: usize = 2048;
 
 /// A number for each distinct key.
 #[derive(Debug)]
@@ -42,7 +45,7 @@ impl Index {
         };
         let widen = |(least, most): (i64, i64), &key: &i64| (least.min(key), most.max(key));
         let (least, most) = numbers.iter().fold((i64::MAX, i64::MIN), widen);
-        if most.abs_diff(least) < (2 * keys.len as u64).min(ABSENT.into()) {
+        if most.abs_diff(least) < (4 * keys.len as u64).min(ABSENT.into()) {
             let count = most.abs_diff(least) as usize + 1;
             let groups = Groups::new(numbers.iter().map(|key| (key - least) as u32), count);
             return Ok((Index::Dense { least, count }, groups));

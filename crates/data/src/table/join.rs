@@ -14,7 +14,7 @@ use isoshard::cluster::agree;
 use super::Table;
 use super::schema::{columns, common_type, schema_of};
 use crate::error::{Result, refuse};
-use crate::rows::index::{ABSENT, Groups, Index};
+use crate::rows::index::{Groups, Index, WINDOW};
 use crate::rows::sort::{Splitters, sort};
 use crate::rows::{Chunk, Partition, Partitions, Sink, make, transport};
 use crate::team::Team;
@@ -158,9 +158,13 @@ impl<'a> Lookup<'a> {
                 left.take(std::mem::take(lefts))?.with(self.added.take(rights.finish())?.columns),
             )
         };
-        for (row, number) in (0..).zip(self.index.find(&keys)?) {
+        let numbers = self.index.find(&keys)?;
+        let partners = numbers.chunks(WINDOW).flat_map(|numbers| {
+            Vec::from_iter(numbers.iter().map(|&number| self.groups.get(number)))
+        });
+        for (row, partners) in (0..).zip(partners) {
             let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row as usize));
-            let partners = self.groups.get(if is_null { ABSENT } else { number });
+            let partners = if is_null { &[] } else { partners };
             let unmatched = (partners.is_empty() && self.kind == Kind::Left).then_some(None);
             for partner in partners.iter().copied().map(Some).chain(unmatched) {
                 lefts.push(row);

@@ -14,10 +14,8 @@ use arrow::datatypes::{
 use isoshard::ErrorKind;
 
 use crate::error::{OrKind, Result};
+use crate::rows::index::WINDOW;
 use crate::rows::{Chunk, keys};
-
-/// So many terms are fetched in a loop of their own, where their loads overlap.
-const WINDOW: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fold {

@@ -9,9 +9,8 @@ use crate::rows::{Chunk, Partition, Partitions, Sink, even_cuts, make};
 use crate::team::Team;
 
 /// Rows are condensed a node of the tree at a time, which leaves one partial row for a group. A node of the
-/// first size stays in the cache, and one of the second is for groups that are too many to meet often in
-/// that.
-const NODE_ROWS: [usize; 2] = [1 << 16, 1 << 19];
+/// first size stays in the cache. Each size gives way to the next once it shrinks by less than its factor.
+const NODES: [(usize, usize); 3] = [(1 << 16, 8), (1 << 19, 2), (1 << 23, 1)];
 /// Without a budget, the bytes of partial rows that a job goes on merging.
 const MOST_HELD: usize = 512 << 20;
 
@@ -25,15 +24,16 @@ pub(super) fn partials(
     let spans = parts.cut(ranges.iter().cloned());
     let fitting = team.partition_bytes / parts.bytes().div_ceil(total.max(1)).max(1);
     let room = if team.has_budget { team.partition_bytes } else { MOST_HELD };
-    let [small, large] = NODE_ROWS.map(|rows| rows.min(1 << fitting.max(1).ilog2()));
+    let mut nodes =
+        Vec::from(NODES.map(|(rows, factor)| (rows.min(1 << fitting.max(1).ilog2()), factor)));
+    nodes.dedup_by_key(|(rows, _)| *rows);
     make(team, "group", &Vec::from_iter(spans.iter().map(|span| span[0].rank)), |at, sink| {
         let Range { start, end } = ranges[at];
         let (fresh, held) = (Vec::new(), Vec::new());
         let mut scan = Scan {
             condenser,
             sink,
-            node: small,
-            large,
+            nodes: &nodes,
             end,
             total,
             fresh,
@@ -43,7 +43,7 @@ pub(super) fn partials(
             merged: 0,
             room,
         };
-        spans[at].iter().try_for_each(|part| part.scan(small, &mut |chunk| scan.add(chunk)))
+        spans[at].iter().try_for_each(|part| part.scan(nodes[0].0, &mut |chunk| scan.add(chunk)))
     })
 }
 
@@ -70,9 +70,8 @@ fn spans(team: &Team, parts: &[Partition]) -> Vec<Range<usize>> {
 struct Scan<'a> {
     condenser: Condenser<'a>,
     sink: &'a mut Sink,
-    /// The size of the nodes that are condensed, and the size that it may grow to.
-    node: usize,
-    large: usize,
+    /// The size of the nodes that are condensed, and the sizes that it may grow to, as in [`NODES`].
+    nodes: &'a [(usize, usize)],
     /// Where the span ends, and where the table does.
     end: usize,
     total: usize,
@@ -90,7 +89,7 @@ struct Scan<'a> {
 impl Scan<'_> {
     fn add(&mut self, mut chunk: Chunk) -> Result<()> {
         while chunk.len > 0 {
-            let edge = (self.rows.end + 1).next_multiple_of(self.node).min(self.end);
+            let edge = (self.rows.end + 1).next_multiple_of(self.nodes[0].0).min(self.end);
             let len = chunk.len.min(edge - self.rows.end);
             self.fresh.push(chunk.slice(0..len));
             (chunk, self.rows.end) = (chunk.slice(len..chunk.len), self.rows.end + len);
@@ -105,8 +104,9 @@ impl Scan<'_> {
         let (fresh, is_last) =
             (Chunk::concat(&std::mem::take(&mut self.fresh))?, self.rows.end == self.end);
         let partial = self.condenser.table_rows(&fresh, self.since(self.rows.start))?;
-        if partial.len > self.node / 8 && self.node < self.large && !is_last {
-            (self.node, self.fresh) = (self.large, vec![fresh]);
+        let (node, factor) = self.nodes[0];
+        if partial.len > node / factor && self.nodes.len() > 1 && !is_last {
+            (self.nodes, self.fresh) = (&self.nodes[1..], vec![fresh]);
             return Ok(());
         }
         drop(fresh);
@@ -114,7 +114,7 @@ impl Scan<'_> {
         self.held.push(partial);
         let len: usize = self.held.iter().map(|chunk| chunk.len).sum();
         let bytes: usize = self.held.iter().map(Chunk::bytes).sum();
-        if len < 2 * self.merged + self.node && bytes < self.room && !is_last {
+        if len < 2 * self.merged + node && bytes < self.room && !is_last {
             return Ok(());
         } else if self.held.len() > 1 {
             self.held = vec![

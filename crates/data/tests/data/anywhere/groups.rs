@@ -78,6 +78,21 @@ fn floats_follow_the_tree_over_row_numbers_on_any_partitions() {
 }
 
 #[test]
+fn groups_too_many_for_small_nodes_keep_the_tree() {
+    let (mut rng, groups) = (rng(4), 600_000);
+    let key = |row| if row < groups { row } else { rng.random_range(0..groups) };
+    let keys: Vec<i64> = (0..2_300_000).map(key).collect();
+    let values: Vec<f64> = keys.iter().map(|_| wild(&mut rng)).collect();
+    let x = Array::from_slice(&[values.len()], &values, None).unwrap();
+    let indices = Array::from_slice(&[keys.len()], &keys, None).unwrap();
+    let zeros = Array::zeros(&[groups as usize], DType::F64, None).unwrap();
+
+    let table = table([("key", ints(keys)), ("x", floats(values))]);
+    let sums = table.group_by(&["key"], &[A::sum("x")]).unwrap().to_vector::<f64>("x_sum", None);
+    assert_eq!(sums.unwrap().fingerprint(), zeros.scatter_add(0, &indices, &x).fingerprint());
+}
+
+#[test]
 fn a_sum_is_a_scatter_add_and_a_whole_table_is_an_array() {
     let mut rng = rng(3);
     let keys: Vec<i64> =
