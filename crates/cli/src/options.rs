@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum, ValueHint};
 use isoshard::layout::{DeviceKind, Mesh, NamedSharding};
 use isoshard::{DType, Runtime, RuntimeBuilder, gpu};
+use isoshard_core::internal::squarest;
 
 use crate::failure::Failure;
 use crate::{outputs, parse, ranks};
@@ -117,8 +118,8 @@ impl Compute {
         let Some(devices) = text.map_or_else(|| self.span(), |_| Ok(None))? else {
             return self.place(mesh(text)?);
         };
-        let y = (1..=devices.isqrt()).rfind(|&y| devices.is_multiple_of(y)).expect("1 divides it");
-        self.place(Mesh::new([("x", devices / y), ("y", y)])?)
+        let [y, x] = squarest(devices);
+        self.place(Mesh::new([("x", x), ("y", y)])?)
     }
 
     /// Checks that the files to be written can be, and replace none of the `inputs` or each other.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use isoshard_layout::LayoutError;
+use isoshard_layout::affine::{MapError, PlanError};
 use isoshard_runtime::flow::Conclusion;
 use isoshard_runtime::ranks::ErrorCodec;
 use isoshard_runtime::{Cause, Failure};
@@ -31,7 +32,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// A mesh, a partition spec, or the two together.
+    /// A mesh, a partition spec, the two together, or an affine map.
     Layout,
     /// Sizes or dimensions that do not fit.
     Shape,
@@ -129,7 +130,7 @@ pub(crate) use refuse;
 
 /// The value, or a panic at the caller's line: for faults in the caller's program.
 #[track_caller]
-pub(crate) fn or_panic<T>(result: Result<T, Error>) -> T {
+pub fn or_panic<T>(result: Result<T, Error>) -> T {
     match result {
         Ok(value) => value,
         Err(error) => panic!("{error}"),
@@ -142,11 +143,16 @@ impl From<std::io::Error> for Error {
     }
 }
 
-impl From<LayoutError> for Error {
-    fn from(error: LayoutError) -> Self {
-        Error::new(ErrorKind::Layout, error)
-    }
+macro_rules! of_layouts {
+    ($($Cause:ty),*) => {$(
+        impl From<$Cause> for Error {
+            fn from(error: $Cause) -> Self {
+                Error::new(ErrorKind::Layout, error)
+            }
+        }
+    )*};
 }
+of_layouts!(LayoutError, MapError, PlanError);
 
 /// The error of an operation. Not a `From`, which would make the runtime's type public.
 pub(crate) fn task_error(failure: Failure) -> Error {

@@ -1,9 +1,9 @@
 //! What the crates above need and users do not. The `isoshard` crate does not re-export it.
 
-pub use crate::fingerprint::joint_fingerprint;
 use isoshard_gpu::Card;
 pub use isoshard_kernels::expression::Op;
 use isoshard_kernels::{Isa, ReduceOp};
+pub use isoshard_layout::ranges::squarest;
 use isoshard_layout::{Device, NamedSharding};
 use isoshard_runtime::{Cause, Executor, Part};
 
@@ -15,9 +15,9 @@ use crate::array_type::ArrayType;
 pub use crate::byte_size::ByteSize;
 pub use crate::cluster::opening::{check_same, open_together};
 use crate::dtype::{Literal, with_type};
-use crate::error::or_panic;
-pub use crate::error::{checkpoint_error, conclusion_error, flow_error, gpu_error};
+pub use crate::error::{checkpoint_error, conclusion_error, flow_error, gpu_error, or_panic};
 pub use crate::file::{StagedFile, display_path, link_target, write_atomically};
+pub use crate::fingerprint::joint_fingerprint;
 use crate::graph::Function;
 pub use crate::npy::peek_npy;
 use crate::primitive::Primitive;

@@ -17,6 +17,7 @@ mod index;
 mod mesh;
 mod parse;
 mod placement;
+pub mod ranges;
 mod region;
 mod shape;
 mod sharding;

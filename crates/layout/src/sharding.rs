@@ -128,9 +128,7 @@ pub fn cut(
     axes.iter().map(AsRef::as_ref).fold(range, |range, axis| {
         let place = mesh.coordinate(position, axis).zip(mesh.axis_size(axis));
         let (coordinate, pieces) = place.expect("the axis belongs to the mesh");
-        let len = range.len().div_ceil(pieces);
-        let edge = |piece: usize| (range.start + piece * len).min(range.end);
-        edge(coordinate)..edge(coordinate + 1)
+        crate::ranges::piece(&range, pieces, coordinate)
     })
 }
 

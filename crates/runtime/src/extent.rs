@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use isoshard_kernels::factor::Triangle;
 use isoshard_layout::Region;
+use isoshard_layout::ranges::positions_in;
 use smallvec::SmallVec;
 
 /// The indices `start + position * step`, for positions below `len`.
@@ -35,8 +36,7 @@ impl Steps {
 
     /// The positions whose indices lie in `range`.
     pub(crate) fn positions_in(self, range: Range<usize>) -> Range<usize> {
-        let first_from = |index: usize| index.saturating_sub(self.start).div_ceil(self.step);
-        first_from(range.start).min(self.len)..first_from(range.end).min(self.len)
+        positions_in(&range, self.start, self.step, self.len)
     }
 
     /// The position of `index`, if it is one of these.

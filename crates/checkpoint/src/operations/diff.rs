@@ -1,5 +1,7 @@
 //! Comparing the tensors of two checkpoints bit for bit, whatever their formats and layouts.
 
+use std::fmt;
+
 use isoshard_layout::Region;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -57,6 +59,29 @@ pub enum Mismatch {
         /// How many there are.
         count: u64,
     },
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", quoted(&self.name), self.mismatch)
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Mismatch::OnlyInFirst => write!(f, "only in the first checkpoint"),
+            Mismatch::OnlyInSecond => write!(f, "only in the second checkpoint"),
+            Mismatch::Shape([a, b]) => write!(f, "the shapes are {a:?} and {b:?}"),
+            Mismatch::DType([a, b]) => write!(f, "the types are {a} and {b}"),
+            Mismatch::Elements { index, values: [a, b], count: 1 } => {
+                write!(f, "1 element differs, at {index:?}: {a} and {b}")
+            }
+            Mismatch::Elements { index, values: [a, b], count } => {
+                write!(f, "{count} elements differ, first at {index:?}: {a} and {b}")
+            }
+        }
+    }
 }
 
 /// A tensor as each checkpoint has it, if it does.

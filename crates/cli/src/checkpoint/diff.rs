@@ -84,19 +84,9 @@ fn side_of(difference: &Difference) -> Option<usize> {
 
 impl Compared {
     fn line(&self, difference: &Difference) -> String {
-        let [a, b] = &self.paths;
-        let how = match &difference.mismatch {
-            Mismatch::OnlyInFirst => format!("only in {a}"),
-            Mismatch::OnlyInSecond => format!("only in {b}"),
-            Mismatch::Shape([a, b]) => format!("the shapes are {a:?} and {b:?}"),
-            Mismatch::DType([a, b]) => format!("the types are {a} and {b}"),
-            Mismatch::Elements { index, values: [a, b], count: 1, .. } => {
-                format!("1 element differs, at {index:?}: {a} and {b}")
-            }
-            Mismatch::Elements { index, values: [a, b], count, .. } => {
-                format!("{count} elements differ, first at {index:?}: {a} and {b}")
-            }
-            other => format!("{other:?}"),
+        let how = match side_of(difference) {
+            Some(side) => format!("only in {}", self.paths[side]),
+            None => difference.mismatch.to_string(),
         };
         format!("{}: {how}", shown(&difference.name))
     }

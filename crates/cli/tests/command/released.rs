@@ -47,7 +47,7 @@ fn start(mesh: &str, spec: &str) -> Run {
     let weight = Array::from_slice(&[3, 2], &[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], &sharding);
     let gain = Array::from_slice(&[2], &[2.0, -4.0].map(bf16::from_f32), &replicated);
     let model = Model { weight: weight.unwrap(), gains: [("a b".into(), gain.unwrap())].into() };
-    let rule = Rule::Adam { beta1: 0.5, beta2: 0.75, epsilon: 0.0 };
+    let rule = Rule::adam(0.5, 0.75, 0.0);
     let optimizer = Optimizer::new(&model, 0.5, rule);
     let mask = Tensor::from_fn((Row.of(2), Column.of(2)), |[row, column]| column <= row);
     Run { model, optimizer, key: Key::new(0), mask, step: 0, constants: Constants::default() }

@@ -1,5 +1,6 @@
 //! Placing an array, taking it apart into shards, and putting it together from them.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use isoshard_kernels::Dims;
@@ -87,7 +88,11 @@ impl Array {
     /// # Errors
     /// If the shards differ in type, are not cut as `sharding` would cut the whole, or are replicas
     /// that differ.
-    pub fn from_shards(shards: &[Array], sharding: &NamedSharding) -> Result<Array, Error> {
+    pub fn from_shards(
+        shards: &[impl Borrow<Array>],
+        sharding: &NamedSharding,
+    ) -> Result<Array, Error> {
+        let shards = &Vec::from_iter(shards.iter().map(|shard| shard.borrow().clone()));
         let (runtime, mesh) = (Runtime::current(), sharding.mesh());
         if runtime.seat().is_some() && !mesh.has_axes() {
             let whole = shards

@@ -2,6 +2,8 @@
 
 mod subscripts;
 
+use std::borrow::Borrow;
+
 use isoshard_kernels::{Dims, ReduceOp};
 
 use self::subscripts::{Label, Subscripts};
@@ -21,13 +23,17 @@ impl Array {
     /// # Errors
     /// If the subscripts are malformed or do not fit the operands, the meshes differ, the elements
     /// have no common type of numbers, or the result is too large or needs a forbidden gather.
-    pub fn einsum(subscripts: &str, operands: &[&Array]) -> Result<Array, Error> {
+    pub fn einsum(subscripts: &str, operands: &[impl Borrow<Array>]) -> Result<Array, Error> {
+        Array::contract(subscripts, &Vec::from_iter(operands.iter().map(Borrow::borrow)))
+    }
+
+    fn contract(subscripts: &str, operands: &[&Array]) -> Result<Array, Error> {
         if let [a, b] = *operands
             && operands.iter().any(|x| wide(x.dtype()) != x.dtype())
             && !operands.iter().any(|x| x.is_traced())
         {
             // As one operation, the product reads 16-bit floats where they lie.
-            return Array::try_composed([a, b], |both| Array::einsum(subscripts, &both))?
+            return Array::try_composed([a, b], |both| Array::contract(subscripts, &both))?
                 .known_good();
         }
         let parsed = Subscripts::parse(subscripts, operands).and_then(|parsed| {

@@ -19,6 +19,7 @@ const MOST_STEPS: usize = 30;
 #[non_exhaustive]
 pub enum Refinement {
     /// From factors in `f32`.
+    #[non_exhaustive]
     Converged {
         /// The number of corrections to the first solution.
         steps: usize,

@@ -1,6 +1,7 @@
 //! Sharing a box among more devices than any one of its sides has use for.
 
 use isoshard_layout::Region;
+use isoshard_layout::ranges::piece;
 use smallvec::SmallVec;
 
 /// Into how many pieces each side of a box is cut.
@@ -37,9 +38,7 @@ impl Grid {
         let mut stride: usize = self.counts.iter().product();
         let sides = region.ranges().iter().zip(&self.counts).map(|(range, &count)| {
             stride /= count;
-            let (piece, len) = (number / stride % count, range.len().div_ceil(count));
-            let edge = |piece: usize| (range.start + piece * len).min(range.end);
-            edge(piece)..edge(piece + 1)
+            piece(range, count, number / stride % count)
         });
         Some(sides.collect::<Region>()).filter(|cell| !cell.is_empty())
     }

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use isoshard_kernels::Dims;
 use isoshard_layout::Region;
+use isoshard_layout::ranges::positions_in;
 use smallvec::SmallVec;
 
 /// The indices `start + position * step` of one dimension, for positions below `len`.
@@ -29,8 +30,7 @@ impl Pick {
 
     /// The positions whose indices lie in `range`.
     fn positions(self, range: &Range<usize>) -> Range<usize> {
-        let first_from = |index: usize| index.saturating_sub(self.start).div_ceil(self.step);
-        first_from(range.start).min(self.len)..first_from(range.end).min(self.len)
+        positions_in(range, self.start, self.step, self.len)
     }
 
     /// From the index of the first of `positions` to that of the last. There must be one.

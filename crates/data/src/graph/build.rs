@@ -77,7 +77,7 @@ impl Graph {
         let ids = columns
             .iter()
             .map(|(table, name)| table.select(&[name])?.rename(name, "id")?.cast("id", &id_type));
-        let ids = Table::concatenate(&Vec::from_iter(&ids.collect::<Result<Vec<_>>>()?))?;
+        let ids = Table::concatenate(&ids.collect::<Result<Vec<_>>>()?)?;
         let vertices =
             ids.group_by(&["id"], &[])?.filter(|rows| Ok(is_not_null(rows.column(0))?))?;
         drop(ids);

@@ -7,6 +7,7 @@ mod reduce;
 mod schema;
 mod transform;
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::ops::Range;
 
@@ -83,7 +84,8 @@ impl Table {
     ///
     /// # Errors
     /// If there is no table, or they differ in their columns.
-    pub fn concatenate(tables: &[&Table]) -> Result<Table> {
+    pub fn concatenate(tables: &[impl Borrow<Table>]) -> Result<Table> {
+        let tables: Vec<&Table> = tables.iter().map(Borrow::borrow).collect();
         let schema = schema::shared_by(tables.iter().map(|table| &*table.schema))?;
         let team = tables[0].team()?;
         tables.iter().try_for_each(|table| table.check_team(&team))?;

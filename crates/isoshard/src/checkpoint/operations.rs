@@ -46,6 +46,19 @@ impl Checkpoint {
     ///
     /// On several ranks it is collective, and each of them reads both checkpoints.
     ///
+    /// ```
+    /// # use isoshard::checkpoint::{Checkpoint, Selection, save};
+    /// # use isoshard::prelude::*;
+    /// # axes!(Embed);
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let [old, new] = ["old", "new"].map(|name| folder.path().join(name));
+    /// save(&old, &vec![Tensor::zeros(Embed.of(2))])?;
+    /// save(&new, &vec![Tensor::zeros(Embed.of(3))])?;
+    /// let found = Checkpoint::open(&old)?.diff(&Checkpoint::open(&new)?, &Selection::new())?;
+    /// assert_eq!(found.differences[0].to_string(), "'0': the shapes are [2] and [3]");
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If a pattern matches nothing, or either checkpoint is damaged.
     pub fn diff(&self, other: &Checkpoint, selection: &Selection) -> Result<Comparison, Error> {

@@ -12,6 +12,7 @@ use crate::{Axis, Float, IntoLayout, Key, Tensor, Tree};
 /// With `H` sharded, each device attends with its own heads, and only `output` communicates. To
 /// decode with a cache, apply the four projections yourself.
 #[derive(Clone, Debug, Tree)]
+#[non_exhaustive]
 pub struct CausalAttention<E, H, D, T: Float = f32>
 where
     E: Axis + Join<(H, D)>,

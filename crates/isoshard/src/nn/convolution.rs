@@ -8,6 +8,7 @@ use crate::{Axis, Float, IntoLayout, Key, Sliding, Tensor, Tree};
 
 /// [`Tensor::conv`] from the channels `I` to the channels `O`, along the axes named `W`.
 #[derive(Clone, Debug, Tree)]
+#[non_exhaustive]
 pub struct Convolution<I: Axis, O: Axis, W: Join<(I, O)>, T: Float = f32> {
     /// The factor of each input channel in each output channel, at each place of the window.
     pub kernel: Tensor<Joined<W, (I, O)>, T>,

@@ -78,8 +78,8 @@ pub fn binary_cross_entropy<S: Shape, T: Float>(
 #[track_caller]
 pub fn soft_cross_entropy<S: Shape + Select<A>, A: Distinct, T: Float>(
     logits: &Tensor<S, T>,
-    targets: &Tensor<S, T>,
     classes: A,
+    targets: &Tensor<S, T>,
 ) -> Tensor<Without<S, A>, T> {
     widened!(Wide, |logits, targets| {
         let surprise = -logits.log_softmax(classes);

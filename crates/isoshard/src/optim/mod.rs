@@ -23,11 +23,13 @@
 
 mod clip;
 mod optimizer;
+mod rule;
 mod schedule;
 
 pub use clip::{clip_by_global_norm, global_norm};
+pub use optimizer::Optimizer;
 pub(crate) use optimizer::Settings;
-pub use optimizer::{Optimizer, Rule};
+pub use rule::Rule;
 pub use schedule::Schedule;
 
 use crate::{Array, DType};

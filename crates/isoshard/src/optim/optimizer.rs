@@ -1,38 +1,9 @@
-//! The state of an optimizer, and the rules that turn gradients into steps.
+//! The state of an optimizer, and its updates.
 
 use isoshard_core::internal::is_poisoned;
 
-use super::{Schedule, wide, widened};
+use super::{Rule, Schedule, wide, widened};
 use crate::{Array, DType, Tensor, Tree};
-
-/// How an [`Optimizer`] finds the direction of a step from the gradient `g`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Rule {
-    /// Gradient descent: `m = momentum m + g`, and the direction is `m`.
-    Sgd {
-        /// With 0, no state is kept.
-        momentum: f64,
-    },
-    /// Adam: `m` and `v` are running means of `g` and `g²`, corrected for their start at zero, and
-    /// the direction is `m / (sqrt(v) + epsilon)`.
-    Adam {
-        /// How much of `m` is kept at each step.
-        beta1: f64,
-        /// How much of `v` is kept at each step.
-        beta2: f64,
-        /// Keeps the division finite.
-        epsilon: f64,
-    },
-    /// Lion: the direction is the sign of `beta1 m + (1 - beta1) g`, with `m` a running mean of the
-    /// earlier gradients.
-    Lion {
-        /// The weight of `m` in the direction.
-        beta1: f64,
-        /// How much of `m` is kept at each step.
-        beta2: f64,
-    },
-}
 
 /// An optimizer for the parameters `P`, with its state.
 ///
@@ -130,13 +101,13 @@ impl<P: Tree> Optimizer<P> {
     /// [`Rule::Sgd`]. It panics as [`new`](Optimizer::new) does, and so do the others.
     #[track_caller]
     pub fn sgd(parameters: &P, rate: f64, momentum: f64) -> Self {
-        Self::new(parameters, rate, Rule::Sgd { momentum })
+        Self::new(parameters, rate, Rule::sgd(momentum))
     }
 
     /// [`Rule::Adam`] with the betas 0.9 and 0.999, and an epsilon of 1e-8.
     #[track_caller]
     pub fn adam(parameters: &P, rate: f64) -> Self {
-        Self::new(parameters, rate, Rule::Adam { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 })
+        Self::new(parameters, rate, Rule::adam(0.9, 0.999, 1e-8))
     }
 
     /// [`adam`](Optimizer::adam) with the same [weight decay](Optimizer::with_weight_decay) for
@@ -149,7 +120,7 @@ impl<P: Tree> Optimizer<P> {
     /// [`Rule::Lion`] with the betas 0.9 and 0.99.
     #[track_caller]
     pub fn lion(parameters: &P, rate: f64) -> Self {
-        Self::new(parameters, rate, Rule::Lion { beta1: 0.9, beta2: 0.99 })
+        Self::new(parameters, rate, Rule::lion(0.9, 0.99))
     }
 
     /// Multiplies the rate by `schedule`.

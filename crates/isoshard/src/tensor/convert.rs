@@ -1,5 +1,7 @@
 //! Conversions between [`Tensor`] and [`Array`]. They check, and never move data.
 
+use std::borrow::Borrow;
+
 use super::Tensor;
 use super::operand::Operand;
 use crate::layout::NamedSharding;
@@ -74,11 +76,14 @@ impl<S: Distinct, T: Element> Tensor<S, T> {
     /// # Errors
     ///
     /// Where [`Array::from_shards`] fails, and if the shards have another element type or rank.
-    pub fn from_shards<M: Covers<S>>(shards: &[Array], mesh: &Mesh<M>) -> Result<Self, Error>
+    pub fn from_shards<M: Covers<S>>(
+        shards: &[impl Borrow<Array>],
+        mesh: &Mesh<M>,
+    ) -> Result<Self, Error>
     where
         Tensor<S>: WellSharded,
     {
-        shards.iter().try_for_each(|shard| check_type(shard, S::INFO, T::DTYPE))?;
+        shards.iter().try_for_each(|shard| check_type(shard.borrow(), S::INFO, T::DTYPE))?;
         Array::from_shards(shards, &mesh.sharding::<S>()).map(Self::unchecked)
     }
 }

@@ -1,12 +1,12 @@
 //! Lookups and scatters by tensors of indices, and slices at offsets that are tensors.
 
-use isoshard_core::internal::Indexed;
+use isoshard_core::internal::{Indexed, or_panic};
 
 use super::Tensor;
 use super::operand::{Operand, positions};
 use crate::shape::info::{ShapeInfo, share_a_mesh_axis};
 use crate::shape::{Agree, Axes, Join, Joined, Select, Size, Take, Taken, Without};
-use crate::{Array, Axis, Element, Error, Integer, Name, Number};
+use crate::{Array, Axis, Element, Integer, Name, Number};
 
 impl<S: Axes, T: Element> Tensor<S, T> {
     /// The elements that `indices` name along `axis`. Other axes that both tensors have are batch axes,
@@ -229,13 +229,5 @@ fn indexed<'a>(
 fn assert_meets(name: &str, (table, dimension): (Operand, usize), other: Operand) {
     if let Some(conflict) = table.conflict_without(Some(dimension), &other) {
         panic!("{name}: {conflict}");
-    }
-}
-
-#[track_caller]
-fn or_panic<T>(result: Result<T, Error>) -> T {
-    match result {
-        Ok(value) => value,
-        Err(error) => panic!("{error}"),
     }
 }

@@ -13,7 +13,7 @@ mod stacked;
 
 pub use arguments::Arguments;
 use arguments::owned_arguments;
-use isoshard_core::internal::joint_fingerprint;
+use isoshard_core::internal::{joint_fingerprint, or_panic};
 pub use stacked::Stacked;
 
 use self::node::Node;
@@ -74,10 +74,7 @@ pub trait Tree: Sized + 'static {
     where
         Self: Reshard<P, Output: WellSharded>,
     {
-        match self.try_shard(mesh, axes) {
-            Ok(sharded) => sharded,
-            Err(error) => panic!("{error}"),
-        }
+        or_panic(self.try_shard(mesh, axes))
     }
 
     /// Like [`shard`](Tree::shard), for meshes that are not known to go together.
@@ -114,10 +111,7 @@ pub trait Tree: Sized + 'static {
     where
         Self: Reshard<A::Names>,
     {
-        match reshard("unshard", self, unsharded) {
-            Ok(gathered) => gathered,
-            Err(error) => panic!("{error}"),
-        }
+        or_panic(reshard("unshard", self, unsharded))
     }
 
     /// Every leaf with its path, in order.

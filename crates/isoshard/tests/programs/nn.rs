@@ -138,7 +138,7 @@ fn losses_and_their_gradients_follow_their_formulas() {
     assert_close(&(nn::binary_cross_entropy(&x, &y) / expected), &[1.0; 4], 1e-14);
 
     let logits = vector(&[0.0, f64::NEG_INFINITY, 3.0_f64.ln()]);
-    let loss = |x: &_| nn::soft_cross_entropy(x, &vector(&[0.5, 0.0, 0.5]), Embed);
+    let loss = |x: &_| nn::soft_cross_entropy(x, Embed, &vector(&[0.5, 0.0, 0.5]));
     let expected = [-0.5 * (0.25_f64 * 0.75).ln(), -0.25, 0.0, 0.25];
     assert_close(&value_and_grad(&logits, loss), &expected, 1e-15);
 }

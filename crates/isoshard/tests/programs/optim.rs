@@ -59,7 +59,7 @@ fn each_rule_follows_its_formula() {
     );
     assert_follows(
         |w| {
-            Optimizer::new(w, 0.1, Rule::Adam { beta1: 0.0, beta2: 0.5, epsilon: 0.25 })
+            Optimizer::new(w, 0.1, Rule::adam(0.0, 0.5, 0.25))
                 .with_schedule(Schedule::linear(10, 0.0))
         },
         |w, m, g, t| w - 0.01 * f64::from(11 - t) * adam(m, g, t, [0.0, 0.5, 0.25]),

@@ -86,11 +86,6 @@ impl AffineMap {
         Ok(self)
     }
 
-    /// The shards, taken out of the map so that they can be changed.
-    pub fn into_shards(self) -> Vec<ShardMap> {
-        self.shards
-    }
-
     /// The shape of the full tensor.
     pub fn shape(&self) -> &[usize] {
         &self.shape

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use isoshard_gpu::Operation;
 use isoshard_kernels::factor::{self, Order, Triangle};
 use isoshard_kernels::{Float, Isa};
+use isoshard_layout::ranges::squarest;
 use isoshard_layout::{Device, Mesh, Placement};
 use isoshard_runtime::ranks::{Copies, Step};
 use isoshard_runtime::{Part, Read, Write};
@@ -147,9 +148,9 @@ impl<'a> Program<'a> {
     pub(crate) fn place_evenly(&mut self, matrix: Matrix) -> Edges {
         let tiled = &mut self.matrices[matrix.id];
         let Some(devices) = self.machine.dealers() else { return tiled.edges[0].clone() };
-        let rows = (1..=devices.len().isqrt()).rfind(|&rows| devices.len().is_multiple_of(rows));
+        let [rows, _] = squarest(devices.len());
         let height = self.machine.strip().unwrap_or(self.machine.tile());
-        tiled.deal(&devices, rows.expect("one divides it"), height);
+        tiled.deal(&devices, rows, height);
         Edges::every(height, matrix.rows)
     }
 

@@ -133,7 +133,7 @@ fn a_mixed_solve_is_accurate_whichever_way_it_goes() {
     let uneven = &b * Array::from_slice(&[3], &[1e-200, 0.0, 1e200], None).unwrap();
     for (a, b) in [(&plain, &b), (&plain, &uneven), (&conditioned(150, 1e5), &b)] {
         let (x, refinement) = linalg::solve_mixed(a, b).unwrap();
-        assert!(matches!(refinement, Refinement::Converged { steps: 1..=8 }), "{refinement:?}");
+        assert!(matches!(refinement, Refinement::Converged { steps: 1..=8, .. }), "{refinement:?}");
         for column in 0..3 {
             let pick = matrix(3, 1, |i, _| f64::from(i == column));
             assert_solves(a, &x.matmul(&pick), &b.matmul(&pick));

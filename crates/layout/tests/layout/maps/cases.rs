@@ -151,8 +151,8 @@ fn the_number_of_elements_does_not_matter() {
     let transposed = dense(0, &shape, 0, &[1, width]);
     let reversed = dense(0, &shape, width * width - 1, &[-width, -1]);
     let rotary = dense(0, &[10_000, 2, 50, MILLION], 0, &[100 * width, width, 2 * width, 1]);
-    let flat = AffineMap::flat_even(&shape, 7).unwrap().into_shards();
-    let columns = AffineMap::split(&shape, 1, &[333_333, 666_667]).unwrap().into_shards();
+    let flat = AffineMap::flat_even(&shape, 7).unwrap().shards().to_vec();
+    let columns = AffineMap::split(&shape, 1, &[333_333, 666_667]).unwrap().shards().to_vec();
     let layouts =
         [interleaved.collect(), vec![transposed], vec![reversed], vec![rotary], flat, columns];
     for first in &layouts {
