@@ -51,8 +51,6 @@ impl Array {
         /// The Gaussian error linear unit in its approximation by `tanh`, as in GPT-2 and as JAX's
         /// default. For PyTorch's default, see [`gelu_erf`](Array::gelu_erf).
         gelu Gelu;
-        /// Each element times the probability that a standard normal number is below it.
-        gelu_erf GeluErf;
     }
 
     /// The smallest whole number that is not below each element.

@@ -4,7 +4,7 @@
 //! selection, and products with or quotients by other values. At ties and singular points the
 //! formulas give what JAX's do. Their bits are part of the numerics contract.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
 use isoshard_kernels::expression::Op;
 use isoshard_kernels::math::GELU_TERMS;
@@ -56,10 +56,6 @@ fn partial(op: Op, number: usize, operands: &[Array], y: &Array, dx: &Array) -> 
         (Deviate, _) => dx * ((y.square() * 0.5).exp() * (2.0 * SQRT_2 / FRAC_2_SQRT_PI)),
         (Gelu, _) => dx * x.unary(GeluSlope),
         (GeluSlope, _) => dx * gelu_curvature(x),
-        (GeluErf, _) => {
-            let density = (x.square() * -0.5).exp() * (FRAC_1_SQRT_2 * FRAC_2_SQRT_PI / 2.0);
-            dx * (density * x + (x * -FRAC_1_SQRT_2).erfc() * 0.5)
-        }
         (Floor | Round | Binade | Bitcast, _) => return None,
         (Select | Less | LessEqual | Equal | Rem | Not | And | Or | Xor, _)
         | (ShiftLeft | ShiftRight | Threefry, _) => {

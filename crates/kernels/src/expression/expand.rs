@@ -81,7 +81,6 @@ impl Recorder {
             Op::Deviate => math::deviate(a),
             Op::Gelu => math::gelu(a),
             Op::GeluSlope => math::gelu_slope(a),
-            Op::GeluErf => math::gelu_erf(a),
             _ => return self.push(Number::<WIDE>::DTYPE, Term::Apply(op, operands)),
         };
         result.id

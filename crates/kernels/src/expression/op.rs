@@ -117,6 +117,4 @@ ops! {
     Gelu "gelu" 1;
     /// The derivative of `Gelu`.
     GeluSlope "gelu_slope" 1;
-    /// The Gaussian error linear unit, by `erf`.
-    GeluErf "gelu_erf" 1;
 }

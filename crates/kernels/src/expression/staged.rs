@@ -23,19 +23,6 @@ pub(super) fn stages(op: Op, dtype: DType) -> Option<Stages> {
 }
 
 fn of<T: Float + Real>(op: Op) -> Option<Stages> {
-    /// The stages of `result`, which is made from the `erfc` of `argument`.
-    macro_rules! through_erfc {
-        (|$x:ident| $argument:expr, |$erfc:ident| $result:expr) => {
-            smallvec![
-                routine!(|$x: T| math::erfc_excess($argument)),
-                routine!(|$x: T, excess: T| math::erfc_growth($argument, excess)),
-                routine!(|$x: T, growth: T, excess: T| {
-                    let $erfc = math::erfc_from_stages($argument, growth, excess);
-                    $result.canonical()
-                }),
-            ]
-        };
-    }
     let gelu_exponent = routine!(|x: T| math::gelu_exponent(x));
     let gelu_divisor = routine!(|_x: T, exponent: T| math::gelu_divisor(exponent));
     Some(match op {
@@ -46,17 +33,20 @@ fn of<T: Float + Real>(op: Op) -> Option<Stages> {
         Op::Gelu => smallvec![
             gelu_exponent,
             gelu_divisor,
-            routine!(|x: T, divisor: T| math::gelu_from_divisor(x, divisor).canonical()),
+            routine!(|x: T, divisor: T| (x / divisor).canonical()),
         ],
         Op::GeluSlope => smallvec![
             gelu_exponent,
             gelu_divisor,
             routine!(|x: T, divisor: T| math::gelu_slope_from_divisor(x, divisor).canonical()),
         ],
-        Op::Erfc => through_erfc!(|x| x, |erfc| erfc),
-        Op::GeluErf => {
-            through_erfc!(|x| math::gelu_erfc_argument(x), |erfc| math::gelu_from_erfc(x, erfc))
-        }
+        Op::Erfc => smallvec![
+            routine!(|x: T| math::erfc_excess(x)),
+            routine!(|x: T, excess: T| math::erfc_growth(x, excess)),
+            routine!(
+                |x: T, growth: T, excess: T| math::erfc_from_stages(x, growth, excess).canonical()
+            ),
+        ],
         _ => return None,
     })
 }

@@ -1,9 +1,8 @@
-//! The Gaussian error linear unit, in its two usual forms. Each is its argument times a gate.
+//! The Gaussian error linear unit in its approximation by `tanh`, which is its argument times a gate.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, SQRT_2};
 
 use super::Real;
-use super::erf::erfc;
 use super::exp::{exp_of_small, power};
 use super::steps::{at_least, at_most, nearest};
 
@@ -11,10 +10,10 @@ use super::steps::{at_least, at_most, nearest};
 /// terms, the second with `x²`.
 pub const GELU_TERMS: [f64; 2] = [SQRT_2 * FRAC_2_SQRT_PI, SQRT_2 * FRAC_2_SQRT_PI * 0.044715];
 
-/// GELU in its approximation by `tanh`: `x / (1 + exp(-2u))`. It is -0 where that exponential overflows.
+/// `x / (1 + exp(-2u))`. It is -0 where that exponential overflows.
 #[inline(always)]
 pub fn gelu<R: Real>(x: R) -> R {
-    gelu_from_divisor(x, gelu_divisor(gelu_exponent(x)))
+    x / gelu_divisor(gelu_exponent(x))
 }
 
 /// The derivative of [`gelu`].
@@ -38,12 +37,6 @@ pub(crate) fn gelu_divisor<R: Real>(exponent: R) -> R {
     exp_of_small(rest).fma(power::<R>(field), k.constant(1.0))
 }
 
-/// The last stage of [`gelu`].
-#[inline(always)]
-pub(crate) fn gelu_from_divisor<R: Real>(x: R, divisor: R) -> R {
-    x / divisor
-}
-
 /// The last stage of [`gelu_slope`].
 #[inline(always)]
 pub(crate) fn gelu_slope_from_divisor<R: Real>(x: R, divisor: R) -> R {
@@ -58,22 +51,4 @@ pub(crate) fn gelu_slope_from_divisor<R: Real>(x: R, divisor: R) -> R {
 #[inline(always)]
 fn bounded<R: Real>(x: R) -> R {
     at_most(at_least(x, R::FORMAT.pick(-10.06, -21.16)), 8.0)
-}
-
-/// `x` times the probability that a standard normal number is below it.
-#[inline(always)]
-pub fn gelu_erf<R: Real>(x: R) -> R {
-    gelu_from_erfc(x, erfc(gelu_erfc_argument(x)))
-}
-
-/// What [`gelu_erf`] takes the complementary error function of.
-#[inline(always)]
-pub(crate) fn gelu_erfc_argument<R: Real>(x: R) -> R {
-    x * x.constant(-FRAC_1_SQRT_2)
-}
-
-/// What it makes of that.
-#[inline(always)]
-pub(crate) fn gelu_from_erfc<R: Real>(x: R, erfc: R) -> R {
-    erfc * x.constant(0.5) * x
 }

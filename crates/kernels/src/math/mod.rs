@@ -24,11 +24,8 @@ pub(crate) use erfinv::unit_to_normal;
 pub use erfinv::{deviate, erfinv};
 pub(crate) use exp::{decay, sigmoid_from_decay};
 pub use exp::{exp, expm1, sigmoid, tanh};
-pub use gelu::{GELU_TERMS, gelu, gelu_erf, gelu_slope};
-pub(crate) use gelu::{
-    gelu_divisor, gelu_erfc_argument, gelu_exponent, gelu_from_divisor, gelu_from_erfc,
-    gelu_slope_from_divisor,
-};
+pub use gelu::{GELU_TERMS, gelu, gelu_slope};
+pub(crate) use gelu::{gelu_divisor, gelu_exponent, gelu_slope_from_divisor};
 pub use log::{log, log1p};
 pub use pow::pow;
 pub use real::{Bits, Format, Real};

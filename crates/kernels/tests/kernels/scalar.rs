@@ -127,7 +127,6 @@ fn float<T: Sample + Real>(op: Op, to: DType, [a, b, c]: [T; 3]) -> u64 {
         Op::Deviate => math::deviate(a),
         Op::Gelu => math::gelu(a),
         Op::GeluSlope => math::gelu_slope(a),
-        Op::GeluErf => math::gelu_erf(a),
         _ => unreachable!("{op:?} of floats"),
     };
     rounded(to, result.into())
