@@ -166,7 +166,7 @@ impl AffineMap {
     ) -> Result<Self, MapError> {
         let region = |(rank, range)| (rank, Region::from_iter([range]));
         let flat = Self::from_regions(&[element_count(shape)?], intervals.into_iter().map(region))?;
-        Ok(AffineMap::unchecked(shape, flat.shards().to_vec()))
+        Ok(AffineMap::unchecked(shape, flat.into_shards()))
     }
 
     /// ZeRO-3's partition: each rank has the next `ceil(n / ranks)` of the `n` elements. Padding is

@@ -86,6 +86,10 @@ impl AffineMap {
         Ok(self)
     }
 
+    pub(super) fn into_shards(self) -> Vec<ShardMap> {
+        self.shards
+    }
+
     /// The shape of the full tensor.
     pub fn shape(&self) -> &[usize] {
         &self.shape
