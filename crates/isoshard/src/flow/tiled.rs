@@ -194,10 +194,7 @@ impl<T, const N: usize> Tiled<T, N> {
 
     #[track_caller]
     pub(super) fn homes_or_panic(&self) -> Homes {
-        match self.homes() {
-            Ok(homes) => homes.clone(),
-            Err(error) => panic!("{error}"),
-        }
+        internal::or_panic(self.homes()).clone()
     }
 }
 
