@@ -63,8 +63,7 @@ def line(x: float, top: float, bottom: float, colour: str, width: int = 1) -> st
 
 
 def main() -> None:
-    # The opening, before the first section, names groups but has none of their figures.
-    page = PAGE.read_text().partition("\n## ")[2]
+    page = PAGE.read_text()
     bottom = TOP + PITCH * len(BARS)
     box = f'viewBox="0 0 {WIDTH} {bottom + 30}" width="{WIDTH}"'
     print(f'<svg xmlns="http://www.w3.org/2000/svg" {box} font-family="sans-serif" font-size="13">')
