@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use smallvec::SmallVec;
 
 use self::sealed::Sealed;
-use super::declarations::{Declarations, Declared, Lending};
+use super::declarations::{Declared, Futures, Lending};
 use super::part::Brand;
 use super::{Future, Mutable, Part, Value, View, ViewMut};
 use crate::data::Mode;
@@ -91,7 +91,10 @@ pub trait Arguments<'f>: Sealed + Send {
     type Views<'t>;
 
     #[doc(hidden)]
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>);
+    fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>));
+
+    #[doc(hidden)]
+    fn add_futures(&self, _: &mut Futures) {}
 
     /// # Safety
     /// All that was declared must be the caller's to use in that way during `'t`, and `self` must be
@@ -102,7 +105,7 @@ pub trait Arguments<'f>: Sealed + Send {
 
 impl<V> Held<'_, V> {
     fn declared(&self, mode: Mode) -> Declared<'_> {
-        let outline = Outline { axes: &[], band: Band::ALL };
+        let outline = Outline { axes: &[], band: &Band::ALL };
         Declared {
             buffer: self.buffer,
             outline,
@@ -177,8 +180,8 @@ impl<'f, T: Pod + Send + Sync, const N: usize, M: Send> Arguments<'f> for Reads<
     type Views<'t> = View<'t, T, N>;
 
     #[inline]
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        list.parts.push(self.0.declared(Mode::Read));
+    fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>)) {
+        visit(self.0.declared(Mode::Read));
     }
 
     #[inline]
@@ -192,8 +195,8 @@ impl<'f, T: Pod + Send + Sync, const N: usize> Arguments<'f> for Updates<Part<'f
     type Views<'t> = ViewMut<'t, T, N>;
 
     #[inline]
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        list.parts.push(self.0.declared(Mode::Update));
+    fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>)) {
+        visit(self.0.declared(Mode::Update));
     }
 
     #[inline]
@@ -207,8 +210,8 @@ impl<'f, T: Pod + Send + Sync, const N: usize> Arguments<'f> for Writes<Part<'f,
     type Views<'t> = ViewMut<'t, T, N>;
 
     #[inline]
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        list.parts.push(self.0.declared(Mode::Overwrite));
+    fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>)) {
+        visit(self.0.declared(Mode::Overwrite));
     }
 
     unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<Self::Views<'t>, Cause> {
@@ -222,8 +225,8 @@ impl<'f, T: Pod + Send + Sync, const N: usize> Arguments<'f> for Writes<Part<'f,
 impl<'f, V: Send + Sync + 'static> Arguments<'f> for Reads<Held<'f, V>> {
     type Views<'t> = &'t V;
 
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        list.parts.push(self.0.declared(Mode::Read));
+    fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>)) {
+        visit(self.0.declared(Mode::Read));
     }
 
     unsafe fn lend<'t>(&mut self, _: &mut Lending) -> Result<&'t V, Cause> {
@@ -235,8 +238,8 @@ impl<'f, V: Send + Sync + 'static> Arguments<'f> for Reads<Held<'f, V>> {
 impl<'f, V: Send + 'static> Arguments<'f> for Updates<Held<'f, V>> {
     type Views<'t> = &'t mut V;
 
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        list.parts.push(self.0.declared(Mode::Update));
+    fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>)) {
+        visit(self.0.declared(Mode::Update));
     }
 
     unsafe fn lend<'t>(&mut self, _: &mut Lending) -> Result<&'t mut V, Cause> {
@@ -248,14 +251,16 @@ impl<'f, V: Send + 'static> Arguments<'f> for Updates<Held<'f, V>> {
 impl<'f, V: Value + Sync> Arguments<'f> for Reads<Input<'f, V>> {
     type Views<'t> = &'t V;
 
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        list.futures.push(Arc::clone(&self.0.0.promise) as _);
+    fn each_part<'a>(&'a self, _: &mut impl FnMut(Declared<'a>)) {}
+
+    fn add_futures(&self, futures: &mut Futures) {
+        futures.0.push(Arc::clone(&self.0.0.promise) as _);
     }
 
     unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<&'t V, Cause> {
         let Input(future, copy) = &mut self.0;
         let mut value = future.promise.value.get().ok_or(Cause::Cancelled)?;
-        if let (Some(from), Some((to, monitor))) = (future.device, lending.device)
+        if let (Some(&from), Some((to, monitor))) = (future.promise.device.get(), lending.device)
             && from != to
             && let Some(codec) = V::CODEC
         {
@@ -272,12 +277,16 @@ impl<'f, V: Value + Sync> Arguments<'f> for Reads<Input<'f, V>> {
 impl<'f, A: Arguments<'f>> Arguments<'f> for Vec<A> {
     type Views<'t> = Vec<A::Views<'t>>;
 
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        self.iter().for_each(|argument| argument.declare(list));
+    fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>)) {
+        self.iter().for_each(|argument| argument.each_part(visit));
+    }
+
+    fn add_futures(&self, futures: &mut Futures) {
+        self.iter().for_each(|argument| argument.add_futures(futures));
     }
 
     unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<Self::Views<'t>, Cause> {
-        // SAFETY: the caller's promise, and the order is that of `declare`.
+        // SAFETY: the caller's promise, and the order is that of `each_part`.
         self.iter_mut().map(|argument| unsafe { argument.lend(lending) }).collect()
     }
 }
@@ -285,12 +294,16 @@ impl<'f, A: Arguments<'f>> Arguments<'f> for Vec<A> {
 impl<'f, A: Arguments<'f>, const K: usize> Arguments<'f> for [A; K] {
     type Views<'t> = [A::Views<'t>; K];
 
-    fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-        self.iter().for_each(|argument| argument.declare(list));
+    fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>)) {
+        self.iter().for_each(|argument| argument.each_part(visit));
+    }
+
+    fn add_futures(&self, futures: &mut Futures) {
+        self.iter().for_each(|argument| argument.add_futures(futures));
     }
 
     unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<Self::Views<'t>, Cause> {
-        // SAFETY: the caller's promise, and the order is that of `declare`.
+        // SAFETY: the caller's promise, and the order is that of `each_part`.
         let views = self.iter_mut().map(|argument| unsafe { argument.lend(lending) });
         let views: SmallVec<[_; K]> = views.collect::<Result<_, _>>()?;
         Ok(views.into_inner().unwrap_or_else(|_| unreachable!("there is a view for each")))
@@ -306,13 +319,17 @@ macro_rules! tuples {
             type Views<'t> = ($($A::Views<'t>,)*);
 
             #[inline]
-            fn declare<'a>(&'a self, list: &mut Declarations<'a>) {
-                $(self.$index.declare(list);)*
+            fn each_part<'a>(&'a self, visit: &mut impl FnMut(Declared<'a>)) {
+                $(self.$index.each_part(visit);)*
+            }
+
+            fn add_futures(&self, futures: &mut Futures) {
+                $(self.$index.add_futures(futures);)*
             }
 
             #[inline]
             unsafe fn lend<'t>(&mut self, lending: &mut Lending) -> Result<Self::Views<'t>, Cause> {
-                // SAFETY: the caller's promise, and the order is that of `declare`.
+                // SAFETY: the caller's promise, and the order is that of `each_part`.
                 Ok(($(unsafe { self.$index.lend(lending) }?,)*))
             }
         }

@@ -9,21 +9,33 @@ use isoshard_layout::Device;
 use smallvec::SmallVec;
 
 use super::future::Promised;
-use super::{Part, View};
+use super::{Arguments, Part, View};
 use crate::Monitor;
 use crate::data::Mode;
 use crate::extent::Outline;
 use crate::lease::Loan;
 use crate::schedule::Task;
 
+/// To compare every pair of more parts takes longer than to queue their task.
+const MOST_PLAIN_PARTS: usize = 8;
+
 #[derive(Debug, Default)]
-pub struct Declarations<'a> {
+pub struct Futures(pub(super) Vec<Arc<dyn Promised>>);
+
+#[derive(Debug, Default)]
+pub(super) struct Declarations<'a> {
     pub(super) parts: SmallVec<[Declared<'a>; 4]>,
     pub(super) futures: Vec<Arc<dyn Promised>>,
 }
 
-impl Declarations<'_> {
-    #[inline]
+impl<'a> Declarations<'a> {
+    pub(super) fn of<'f>(arguments: &'a impl Arguments<'f>) -> Self {
+        let (mut parts, mut futures) = (SmallVec::new(), Futures::default());
+        arguments.each_part(&mut |part| parts.push(part));
+        arguments.add_futures(&mut futures);
+        Declarations { parts, futures: futures.0 }
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.parts.iter().map(|part| part.bytes).fold(0, usize::saturating_add)
     }
@@ -35,7 +47,7 @@ impl Declarations<'_> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Declared<'a> {
+pub struct Declared<'a> {
     pub(super) buffer: usize,
     pub(super) outline: Outline<'a>,
     pub(super) mode: Mode,
@@ -43,6 +55,40 @@ pub(super) struct Declared<'a> {
     pub(super) is_borrowed: bool,
     pub(super) is_value: bool,
     pub(super) is_turned: bool,
+}
+
+impl Declared<'_> {
+    /// Whether one task must not have both.
+    #[inline]
+    fn clashes(&self, other: &Declared) -> bool {
+        self.buffer == other.buffer
+            && (self.mode != Mode::Read || other.mode != Mode::Read)
+            && self.outline.overlaps(other.outline)
+    }
+}
+
+/// [`Declarations::bytes`], without the list.
+#[inline]
+pub(super) fn bytes<'f>(arguments: &impl Arguments<'f>) -> usize {
+    let mut total = 0_usize;
+    arguments.each_part(&mut |part| total = total.saturating_add(part.bytes));
+    total
+}
+
+/// Whether the parts are few, all borrowed, and free of clashes.
+#[inline(always)]
+pub(super) fn are_plain<'f>(arguments: &impl Arguments<'f>) -> bool {
+    let (mut count, mut are_borrowed) = (0, true);
+    arguments.each_part(&mut |part| {
+        count += 1;
+        are_borrowed &= part.is_borrowed;
+    });
+    let have_no_clash = || {
+        let mut parts = SmallVec::<[Declared; MOST_PLAIN_PARTS]>::new();
+        arguments.each_part(&mut |part| parts.push(part));
+        (1..count).all(|at| !parts[..at].iter().any(|other| parts[at].clashes(other)))
+    };
+    are_borrowed && (count <= 1 || count <= MOST_PLAIN_PARTS && have_no_clash())
 }
 
 /// The buffers that `parts` write.

@@ -54,8 +54,6 @@ impl<V: Value, E: Into<Box<dyn Error + Send + Sync>>> Outcome for Result<V, E> {
 #[must_use = "a task whose value is not wanted can be spawned without a future"]
 pub struct Future<'f, V> {
     pub(super) promise: Arc<Promise<V>>,
-    /// Where it runs, if that device's memory is private.
-    pub(super) device: Option<Device>,
     pub(super) brand: Brand<'f>,
 }
 
@@ -64,6 +62,8 @@ pub(super) struct Promise<V> {
     pub(super) is_cancelled: AtomicBool,
     /// What gives this rank the value: the task, unless it ran as it was spawned, or else an errand.
     pub(super) task: OnceLock<Arc<Task>>,
+    /// Where the task runs, if that device's memory is private.
+    pub(super) device: OnceLock<Device>,
     /// On several ranks: the number of the task's step, and which of them have the value.
     origin: AtomicU64,
     whereabouts: Mutex<Option<Whereabouts>>,
@@ -87,8 +87,8 @@ pub(super) trait Promised: Send + Sync {
 
 impl<V> Promise<V> {
     pub(super) fn new() -> Arc<Self> {
-        let (value, is_cancelled, task, origin, whereabouts) = Default::default();
-        Arc::new(Promise { value, is_cancelled, task, origin, whereabouts })
+        let (value, is_cancelled, task, device, origin, whereabouts) = Default::default();
+        Arc::new(Promise { value, is_cancelled, task, device, origin, whereabouts })
     }
 }
 

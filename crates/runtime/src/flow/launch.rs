@@ -11,15 +11,13 @@ use std::time::Instant;
 use isoshard_layout::Device;
 use smallvec::SmallVec;
 
-use super::declarations::{Declarations, Declared, Lending, written};
+use super::declarations::{Declarations, Lending, are_plain, bytes, written};
 use super::future::{Promise, Promised};
-use super::kinds::{Kinds, Known};
+use super::kinds::Known;
 use super::offload::{Alternative, Offer, Tender};
 use super::scope::Site;
 use super::spread::Dispatch;
-use super::value::sealed::Value;
-use super::{Arguments, Enter, Future, Outcome, Scope};
-use crate::data::Mode;
+use super::{Arguments, Enter, Future, Outcome, Scope, Value};
 use crate::executor::Terms;
 use crate::float_mode::check_floating_point_mode;
 use crate::monitor::{Estimate, Kind};
@@ -29,9 +27,6 @@ use crate::{Access, Cause, Failure, Name, Weight};
 
 /// A user's body, with its arguments.
 type Body<'a> = Box<dyn FnOnce(&mut Lending) -> Result<(), Cause> + Send + 'a>;
-
-/// A task that the executor has, and its device if that has private memory.
-type Queued = (Arc<Task>, Option<Device>);
 
 /// What a user may say of a task.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,12 +46,11 @@ impl Options {
     }
 }
 
-enum Route<'a, 'f> {
-    /// With the estimate to tell its time, if it is to be timed.
-    AtOnce(Option<&'a Estimate>),
-    Queue(Box<Request<'f>>),
-    /// It runs on another rank.
-    Elsewhere,
+/// What is expected of a task.
+struct Outlook<'a> {
+    estimate: &'a Arc<Estimate>,
+    is_tiny: bool,
+    is_timed: bool,
 }
 
 /// A task on its way to the executor.
@@ -84,7 +78,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
     ) -> Result<(), Failure> {
-        self.launch((options, site), arguments, body, None, None).map(drop)
+        self.launch((options, site), arguments, body, None, None)
     }
 
     /// [`Scope::spawn`] for a task that a GPU can do too.
@@ -101,7 +95,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
         offer: Offer,
     ) -> Result<(), Failure> {
-        self.launch((options, site), arguments, body, None, Some(offer)).map(drop)
+        self.launch((options, site), arguments, body, None, Some(offer))
     }
 
     /// Submits a task that returns a value.
@@ -115,11 +109,8 @@ impl<'f, 'env> Scope<'f, 'env> {
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
     ) -> Result<Future<'f, R::Value>, Failure> {
         let promise = Promise::new();
-        let queued =
-            self.launch((options, site), arguments, body, Some(Arc::clone(&promise)), None)?;
-        let (task, device) = queued.unzip();
-        task.map(|task| promise.task.set(task));
-        Ok(Future { promise, device: device.flatten(), brand: PhantomData })
+        self.launch((options, site), arguments, body, Some(&promise), None)?;
+        Ok(Future { promise, brand: PhantomData })
     }
 
     /// Runs or queues a task.
@@ -129,19 +120,10 @@ impl<'f, 'env> Scope<'f, 'env> {
         (options, site): (Options, Site),
         mut arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R + Send + 'env,
-        promise: Option<Arc<Promise<R::Value>>>,
+        promise: Option<&Arc<Promise<R::Value>>>,
         offer: Option<Offer>,
-    ) -> Result<Option<Queued>, Failure> {
+    ) -> Result<(), Failure> {
         self.check(site)?;
-        let mut kinds = self.kinds.borrow_mut();
-        let (route, tender) = {
-            let mut list = Declarations::default();
-            arguments.declare(&mut list);
-            let tender = offer.map(|offer| Tender::new(offer, &list));
-            let future =
-                promise.as_deref().map(|promise| (promise as _, R::Value::CODEC.is_none()));
-            (self.route((options, site), (&list, future), tender.is_some(), &mut kinds)?, tender)
-        };
         let perform =
             |arguments: &mut A, lending: &mut Lending, promise: Option<&Promise<R::Value>>| {
                 // SAFETY: both callers have the loans, and call this when the task's turn has come.
@@ -150,75 +132,114 @@ impl<'f, 'env> Scope<'f, 'env> {
                 promise.map(|promise| promise.value.set(value));
                 Ok(())
             };
-        match route {
-            Route::AtOnce(sampled) => {
-                let lending = &mut Lending { loans: [].iter(), isa: self.isa, device: None };
-                let sample = sampled.map(|estimate| (estimate, Instant::now()));
-                let result = check_floating_point_mode().and_then(|()| {
-                    try_body(|| perform(&mut arguments, lending, promise.as_deref()))
-                });
-                sample.inspect(|(estimate, start)| estimate.observe(start.elapsed()));
-                result.map(|()| None).map_err(|cause| self.refuse(site, cause))
-            }
-            Route::Queue(request) => {
-                let is_pure = request.written.is_empty();
-                // Ranks that each run it would not all be in time.
-                let can_skip = request.dispatch.as_ref().is_none_or(|it| !it.is_everywhere());
-                let body = Box::new(move |lending: &mut Lending| match promise.as_deref() {
-                    Some(promise) if can_skip && promise.is_cancelled.load(Relaxed) => {
-                        is_pure.then_some(()).ok_or(Cause::Cancelled)
-                    }
-                    promise => perform(&mut arguments, lending, promise),
-                });
-                let alternative = tender.and_then(|tender| tender.take_up(request.access.device));
-                Ok(Some(self.enqueue(*request, body, alternative)))
-            }
-            Route::Elsewhere => Ok(None),
+        let mut kinds = self.kinds.borrow_mut();
+        let known = kinds.get(Kind::new(options.name_at(site), bytes(&arguments)), self.monitor);
+        let outlook = self.outlook(known, offer.is_none() && options.thread.is_none());
+        if outlook.is_tiny
+            && self.is_clear()
+            && options.device.is_none()
+            && are_plain(&arguments)
+        {
+            let lending = &mut Lending { loans: [].iter(), isa: self.isa, device: None };
+            let start = outlook.is_timed.then(Instant::now);
+            let result = check_floating_point_mode()
+                .and_then(|()| try_body(|| perform(&mut arguments, lending, promise.map(Arc::as_ref))));
+            start.inspect(|start| outlook.estimate.observe(start.elapsed()));
+            return result.map_err(|cause| self.refuse(site, cause));
         }
+        self.queue((options, site), (arguments, perform), promise, offer, outlook)
     }
 
-    /// A task that returns a value has a `future`, with whether that value is local.
+    /// Counts a task of a `known` kind, which may be `free` to run on this thread.
     #[inline(always)]
-    fn route<'k>(
-        &self,
-        (options, site): (Options, Site),
-        (list, future): (&Declarations, Option<(&dyn Promised, bool)>),
-        has_kernel: bool,
-        kinds: &'k mut Kinds,
-    ) -> Result<Route<'k, 'f>, Failure> {
-        let name = options.name_at(site);
-        let Known { estimate, tick: last_tick, .. } =
-            kinds.get(Kind::new(name, list.bytes()), self.executor.monitor());
-
+    fn outlook<'k>(&self, known: &'k mut Known, is_free: bool) -> Outlook<'k> {
+        let Known { estimate, tick: last_tick, .. } = known;
         // A kind that was tiny may turn slow, and would hold up this thread until its next sample.
         // So a sample is also taken whenever the coarse clock has moved.
         let (count, tick) = self.pace.count();
         let is_timed = std::mem::replace(last_tick, tick) != tick || estimate.wants_sample(count);
-        let is_tiny = estimate.is_tiny()
-            && self.pace.is_hurried()
-            && !has_kernel
-            && options.thread.is_none()
-            && !self.is_spread()
-            && self.executor.queue.runs_tiny_tasks_at_once();
-        if is_tiny && !self.is_idle() {
-            self.clear_tiny_tasks();
+        let is_tiny =
+            estimate.is_tiny() && self.pace.is_hurried() && is_free && self.runs_tiny_tasks_at_once;
+        Outlook { estimate, is_tiny, is_timed }
+    }
+
+    /// Whether a task on borrowed data can run now without leaving a record. Nobody else can name that
+    /// data, so with no task of this flow unfinished there is none to follow, and none can follow it.
+    #[inline(always)]
+    fn is_clear(&self) -> bool {
+        (self.is_idle() || self.clear_tiny_tasks())
+            && !self.uses_gpus.get()
+            // A task may have failed since the first check, and before it was seen to finish.
+            && !self.status.is_over()
+            && !self.monitor.is_logging()
+    }
+
+    /// Finishes the unfinished tasks if all are tiny. A backlog of those would keep itself going, since
+    /// each new one would have to queue behind it.
+    fn clear_tiny_tasks(&self) -> bool {
+        if self.status.long_tasks.load(Relaxed) == 0 {
+            self.executor.queue.help_until(true, || self.is_idle());
         }
-        if is_tiny && options.device.is_none() && self.needs_no_order(&list.parts) {
-            return Ok(Route::AtOnce(is_timed.then_some(estimate)));
+        self.is_idle()
+    }
+
+    /// Hands a task to the executor, unless another rank runs it. This stays out of line, where it takes
+    /// no registers from a loop that spawns tiny tasks.
+    #[inline(never)]
+    fn queue<A: Arguments<'f>, V: Value + Sync>(
+        &self,
+        (options, site): (Options, Site),
+        (mut arguments, perform): (A, impl FnOnce(&mut A, &mut Lending, Option<&Promise<V>>) -> Result<(), Cause> + Send),
+        promise: Option<&Arc<Promise<V>>>,
+        offer: Option<Offer>,
+        outlook: Outlook,
+    ) -> Result<(), Failure> {
+        let list = Declarations::of(&arguments);
+        let tender = offer.map(|offer| Tender::new(offer, &list));
+        let future = promise.map(|promise| (&**promise as _, V::CODEC.is_none()));
+        let Some(request) = self.request((options, site), (list, future), outlook)? else {
+            return Ok(());
+        };
+        let is_pure = request.written.is_empty();
+        // Ranks that each run it would not all be in time.
+        let can_skip = request.dispatch.as_ref().is_none_or(|it| !it.is_everywhere());
+        let own = promise.cloned();
+        let body = Box::new(move |lending: &mut Lending| match own.as_deref() {
+            Some(promise) if can_skip && promise.is_cancelled.load(Relaxed) => {
+                is_pure.then_some(()).ok_or(Cause::Cancelled)
+            }
+            promise => perform(&mut arguments, lending, promise),
+        });
+        let alternative = tender.and_then(|tender| tender.take_up(request.access.device));
+        let (task, device) = self.enqueue(request, body, alternative);
+        if let Some(promise) = promise {
+            _ = promise.task.set(task);
+            device.map(|device| promise.device.set(device));
         }
+        Ok(())
+    }
+
+    /// A task that returns a value has a `future`, with whether that value is local.
+    fn request(
+        &self,
+        (options, site): (Options, Site),
+        (list, future): (Declarations, Option<(&dyn Promised, bool)>),
+        Outlook { estimate, is_tiny, is_timed }: Outlook,
+    ) -> Result<Option<Request<'f>>, Failure> {
+        let name = options.name_at(site);
         let access = Access { name, ..self.access(site, &list.parts, options.device)? };
         let dispatch =
-            self.is_spread().then(|| self.dispatch((options, site), list, future)).transpose()?;
+            self.is_spread().then(|| self.dispatch((options, site), &list, future)).transpose()?;
         let dispatch = match dispatch {
             Some(dispatch) if !dispatch.runs_here => {
                 self.file(dispatch);
-                return Ok(Route::Elsewhere);
+                return Ok(None);
             }
             dispatch => dispatch,
         };
         let (written, after) = (written(&list.parts).collect(), list.after());
         let estimate = Arc::clone(estimate);
-        Ok(Route::Queue(Box::new(Request {
+        Ok(Some(Request {
             access,
             options,
             after,
@@ -227,15 +248,16 @@ impl<'f, 'env> Scope<'f, 'env> {
             is_tiny,
             is_timed,
             dispatch,
-        })))
+        }))
     }
 
+    /// Returns the task, and its device if that has private memory.
     fn enqueue(
         &self,
         request: Request<'f>,
         body: Body,
         alternative: Option<Alternative>,
-    ) -> Queued {
+    ) -> (Arc<Task>, Option<Device>) {
         let Request { mut access, options, after, written, estimate, is_tiny, is_timed, dispatch } =
             request;
         let step = dispatch.as_ref().map(|dispatch| dispatch.step.number());
@@ -285,37 +307,5 @@ impl<'f, 'env> Scope<'f, 'env> {
             None => self.note_writes(written.into_iter(), task.sequence),
         }
         (task, device)
-    }
-
-    /// Finishes the unfinished tasks if all are tiny. A backlog of those would keep itself going, since
-    /// each new one would have to queue behind it.
-    fn clear_tiny_tasks(&self) {
-        if self.status.long_tasks.load(Relaxed) == 0 {
-            self.executor.queue.help_until(true, || self.is_idle());
-        }
-    }
-
-    /// Whether a task can run now without leaving a record. Nobody else can name borrowed data, so
-    /// with no task of this flow unfinished there is none to follow, and none can follow it.
-    #[inline(always)]
-    fn needs_no_order(&self, parts: &[Declared]) -> bool {
-        let clash = |a: &Declared, b: &Declared| {
-            a.buffer == b.buffer
-                && (a.mode != Mode::Read || b.mode != Mode::Read)
-                && a.outline.overlaps(b.outline)
-        };
-        let is_plain = |(index, part): (usize, &Declared)| {
-            part.is_borrowed && !parts[..index].iter().any(|other| clash(part, other))
-        };
-        parts.len() <= 8
-            && self.is_idle()
-            && !self.uses_gpus.get()
-            // A task may have failed since the first check, and before it was seen to finish.
-            && !self.status.is_over()
-            && !self.executor.monitor().is_logging()
-            && match parts {
-                [only] => only.is_borrowed,
-                _ => parts.iter().enumerate().all(is_plain),
-            }
     }
 }

@@ -20,7 +20,7 @@ use super::status::Status;
 use crate::data::Storage;
 use crate::ranks::PANICKED;
 use crate::schedule::{body_depth, next_sequence};
-use crate::{Access, Cause, Executor, Failure, Group, gpu, lease};
+use crate::{Access, Cause, Executor, Failure, Group, Monitor, gpu, lease};
 
 pub(super) type Site = &'static Location<'static>;
 
@@ -83,6 +83,9 @@ pub fn scope<'env, R, E: Error + Clone + Send + Sync + 'static>(
 /// A running flow. It borrows data for `'env`, which outlasts it.
 pub struct Scope<'f, 'env: 'f> {
     pub(super) executor: &'f Executor,
+    /// These two are kept at hand, since to follow pointers to them is a fifth of a tiny task's cost.
+    pub(super) monitor: &'f Monitor,
+    pub(super) runs_tiny_tasks_at_once: bool,
     pub(super) isa: Isa,
     pub(super) is_isolated: bool,
     pub(super) enter: Enter<'f>,
@@ -127,6 +130,8 @@ impl<'f, 'env> Scope<'f, 'env> {
         let cluster = executor.ranks().filter(|_| is_spread);
         Scope {
             executor,
+            monitor: executor.monitor(),
+            runs_tiny_tasks_at_once: cluster.is_none() && executor.queue.runs_tiny_tasks_at_once(),
             isa,
             is_isolated,
             enter,
@@ -239,11 +244,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         let (bound, mut outcome) = (self.bound.borrow(), Ok(()));
         for (part, _) in bound.iter().filter(|_| self.uses_gpus.get()) {
             if let Storage::Borrowed(_) = part.buffer.storage {
-                outcome = outcome.and(gpu::retire(
-                    &part.buffer,
-                    next_sequence(),
-                    self.executor.monitor(),
-                ));
+                outcome = outcome.and(gpu::retire(&part.buffer, next_sequence(), self.monitor));
             }
         }
         outcome.map_err(|cause| self.failure(Location::caller(), cause))

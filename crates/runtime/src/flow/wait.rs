@@ -20,8 +20,7 @@ impl<'f> Scope<'f, '_> {
         mut arguments: A,
         body: impl for<'t> FnOnce(A::Views<'t>) -> R,
     ) -> Result<R, Failure> {
-        let mut list = Declarations::default();
-        arguments.declare(&mut list);
+        let list = Declarations::of(&arguments);
         let (access, after) = (self.access_for_program(site, &list)?, list.after());
         drop(list);
         let result = access.run_on_loans(&after, |loans| {

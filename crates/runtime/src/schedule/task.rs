@@ -182,7 +182,8 @@ pub(crate) fn body_depth() -> usize {
 pub(crate) fn enter_body<R>(body: impl FnOnce() -> R) -> std::thread::Result<R> {
     let before = DEPTH.replace(DEPTH.get() + 1);
     let result = catch_unwind(AssertUnwindSafe(body));
-    DEPTH.set(before);
+    // `set` would go by way of the key's initialiser, which is not inlined.
+    DEPTH.replace(before);
     result
 }
 
