@@ -164,3 +164,10 @@ impl<F: Float> Kernel<F> for Transpose<F> {
         );
     }
 }
+
+/// The elements in row-major order.
+pub(crate) fn flattened<T: Pod>(isa: Isa, view: &View<T>) -> Vec<T> {
+    let mut values = vec![T::zeroed(); view.shape().iter().product()];
+    copy(isa, view, ViewMut::new(&mut values, view.shape()));
+    values
+}

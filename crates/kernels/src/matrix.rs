@@ -2,6 +2,7 @@
 
 use std::f64::consts::{LN_2, SQRT_2};
 
+use crate::copy::flattened;
 use crate::factor::{Diagonal, Triangle};
 use crate::{Float, Isa, View, ViewMut, copy, fill, math};
 
@@ -48,21 +49,15 @@ pub fn first_zero<T: Float>(a: &View<T>) -> Option<usize> {
 /// For each row, the first column that holds a NaN or an infinity.
 pub fn first_not_finite<T: Float>(isa: Isa, a: &View<T>) -> Vec<Option<usize>> {
     let is_not_finite = |&value: &T| (value * T::ZERO).is_nan();
-    let values = row_major(isa, a);
+    let values = flattened(isa, a);
     values.chunks(a.shape()[1].max(1)).map(|row| row.iter().position(is_not_finite)).collect()
 }
 
 /// For each row, the first column in which two matrices of one shape differ.
 pub fn first_difference<T: Float>(isa: Isa, a: &View<T>, b: &View<T>) -> Vec<Option<usize>> {
-    let (columns, a, b) = (a.shape()[1].max(1), row_major(isa, a), row_major(isa, b));
+    let (columns, a, b) = (a.shape()[1].max(1), flattened(isa, a), flattened(isa, b));
     let rows = a.chunks(columns).zip(b.chunks(columns));
     rows.map(|(a, b)| a.iter().zip(b).position(|(a, b)| a != b)).collect()
-}
-
-fn row_major<T: Float>(isa: Isa, a: &View<T>) -> Vec<T> {
-    let mut values = vec![T::ZERO; a.shape().iter().product()];
-    copy(isa, a, ViewMut::new(&mut values, a.shape()));
-    values
 }
 
 /// A running product, `fraction * 2^exponent`, which neither overflows nor underflows on the way.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::simd::{Kernel, Simd};
-use crate::tree::LEAF;
+use crate::tree::{LEAF, merge_top};
 use crate::{Float, Isa};
 
 /// A vector's element is asked for so many entries before its turn, which bridges the end of a row.
@@ -114,7 +114,7 @@ fn long_rows<T: Float>(simd: impl Simd<T>, matrix: Rows<T>, x: &[T], out: &mut [
     for (out, row) in out.iter_mut().zip(matrix.starts.windows(2)).filter(|(_, row)| is_long(row)) {
         for (number, leaf) in leaves(row).enumerate() {
             nodes.push(leaf_sum(simd, matrix, x, leaf));
-            merge(&mut nodes, 1, number.trailing_ones() as usize);
+            merge_top((&mut nodes, 1), number.trailing_ones() as usize, T::add);
         }
         finish(&mut nodes, std::slice::from_mut(out));
     }
@@ -154,7 +154,7 @@ fn times_matrix<T: Float>(matrix: Rows<T>, (x, width): (&[T], usize), out: &mut 
                     *sum = weight.fma(term, *sum);
                 }
             }
-            merge(&mut nodes, width, number.trailing_ones() as usize);
+            merge_top((&mut nodes, width), number.trailing_ones() as usize, T::add);
         }
         finish(&mut nodes, out);
     }
@@ -168,21 +168,11 @@ fn leaves(row: &[u32]) -> impl Iterator<Item = Range<usize>> {
     (start..end).step_by(LEAF).map(move |first| first..end.min(first + LEAF))
 }
 
-/// Replaces the top two of a stack of `nodes` by their sum, so many `times`.
-#[inline(always)]
-fn merge<T: Float>(nodes: &mut Vec<T>, width: usize, times: usize) {
-    for _ in 0..times {
-        let top = nodes.len() - width;
-        let (left, right) = nodes[top - width..].split_at_mut(width);
-        left.iter_mut().zip(right).for_each(|(left, right)| *left = *left + *right);
-        nodes.truncate(top);
-    }
-}
-
 /// Empties the stack of `nodes` into their root.
 #[inline(always)]
 fn finish<T: Float>(nodes: &mut Vec<T>, out: &mut [T]) {
-    merge(nodes, out.len(), (nodes.len() / out.len()).saturating_sub(1));
+    let times = (nodes.len() / out.len()).saturating_sub(1);
+    merge_top((nodes, out.len()), times, T::add);
     nodes.resize(out.len(), T::ZERO);
     out.iter_mut().zip(nodes.drain(..)).for_each(|(out, node)| *out = node.root());
 }

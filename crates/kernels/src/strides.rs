@@ -1,8 +1,9 @@
 //! The arithmetic of strides, which views of any memory share.
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
-use crate::Dims;
+/// One number for each axis.
+pub type Dims = SmallVec<[usize; 6]>;
 
 /// The strides of a row-major array of the given shape.
 #[inline]

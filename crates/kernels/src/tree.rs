@@ -32,6 +32,21 @@ pub fn nodes(range: Range<usize>, len: usize, leaf: usize) -> impl Iterator<Item
     })
 }
 
+/// Replaces the top two of a stack of `nodes`, each `width` lanes wide, by their sum, so many `times`.
+#[inline(always)]
+pub(crate) fn merge_top<T: Copy>(
+    (nodes, width): (&mut Vec<T>, usize),
+    times: usize,
+    add: impl Fn(T, T) -> T,
+) {
+    for _ in 0..times {
+        let top = nodes.len() - width;
+        let (left, right) = nodes[top - width..].split_at_mut(width);
+        left.iter_mut().zip(right).for_each(|(left, right)| *left = add(*left, *right));
+        nodes.truncate(top);
+    }
+}
+
 /// The length of the left child of a node of `len` terms, which must span two leaves or more.
 pub fn left_len(len: usize, leaf: usize) -> usize {
     len.div_ceil(leaf).next_power_of_two() / 2 * leaf

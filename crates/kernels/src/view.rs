@@ -6,12 +6,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
-use crate::strides;
-
-/// One number for each axis.
-pub type Dims = SmallVec<[usize; 6]>;
+use crate::strides::{self, Dims};
 
 /// Elements to read. Strides count elements; a stride of zero repeats one.
 #[derive(Clone, Debug)]

@@ -8,6 +8,7 @@ use std::iter::zip;
 
 use super::Addend;
 use crate::loops::{Axis, Loops};
+use crate::tree::merge_top;
 use crate::{Isa, View, ViewMut};
 
 /// The lanes that are summed side by side.
@@ -171,12 +172,8 @@ impl<'a, T: Addend> Stack<'a, T> {
     /// Counts the `len` terms of the node that was just appended, and adds it to its left siblings.
     #[inline(always)]
     fn settle(&mut self, len: usize) {
-        for _ in 0..(self.len >> len.trailing_zeros()).trailing_ones() {
-            let top = self.nodes.len() - self.width;
-            let (left, right) = self.nodes[top - self.width..].split_at_mut(self.width);
-            zip(left, right).for_each(|(left, right)| *left = left.plus(*right));
-            self.nodes.truncate(top);
-        }
+        let times = (self.len >> len.trailing_zeros()).trailing_ones() as usize;
+        merge_top((&mut self.nodes, self.width), times, T::plus);
         self.len += len;
     }
 

@@ -6,6 +6,7 @@
 
 use bytemuck::Pod;
 
+use crate::copy::flattened;
 use crate::expression::{Input, Output};
 use crate::{DType, Isa, View, ViewMut, copy};
 
@@ -212,13 +213,6 @@ fn unpacked(mut record: &[u32], fields: [usize; 3]) -> Item {
         let field = record.split_off(..words).expect("the record has its fields");
         field.iter().rev().fold(0, |high, &word| high << 32 | u64::from(word))
     })
-}
-
-/// The elements in row-major order.
-fn flattened<T: Pod>(isa: Isa, view: &View<T>) -> Vec<T> {
-    let mut values = vec![T::zeroed(); view.shape().iter().product()];
-    copy(isa, view, ViewMut::new(&mut values, view.shape()));
-    values
 }
 
 fn widened(isa: Isa, input: &Input) -> Vec<u64> {

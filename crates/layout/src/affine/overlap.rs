@@ -149,7 +149,8 @@ fn divide(
         budget.spend(1)?;
 
         // Remainders repeat along an axis, so all its whole periods are cut in the same places.
-        let period = |axis: usize| (divisor / gcd(rest.strides[axis], divisor)) as usize;
+        let period =
+            |axis: usize| (divisor / num_integer::gcd(rest.strides[axis], divisor)) as usize;
         let repeats = |&axis: &usize| rest.strides[axis] > 0 && block.shape[axis] > period(axis);
         if let Some(axis) = (0..block.shape.len()).find(repeats) {
             let (len, stride, period) = (block.shape[axis], rest.strides[axis], period(axis));
@@ -177,8 +178,4 @@ fn divide(
 fn longest_step(block: &Block, strides: &[i64]) -> Option<usize> {
     let moving = (0..strides.len()).filter(|&axis| block.shape[axis] > 1 && strides[axis] > 0);
     moving.max_by_key(|&axis| strides[axis])
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

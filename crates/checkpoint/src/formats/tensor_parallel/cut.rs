@@ -46,11 +46,8 @@ fn scaled(range: Range<usize>, factor: usize) -> Range<usize> {
 }
 
 fn lowest_terms(parts: &[Part]) -> Vec<Part> {
-    fn gcd(a: usize, b: usize) -> usize {
-        if b == 0 { a } else { gcd(b, a % b) }
-    }
     let share = |part: &Part| if let Part::Share(share) = part { *share } else { 1 };
-    let divisor = parts.iter().map(share).fold(0, gcd);
+    let divisor = parts.iter().map(share).fold(0, num_integer::gcd);
     let lowest =
         |&part| if let Part::Share(share) = part { Part::Share(share / divisor) } else { part };
     parts.iter().map(lowest).collect()

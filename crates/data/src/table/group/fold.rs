@@ -1,6 +1,5 @@
 //! Counts, sums and extremes of runs of rows.
 
-use std::ops::Add;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -12,6 +11,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int64Type, UInt64Type,
 };
 use isoshard::ErrorKind;
+use isoshard_kernels::{Float, SparseSum};
 
 use crate::error::{OrKind, Result};
 use crate::rows::index::WINDOW;
@@ -81,25 +81,10 @@ impl<N: Fn(u32) -> u64> Runs<'_, N> {
         })
     }
 
-    /// Adding a zero changes nothing, so only the nodes at which two rows' paths part are worked out. The
-    /// higher such a node is, the greater is the exclusive or of those rows' numbers.
-    fn tree_sums<A: ArrowPrimitiveType<Native: Add<Output = A::Native>>>(
-        &self,
-        terms: &ArrayRef,
-    ) -> ArrayRef {
-        // The left children that wait for their right ones, with the height of each parent.
-        let mut waiting = [(u64::MAX, A::Native::ZERO); 65];
+    fn tree_sums<A: ArrowPrimitiveType<Native: Float>>(&self, terms: &ArrayRef) -> ArrayRef {
+        let mut sums = SparseSum::default();
         self.sums::<A>(terms, |rows, terms| {
-            let (mut top, mut sum, mut last) = (0, terms[0], (self.number)(rows[0]));
-            for (&row, &term) in rows[1..].iter().zip(&terms[1..]) {
-                let number = (self.number)(row);
-                while waiting[top].0 < last ^ number {
-                    (sum, top) = (waiting[top].1 + sum, top - 1);
-                }
-                top += 1;
-                (waiting[top], sum, last) = ((last ^ number, sum), term, number);
-            }
-            waiting[1..=top].iter().rfold(sum, |sum, &(_, left)| left + sum) + A::Native::ZERO
+            sums.of(rows.iter().zip(terms).map(|(&row, &term)| ((self.number)(row), term)))
         })
     }
 
