@@ -12,6 +12,10 @@ use crate::error::Result;
 /// The number of a key that an [`Index`] lacks.
 const ABSENT: u32 = u32::MAX;
 
+/// Integers are counted, not hashed, if they span at most so many values for each row. Up to there, a hash
+/// table would take more memory too.
+const DENSE_SPREAD: u64 = 8;
+
 /// So many scattered elements are fetched in a loop of their own, where their loads overlap.
 pub(crate) const WINDOW: usize = 2048;
 
@@ -45,7 +49,7 @@ impl Index {
         };
         let widen = |(least, most): (i64, i64), &key: &i64| (least.min(key), most.max(key));
         let (least, most) = numbers.iter().fold((i64::MAX, i64::MIN), widen);
-        if most.abs_diff(least) < (4 * keys.len as u64).min(ABSENT.into()) {
+        if most.abs_diff(least) < (DENSE_SPREAD * keys.len as u64).min(ABSENT.into()) {
             let count = most.abs_diff(least) as usize + 1;
             let groups = Groups::new(numbers.iter().map(|key| (key - least) as u32), count);
             return Ok((Index::Dense { least, count }, groups));

@@ -159,14 +159,19 @@ impl<'a> Lookup<'a> {
             )
         };
         let numbers = self.index.find(&keys)?;
+        // Most rows have one partner, so that is fetched ahead too.
         let partners = numbers.chunks(WINDOW).flat_map(|numbers| {
-            Vec::from_iter(numbers.iter().map(|&number| self.groups.get(number)))
+            let all = Vec::from_iter(numbers.iter().map(|&number| self.groups.get(number)));
+            Vec::from_iter(all.iter().map(|rows| rows.first().copied())).into_iter().zip(all)
         });
-        for (row, partners) in (0..).zip(partners) {
+        for (row, (first, all)) in (0..).zip(partners) {
             let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row as usize));
-            let partners = if is_null { &[] } else { partners };
-            let unmatched = (partners.is_empty() && self.kind == Kind::Left).then_some(None);
-            for partner in partners.iter().copied().map(Some).chain(unmatched) {
+            let (first, others) =
+                if is_null || all.is_empty() { (None, &[][..]) } else { (first, &all[1..]) };
+            if first.is_none() && self.kind != Kind::Left {
+                continue;
+            }
+            for partner in std::iter::once(first).chain(others.iter().copied().map(Some)) {
                 lefts.push(row);
                 rights.append_option(partner);
                 if rights.len() == most {
