@@ -90,7 +90,9 @@ impl Machine<'_> {
             [(rows, height), (columns, width)].map(|(all, len)| [len, all % len]);
         let extents =
             std::hint::black_box(heights.map(|height| widths.map(|width| [height, width])));
-        let is_long = height == 1 && rows * columns >= STREAMED;
+        // A lone instruction never stops reading, so the processor's own prefetching does better.
+        let is_long =
+            height == 1 && rows * columns >= STREAMED && self.program.instructions.len() > 1;
         let mut row = 0;
         while row < rows {
             let (extents, mut column) = (&extents[usize::from(rows - row < height)], 0);

@@ -13,8 +13,8 @@ use crate::scratch::with_scratch;
 use crate::strided::pieces;
 use crate::{Isa, ReduceOp};
 
-/// The bytes in a tile.
-const TILE_BYTES: usize = 32 << 10;
+/// The bytes in a tile. One that fits the first-level cache gains less than its more frequent calls cost.
+const TILE_BYTES: usize = 64 << 10;
 /// The fewest terms that a tile has room for.
 const FEWEST_TERMS: usize = 8;
 
