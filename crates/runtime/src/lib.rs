@@ -46,6 +46,7 @@ mod schedule;
 mod script;
 mod transfer;
 mod turn;
+mod unwinding;
 
 pub use access::Access;
 pub use data::Part;

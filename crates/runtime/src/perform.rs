@@ -1,6 +1,6 @@
 //! Running a task's body on its parts, and spreading its failure to those that it writes.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,6 +9,7 @@ use crate::data::Mode;
 use crate::float_mode::check_floating_point_mode;
 use crate::lease::{Lease, Loan};
 use crate::schedule::{Task, enter_body, next_sequence};
+use crate::unwinding::catching;
 use crate::{Access, Cause, Failure, Link, Monitor, Read, Write, gpu, lent};
 
 impl Access {
@@ -97,9 +98,7 @@ impl Access {
         let result = match self.inherited(sequence) {
             Some(failure) => Err(failure),
             // A fault in the lending must poison the result as surely as one in the body.
-            None => catch_unwind(AssertUnwindSafe(attempt))
-                .unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
-                .map_err(|cause| self.failure(sequence, cause)),
+            None => catching(attempt).flatten().map_err(|cause| self.failure(sequence, cause)),
         };
         result.inspect_err(|failure| self.poison(sequence, failure))
     }

@@ -93,6 +93,26 @@ fn a_panic_in_the_program_waits_for_its_tasks() {
 }
 
 #[test]
+fn a_panic_whose_payload_panics_as_it_is_dropped_is_an_error_like_any_other() {
+    struct Touchy;
+    impl Drop for Touchy {
+        fn drop(&mut self) {
+            std::panic::panic_any(Touchy)
+        }
+    }
+    everywhere(|| {
+        let mut count = 0;
+        let result = flow::run(|f| {
+            let count = f.bind_value(&mut count);
+            (0..100).try_for_each(|_| f.spawn(rw(count), |count| *count += 1))?;
+            f.spawn((), |()| -> () { std::panic::panic_any(Touchy) })
+        });
+        assert!(result.unwrap_err().to_string().ends_with("panicked: no message"));
+        assert_eq!(count, 100);
+    });
+}
+
+#[test]
 fn a_cancelled_flow_skips_what_has_not_begun() {
     everywhere(|| {
         let mut count = 0;

@@ -135,15 +135,12 @@ impl<'f, 'env> Scope<'f, 'env> {
         let mut kinds = self.kinds.borrow_mut();
         let known = kinds.get(Kind::new(options.name_at(site), bytes(&arguments)), self.monitor);
         let outlook = self.outlook(known, offer.is_none() && options.thread.is_none());
-        if outlook.is_tiny
-            && self.is_clear()
-            && options.device.is_none()
-            && are_plain(&arguments)
-        {
+        if outlook.is_tiny && self.is_clear() && options.device.is_none() && are_plain(&arguments) {
             let lending = &mut Lending { loans: [].iter(), isa: self.isa, device: None };
             let start = outlook.is_timed.then(Instant::now);
-            let result = check_floating_point_mode()
-                .and_then(|()| try_body(|| perform(&mut arguments, lending, promise.map(Arc::as_ref))));
+            let result = check_floating_point_mode().and_then(|()| {
+                try_body(|| perform(&mut arguments, lending, promise.map(Arc::as_ref)))
+            });
             start.inspect(|start| outlook.estimate.observe(start.elapsed()));
             return result.map_err(|cause| self.refuse(site, cause));
         }
@@ -189,7 +186,10 @@ impl<'f, 'env> Scope<'f, 'env> {
     fn queue<A: Arguments<'f>, V: Value + Sync>(
         &self,
         (options, site): (Options, Site),
-        (mut arguments, perform): (A, impl FnOnce(&mut A, &mut Lending, Option<&Promise<V>>) -> Result<(), Cause> + Send),
+        (mut arguments, perform): (
+            A,
+            impl FnOnce(&mut A, &mut Lending, Option<&Promise<V>>) -> Result<(), Cause> + Send,
+        ),
         promise: Option<&Arc<Promise<V>>>,
         offer: Option<Offer>,
         outlook: Outlook,
@@ -239,16 +239,7 @@ impl<'f, 'env> Scope<'f, 'env> {
         };
         let (written, after) = (written(&list.parts).collect(), list.after());
         let estimate = Arc::clone(estimate);
-        Ok(Some(Request {
-            access,
-            options,
-            after,
-            written,
-            estimate,
-            is_tiny,
-            is_timed,
-            dispatch,
-        }))
+        Ok(Some(Request { access, options, after, written, estimate, is_tiny, is_timed, dispatch }))
     }
 
     /// Returns the task, and its device if that has private memory.
@@ -261,9 +252,9 @@ impl<'f, 'env> Scope<'f, 'env> {
         let Request { mut access, options, after, written, estimate, is_tiny, is_timed, dispatch } =
             request;
         let step = dispatch.as_ref().map(|dispatch| dispatch.step.number());
-        // SAFETY: only the lifetime changes. The body and its arguments outlive `'f`. The task is in
-        // this flow's group, for which `scope` waits before `'f` ends, and the group counts it until
-        // its job has been dropped.
+        // SAFETY: only the lifetime changes. The box owns all that it has captured: a promise, and a body
+        // and arguments that `launch` has seen to outlive `'f`. The task is in this flow's group, for
+        // which `scope` waits before `'f` ends, and the group counts it until its job has been dropped.
         let body = unsafe { std::mem::transmute::<Body, Body<'static>>(body) };
         // SAFETY: as above; it is borrowed for `'f`.
         let enter = unsafe { std::mem::transmute::<Enter, Enter<'static>>(self.enter) };

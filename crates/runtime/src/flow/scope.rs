@@ -20,6 +20,7 @@ use super::status::Status;
 use crate::data::Storage;
 use crate::ranks::PANICKED;
 use crate::schedule::{body_depth, next_sequence};
+use crate::unwinding::catching;
 use crate::{Access, Cause, Executor, Failure, Group, Monitor, gpu, lease};
 
 pub(super) type Site = &'static Location<'static>;
@@ -73,7 +74,8 @@ pub fn scope<'env, R, E: Error + Clone + Send + Sync + 'static>(
         .map(|()| result)
     }));
     if outcome.is_err() {
-        scope.abandon();
+        // To unwind from here would free data that tasks still use.
+        catching(|| scope.abandon()).unwrap_or_else(|_| std::process::abort());
     }
     let returned = scope.return_borrowed_data();
     let result = outcome.unwrap_or_else(|payload| resume_unwind(payload))?;

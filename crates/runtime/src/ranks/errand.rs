@@ -1,6 +1,5 @@
 //! A task that sends or receives one message, from the moment that its turn has come.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 use std::{fmt, io};
@@ -9,6 +8,7 @@ use super::note::Label;
 use crate::memory::Block;
 use crate::packing::Elements;
 use crate::schedule::{THREAD, Task, Way, try_body};
+use crate::unwinding::catching;
 use crate::{Access, Cause, Failure, Link, gpu};
 
 type Encoder = Box<dyn FnOnce() -> io::Result<Vec<u8>> + Send>;
@@ -163,7 +163,7 @@ impl Errand {
         }
         access.release_tiles(task.sequence);
         // A flow may end as soon as the task has, and the last handle to a value may be a user's.
-        let _ = catch_unwind(AssertUnwindSafe(|| drop((access, cargo))));
+        let _ = catching(|| drop((access, cargo)));
         task.end(THREAD.get().min(task.place().queue.threads() - 1));
     }
 

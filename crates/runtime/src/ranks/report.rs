@@ -2,11 +2,11 @@
 
 use std::error::Error;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::failure::Moment;
 use crate::transfer::{decoded, encoded};
+use crate::unwinding::catching;
 use crate::{Cause, Failure};
 
 /// The way of a body's error into a code and a text, and back. Other ranks get no more of it than that.
@@ -39,8 +39,8 @@ impl ErrorCodec {
                 // It runs the error's own `Display`, on a thread that must go on.
                 let unprintable =
                     || (self.encode)(&io::Error::other("an error that cannot be printed"));
-                let (code, text) = catch_unwind(AssertUnwindSafe(|| (self.encode)(&*error)))
-                    .unwrap_or_else(|_| unprintable());
+                let (code, text) =
+                    catching(|| (self.encode)(&*error)).unwrap_or_else(|_| unprintable());
                 (7, [code, 0, 0], [text, none()])
             }
             Cause::Ranks(reason) => (8, [0; 3], [reason, none()]),

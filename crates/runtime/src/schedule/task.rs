@@ -15,6 +15,7 @@ use super::{Group, Queue};
 use crate::Cause;
 use crate::memory::Stall;
 use crate::monitor::Estimate;
+use crate::unwinding::{catching, into_cause};
 
 pub(crate) type Tasks = SmallVec<[Arc<Task>; 4]>;
 
@@ -107,7 +108,7 @@ impl Task {
     pub(super) fn start(&self) {
         let job = self.job.lock().take().expect("a task runs once");
         // The job catches its body's panic. This is for one in dropping a body that was skipped.
-        let _ = catch_unwind(AssertUnwindSafe(|| job(self)));
+        let _ = catching(|| job(self));
     }
 
     /// Releases its successors and its room in the window. Nothing may be left of its job.
@@ -190,5 +191,5 @@ pub(crate) fn enter_body<R>(body: impl FnOnce() -> R) -> std::thread::Result<R> 
 /// [`enter_body`] for a body that can fail, whose panic is one more way to.
 #[inline]
 pub(crate) fn try_body<R>(body: impl FnOnce() -> Result<R, Cause>) -> Result<R, Cause> {
-    enter_body(body).unwrap_or_else(|payload| Err(Cause::of_panic(&*payload)))
+    enter_body(body).unwrap_or_else(|payload| Err(into_cause(payload)))
 }
