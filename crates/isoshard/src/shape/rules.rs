@@ -5,9 +5,9 @@
 
 use super::info::ShapeInfo;
 use super::{Axes, MeshAxes};
-use crate::type_level::list::{AsTuple, Concat, Cons, Match, Nil, Repeats, Rest, Tuple};
+use crate::type_level::list::{AsTuple, Concat, Cons, List, Match, Nil, Repeats, Rest, Tuple};
 use crate::type_level::list::{Updated, Within};
-use crate::type_level::logic::{If, No, Or, Same, Yes};
+use crate::type_level::logic::{If, Inferred, No, Or, Same, Yes};
 use crate::type_level::{seal, sealed};
 use crate::{Axis, Name};
 
@@ -44,14 +44,14 @@ pub trait Select<A>: Axes {
 
 #[doc(hidden)]
 #[diagnostic::do_not_recommend]
-impl<S: Axes, A: Axes> Select<A> for S
+impl<S: Axes, A: Axes + Inferred<S::List, Then = Own>, Own> Select<A> for S
 where
     // Comparing the names as types rules out hash collisions and lookalikes.
     A::List: Match<S::List, Within: Same<Yes>, Updated: Tuple<Axes: Axes<Names: Same<A::Names>>>>,
-    S::List: Match<A::List, Rest: Tuple>,
+    Own: Match<A::List, Rest: Tuple>,
 {
     type Picked = AsTuple<Updated<A::List, S::List>>;
-    type Rest = AsTuple<Rest<S::List, A::List>>;
+    type Rest = AsTuple<Rest<Own, A::List>>;
     seal!();
 }
 
@@ -87,10 +87,11 @@ pub trait Rename<A, N>: Axes {
 type Renaming<A, N> = Cons<<A as Axis>::Name, <<A as Axis>::Over as MeshAxes>::Split<N>, Nil>;
 
 #[doc(hidden)]
-impl<S, A, N: Name, Found: Axis, Renamed: Tuple<Axes: Distinct>> Rename<A, N> for S
+impl<S, A, N: Name, Own, Found: Axis, Renamed: Tuple<Axes: Distinct>> Rename<A, N> for S
 where
     S: Select<A, Picked = Found>,
-    S::List: Match<Renaming<Found, N>, Updated = Renamed>,
+    A: Inferred<S::List, Then = Own>,
+    Own: Match<Renaming<Found, N>, Updated = Renamed>,
 {
     type Output = Renamed::Axes;
     seal!();
@@ -99,7 +100,8 @@ where
 /// Shapes whose common axes are sharded alike.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` and `{R}` shard an axis differently",
-    label = "`shard` or `unshard` one side first"
+    label = "`shard` or `unshard` one side first",
+    note = "if a shape is generic, it needs a bound for each operation, such as `S: Dot<(Embed, Hidden), Embed>`"
 )]
 pub trait Agree<R> {
     sealed!();
@@ -107,7 +109,10 @@ pub trait Agree<R> {
 
 #[doc(hidden)]
 #[diagnostic::do_not_recommend]
-impl<S: Axes<List: Match<R::List, Updated: Same<S::List>>>, R: Axes> Agree<R> for S {
+impl<S: Axes, R: Axes + Inferred<S::List, Then = Own>, Own> Agree<R> for S
+where
+    Own: Match<R::List, Updated: Same<S::List>>,
+{
     seal!();
 }
 
@@ -186,9 +191,9 @@ pub trait Append<R> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<S: Axes, R: Axes> Append<R> for S
+impl<S: Axes, R: Axes + Inferred<S::List, Then = Own>, Own: List> Append<R> for S
 where
-    Concat<S::List, R::List>: Tuple,
+    Concat<Own, R::List>: Tuple,
 {
-    type Output = AsTuple<Concat<S::List, R::List>>;
+    type Output = AsTuple<Concat<Own, R::List>>;
 }

@@ -40,3 +40,14 @@ pub trait About<T> {
 impl<S, T> About<T> for S {
     type It = T;
 }
+
+/// Gives `T`, but only once `Self` has been inferred.
+///
+/// Method lookup tries a method's bounds before it knows the arguments' types, and lists the raw causes
+/// of one that fails there. A bound on `Then` waits, and so fails later, with its own message.
+pub trait Inferred<T> {
+    type Then;
+}
+impl<A, T> Inferred<T> for A {
+    type Then = T;
+}
