@@ -1,10 +1,11 @@
 //! Converting a checkpoint: choosing its tensors, checking the request, and telling what changed.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-use super::{Selection, listed};
+use super::{Selection, listed, write_notes};
 use crate::copy::CopyOptions;
 use crate::error::refuse;
 use crate::formats::{self, WriteOptions};
@@ -13,7 +14,9 @@ use crate::{Checkpoint, Result};
 
 /// What to make of a checkpoint. A setting that the format would ignore is refused.
 ///
-/// Notes and errors name the settings as the command does: `--only` is [`only`](Conversion::only).
+/// Notes and errors name the settings as the command does: `--only` is [`only`](Conversion::only),
+/// `--tp` is [`tensor_parallel`](Conversion::tensor_parallel), and `--weights-only` is
+/// [`with_optimizer(false)`](Conversion::with_optimizer).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Conversion {
@@ -138,6 +141,15 @@ pub struct Converted {
     pub files: Vec<(PathBuf, u64)>,
     /// Whatever was left out, cast or assumed, in reading or in writing.
     pub notes: Vec<String>,
+}
+
+impl fmt::Display for Converted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Converted { tensors, files, notes } = self;
+        let bytes: u64 = files.iter().map(|(_, bytes)| bytes).sum();
+        write!(f, "tensors: {tensors}, files: {}, bytes: {bytes}", files.len())?;
+        write_notes(f, notes)
+    }
 }
 
 /// Writes `source` to `destination`, which appears whole or not at all.

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::describe::{OptimizerGroup, groups};
 use super::pairing::{pairs, translated};
-use super::{Selection, element, listed};
+use super::{Selection, element, listed, write_notes};
 use crate::copy::{CopyOptions, Reader, Tally, TensorReader, for_each_slab, index_in, read_count};
 use crate::model::{Entry, Role, StoredType};
 use crate::{Checkpoint, Result, quoted};
@@ -59,6 +59,15 @@ pub enum Mismatch {
         /// How many there are.
         count: u64,
     },
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Comparison { equal, differences, notes } = self;
+        write!(f, "equal tensors: {equal} of {}", equal + differences.len())?;
+        differences.iter().try_for_each(|difference| write!(f, "\n{difference}"))?;
+        write_notes(f, notes)
+    }
 }
 
 impl fmt::Display for Difference {

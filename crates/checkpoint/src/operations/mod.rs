@@ -14,6 +14,8 @@ pub use diff::{Comparison, Difference, Mismatch, diff};
 pub use select::Selection;
 pub use verify::{Verified, verify, verify_data};
 
+use std::fmt;
+
 use crate::model::Entry;
 use crate::quoted;
 
@@ -24,4 +26,9 @@ fn listed(entries: &[&Entry]) -> String {
     names.extend((entries.len() > SHOWN).then(|| "...".to_owned()));
     let plural = if entries.len() == 1 { "" } else { "s" };
     format!("{} tensor{plural} ({})", entries.len(), names.join(", "))
+}
+
+/// Ends a report with a line for each of its `notes`.
+fn write_notes(f: &mut fmt::Formatter<'_>, notes: &[String]) -> fmt::Result {
+    notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
 }

@@ -1,5 +1,7 @@
 //! Whether a checkpoint is complete, and whether its bytes agree with their checksums and replicas.
 
+use std::fmt;
+
 use crate::copy::{CopyOptions, Reader, Replicas, Tally, TensorReader, for_each_slab};
 use crate::model::Entry;
 use crate::{Checkpoint, Result};
@@ -13,6 +15,16 @@ pub struct Verified {
     /// The stored bytes of tensors that have no checksum. Damage to them shows only where they
     /// have replicas.
     pub bytes_unchecked: u64,
+}
+
+impl fmt::Display for Verified {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Verified { bytes_checked, bytes_unchecked } = self;
+        write!(
+            f,
+            "bytes that agree with a checksum: {bytes_checked}, that have none: {bytes_unchecked}"
+        )
+    }
 }
 
 /// Refuses a checkpoint that opens, but only because its weights are of use without the rest.

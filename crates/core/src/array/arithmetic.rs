@@ -1,5 +1,6 @@
 //! Operators, casts, the other elementwise operations that integers have too, and transposition.
 
+use std::iter::Sum;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
 
 use isoshard_kernels::expression::Op;
@@ -202,4 +203,18 @@ assignments! {
     BitXor bitxor BitXorAssign bitxor_assign;
     Shl shl ShlAssign shl_assign;
     Shr shr ShrAssign shr_assign;
+}
+
+/// Adds the terms from left to right, as `a + b + c` does. It panics if there is none, since nothing
+/// then tells the shape.
+impl Sum for Array {
+    fn sum<I: Iterator<Item = Array>>(terms: I) -> Array {
+        terms.reduce(Add::add).expect("sum: there is no term; fold from zeros instead")
+    }
+}
+
+impl<'a> Sum<&'a Array> for Array {
+    fn sum<I: Iterator<Item = &'a Array>>(terms: I) -> Array {
+        terms.cloned().sum()
+    }
 }

@@ -15,7 +15,8 @@ use crate::{Array, DType, Error};
 /// [`split`](Key::split) or [`fold_in`](Key::fold_in).
 ///
 /// To transforms a key is a `u64` array without dimensions. A jitted function that takes one is not
-/// traced again for another, while a key that it captures is fixed.
+/// traced again for another, while a key that it captures is fixed. A traced key has no value yet, so
+/// keys have no `==`: compare their [`words`](Key::words).
 #[derive(Clone, Debug)]
 pub struct Key(Held);
 

@@ -1,5 +1,6 @@
 //! Operators, casts, and the other elementwise operations that integers have too. Axes meet by name.
 
+use std::iter::Sum;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
 
 use isoshard_core::internal::{self, Op};
@@ -203,4 +204,22 @@ assignments! {
     BitXor bitxor BitXorAssign bitxor_assign;
     Shl shl ShlAssign shl_assign;
     Shr shr ShrAssign shr_assign;
+}
+
+/// Adds the terms from left to right, as `a + b + c` does. It panics if there is none, since nothing
+/// then tells the sizes.
+impl<S: Axes, T: Number> Sum for Tensor<S, T> {
+    fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
+        let add = |sum: Self, term: Self| {
+            let [sum, term] = [&sum, &term].map(|it| (&it.array, S::INFO));
+            Tensor::unchecked(binary(Op::Add, sum, term, S::INFO))
+        };
+        terms.reduce(add).expect("sum: there is no term; fold from zeros instead")
+    }
+}
+
+impl<'a, S: Axes, T: Number> Sum<&'a Self> for Tensor<S, T> {
+    fn sum<I: Iterator<Item = &'a Self>>(terms: I) -> Self {
+        terms.cloned().sum()
+    }
 }

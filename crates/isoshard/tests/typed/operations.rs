@@ -156,6 +156,21 @@ fn an_assignment_changes_no_clone() {
 }
 
 #[test]
+fn an_iterator_is_summed_from_left_to_right() {
+    let terms = [1.0_f32, 1e8, -1e8, 2.0].map(|value| Tensor::full(Embed.of(2), value));
+    assert_eq!(values(&terms.iter().sum::<Tensor<Embed>>()), [2.0, 2.0]);
+    let arrays = terms.iter().map(Tensor::as_array);
+    assert_eq!(arrays.sum::<isoshard::Array>().to_vec(), Ok(vec![2.0_f32, 2.0]));
+    let refusal = |terms: &[Tensor<Embed>]| {
+        let sum = std::panic::AssertUnwindSafe(|| terms.iter().sum::<Tensor<Embed>>());
+        *std::panic::catch_unwind(sum).unwrap_err().downcast::<String>().unwrap()
+    };
+    assert!(refusal(&[]).contains("no term"));
+    // An array would stretch an axis of size one.
+    assert!(refusal(&[1, 2].map(|len| Tensor::zeros(Embed.of(len)))).contains("differs in size"));
+}
+
+#[test]
 fn each_reduction_has_a_form_for_all_axes() {
     let (x, all) = (counting().shard(&mesh(), Batch.over(X)) + 1.0, (Batch, Embed));
     let found = [x.prod_all(), x.var_all(), x.nanmean_all(), x.logsumexp_all()];

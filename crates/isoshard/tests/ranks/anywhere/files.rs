@@ -274,10 +274,12 @@ fn a_conversion_happens_once_and_all_hear_of_it() {
         let conversion = Conversion::to(Format::Isoshard).ranks(5);
         let converted = options.open(&from).unwrap().convert(&to, &conversion).unwrap();
         assert_eq!((converted.files.len(), reads.load(Ordering::Relaxed)), (6, is_leader()));
+        assert!(converted.to_string().starts_with("tensors: 8, files: 6, bytes: "));
         assert_same_on_all(converted);
 
         let [from, to] = [from, to].map(|path| Checkpoint::open(path).unwrap());
-        assert_eq!(from.diff(&to, &Selection::new()).unwrap().equal, 8);
+        assert_eq!(from.diff(&to, &Selection::new()).unwrap().to_string(), "equal tensors: 8 of 8");
+        assert!(to.verify_data().unwrap().to_string().ends_with("that have none: 0"));
         assert_eq!(
             to.verify_data().unwrap().bytes_checked,
             locally(|| to.verify_data()).unwrap().bytes_checked
