@@ -168,14 +168,13 @@ pub(crate) struct Extent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Outline<'a> {
     pub(crate) axes: &'a [Steps],
-    /// A copy would load in one piece what slicing has just stored in two, which stalls a spawn.
-    pub(crate) band: &'a Band,
+    pub(crate) band: Band,
 }
 
 impl Extent {
     #[inline]
     pub(crate) fn outline(&self) -> Outline<'_> {
-        Outline { axes: &self.axes, band: &self.band }
+        Outline { axes: &self.axes, band: self.band }
     }
 
     pub(crate) fn of_box(region: &Region) -> Self {
@@ -222,7 +221,7 @@ impl Extent {
 
 impl Outline<'_> {
     pub(crate) fn to_extent(self) -> Extent {
-        Extent { axes: SmallVec::from_slice(self.axes), band: *self.band }
+        Extent { axes: SmallVec::from_slice(self.axes), band: self.band }
     }
 
     /// The number of elements, were there no band.
@@ -235,13 +234,13 @@ impl Outline<'_> {
     #[inline]
     pub(crate) fn overlaps(self, other: Outline) -> bool {
         self.axes.iter().zip(other.axes).all(|(a, b)| a.meets(*b))
-            && (*self.band == Band::ALL && *other.band == Band::ALL || self.bands_meet(other))
+            && (self.band == Band::ALL && other.band == Band::ALL || self.bands_meet(other))
     }
 
     /// Whether it has every element of `other`, which has some. It may wrongly say no.
     pub(crate) fn covers(self, other: Outline) -> bool {
         let contains = || self.axes.iter().zip(other.axes).all(|(a, b)| a.contains(*b));
-        self == other || (*self.band == Band::ALL && contains())
+        self == other || (self.band == Band::ALL && contains())
     }
 
     /// Whether some diagonal of the buffer is in both bands, and crosses the box that the two share.

@@ -105,7 +105,7 @@ pub trait Arguments<'f>: Sealed + Send {
 
 impl<V> Held<'_, V> {
     fn declared(&self, mode: Mode) -> Declared<'_> {
-        let outline = Outline { axes: &[], band: &Band::ALL };
+        let outline = Outline { axes: &[], band: Band::ALL };
         Declared {
             buffer: self.buffer,
             outline,

@@ -99,7 +99,7 @@ impl<'f, T, const N: usize, M> Part<'f, T, N, M> {
 
     #[inline]
     pub(super) fn outline(&self) -> Outline<'_> {
-        Outline { axes: &self.axes, band: &self.band }
+        Outline { axes: &self.axes, band: self.band }
     }
 
     /// The length of each axis.
