@@ -12,8 +12,8 @@ use crate::error::Result;
 /// The number of a key that an [`Index`] lacks.
 const ABSENT: u32 = u32::MAX;
 
-/// Integers are counted, not hashed, if they span at most so many values for each row. Up to there, a hash
-/// table would take more memory too.
+/// Integers are counted, not hashed, if they span at most so many values for each row. Each value takes a
+/// counter, whether or not it occurs.
 const DENSE_SPREAD: u64 = 8;
 
 /// So many scattered elements are fetched in a loop of their own, where their loads overlap.

@@ -85,7 +85,7 @@ pub fn scope<'env, R, E: Error + Clone + Send + Sync + 'static>(
 /// A running flow. It borrows data for `'env`, which outlasts it.
 pub struct Scope<'f, 'env: 'f> {
     pub(super) executor: &'f Executor,
-    /// These two are kept at hand, since to follow pointers to them is a fifth of a tiny task's cost.
+    /// These two are kept at hand, which spares each tiny task a chain of loads.
     pub(super) monitor: &'f Monitor,
     pub(super) runs_tiny_tasks_at_once: bool,
     pub(super) isa: Isa,
